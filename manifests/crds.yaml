@@ -1,0 +1,1961 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    api-approved.kubernetes.io: unapproved, request not yet submitted
+  name: compositecontrollers.metacontroller.k8s.io
+spec:
+  group: metacontroller.k8s.io
+  names:
+    kind: CompositeController
+    listKind: CompositeControllerList
+    plural: compositecontrollers
+    shortNames:
+    - cc
+    - cctl
+    singular: compositecontroller
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Keeps the children of each parent object as a web hook says they should be.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: >-
+              Which objects are parents, which kinds their children have, and which hooks
+              decide.
+            properties:
+              childResources:
+                description: The kinds of children that are watched, sent to the hook, updated and deleted.
+                items:
+                  properties:
+                    apiVersion:
+                      description: Group and version, such as `apps/v1`.
+                      type: string
+                    resource:
+                      description: The lower-case plural name, such as `deployments`.
+                      type: string
+                    updateStrategy:
+                      description: What happens to a child that differs from the hook's answer.
+                      properties:
+                        method:
+                          description: How a differing child is updated. The default, OnDelete, leaves it alone.
+                          enum:
+                          - OnDelete
+                          - Recreate
+                          - InPlace
+                          - RollingRecreate
+                          - RollingInPlace
+                          type: string
+                        statusChecks:
+                          description: What every updated child must report before a rolling update takes the next.
+                          properties:
+                            conditions:
+                              items:
+                                description: A condition that the child's `status.conditions` must hold.
+                                properties:
+                                  reason:
+                                    type: string
+                                  status:
+                                    type: string
+                                  type:
+                                    type: string
+                                required:
+                                - type
+                                type: object
+                              type: array
+                          type: object
+                      type: object
+                  required:
+                  - apiVersion
+                  - resource
+                  type: object
+                type: array
+              endpointConfigs:
+                description: Connection settings by host, for webhooks that have none of their own.
+                items:
+                  properties:
+                    authorization:
+                      description: >-
+                        An Authorization header of the form `<type> <value>`. Not together with
+                        `basicAuth`.
+                      properties:
+                        secretRef:
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - key
+                          - name
+                          - namespace
+                          type: object
+                        type:
+                          default: Bearer
+                          type: string
+                      required:
+                      - secretRef
+                      type: object
+                    basicAuth:
+                      description: HTTP Basic authentication. Not together with `authorization`.
+                      properties:
+                        passwordKey:
+                          default: password
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                        usernameKey:
+                          default: username
+                          type: string
+                      required:
+                      - secretRef
+                      type: object
+                    caBundle:
+                      description: PEM certificates to trust instead of the system's. Give exactly one source.
+                      properties:
+                        configMapRef:
+                          properties:
+                            key:
+                              default: ca.crt
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                        inline:
+                          type: string
+                        secretRef:
+                          properties:
+                            key:
+                              default: ca.crt
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                      type: object
+                    clientTLS:
+                      description: A client certificate and its key, in PEM.
+                      properties:
+                        certKey:
+                          default: tls.crt
+                          type: string
+                        privateKeyKey:
+                          default: tls.key
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                      required:
+                      - secretRef
+                      type: object
+                    host:
+                      description: "`host` or `host:port`, as in the hook's URL. Without a port it matches the scheme's default port only."
+                      type: string
+                  required:
+                  - host
+                  type: object
+                type: array
+              generateSelector:
+                description: >-
+                  Select children by a `controller-uid` label that is added for you, instead of
+                  by the parent's `spec.selector`.
+                type: boolean
+              hooks:
+                description: The hooks that hold the controller's logic.
+                properties:
+                  customize:
+                    description: Names the related objects that sync and finalize are sent.
+                    properties:
+                      version:
+                        default: v1
+                        description: >-
+                          The protocol version. In v2, every namespaced object is keyed as
+                          `namespace/name`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      webhook:
+                        description: "An HTTP endpoint: give `url`, or `service` and `path`."
+                        properties:
+                          authorization:
+                            description: >-
+                              An Authorization header of the form `<type> <value>`. Not together with
+                              `basicAuth`.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                - namespace
+                                type: object
+                              type:
+                                default: Bearer
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          basicAuth:
+                            description: HTTP Basic authentication. Not together with `authorization`.
+                            properties:
+                              passwordKey:
+                                default: password
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              usernameKey:
+                                default: username
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          caBundle:
+                            description: PEM certificates to trust instead of the system's. Give exactly one source.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              inline:
+                                type: string
+                              secretRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                          clientTLS:
+                            description: A client certificate and its key, in PEM.
+                            properties:
+                              certKey:
+                                default: tls.crt
+                                type: string
+                              privateKeyKey:
+                                default: tls.key
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
+                          etag:
+                            description: Lets the hook answer 304 instead of repeating its last reply.
+                            properties:
+                              cacheCleanupSeconds:
+                                description: >-
+                                  Accepted for compatibility. An expired reply is dropped at its parent's next
+                                  sync.
+                                format: int32
+                                type: integer
+                              cacheTimeoutSeconds:
+                                description: How long a reply is remembered. The default is for as long as its parent exists.
+                                format: int32
+                                type: integer
+                              enabled:
+                                type: boolean
+                            type: object
+                          path:
+                            description: The path on `service`, with its leading slash.
+                            type: string
+                          responseUnMarshallMode:
+                            description: >-
+                              Whether a reply may have unknown or repeated keys. The default is loose in v1
+                              and strict in v2.
+                            enum:
+                            - loose
+                            - strict
+                            type: string
+                          service:
+                            description: The Service in front of the hook.
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              port:
+                                description: The default is 80, for https too.
+                                format: int32
+                                type: integer
+                              protocol:
+                                description: "`http`, the default, or `https`."
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          timeout:
+                            description: >-
+                              The limit on one call, from connecting to the last byte, such as `30s`. The
+                              default is 10s.
+                            format: duration
+                            type: string
+                          url:
+                            description: The full URL. It overrides `service` and `path`.
+                            type: string
+                        type: object
+                    type: object
+                  finalize:
+                    description: Called instead of sync while a parent is being deleted or is no longer selected.
+                    properties:
+                      version:
+                        default: v1
+                        description: >-
+                          The protocol version. In v2, every namespaced object is keyed as
+                          `namespace/name`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      webhook:
+                        description: "An HTTP endpoint: give `url`, or `service` and `path`."
+                        properties:
+                          authorization:
+                            description: >-
+                              An Authorization header of the form `<type> <value>`. Not together with
+                              `basicAuth`.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                - namespace
+                                type: object
+                              type:
+                                default: Bearer
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          basicAuth:
+                            description: HTTP Basic authentication. Not together with `authorization`.
+                            properties:
+                              passwordKey:
+                                default: password
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              usernameKey:
+                                default: username
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          caBundle:
+                            description: PEM certificates to trust instead of the system's. Give exactly one source.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              inline:
+                                type: string
+                              secretRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                          clientTLS:
+                            description: A client certificate and its key, in PEM.
+                            properties:
+                              certKey:
+                                default: tls.crt
+                                type: string
+                              privateKeyKey:
+                                default: tls.key
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
+                          etag:
+                            description: Lets the hook answer 304 instead of repeating its last reply.
+                            properties:
+                              cacheCleanupSeconds:
+                                description: >-
+                                  Accepted for compatibility. An expired reply is dropped at its parent's next
+                                  sync.
+                                format: int32
+                                type: integer
+                              cacheTimeoutSeconds:
+                                description: How long a reply is remembered. The default is for as long as its parent exists.
+                                format: int32
+                                type: integer
+                              enabled:
+                                type: boolean
+                            type: object
+                          path:
+                            description: The path on `service`, with its leading slash.
+                            type: string
+                          responseUnMarshallMode:
+                            description: >-
+                              Whether a reply may have unknown or repeated keys. The default is loose in v1
+                              and strict in v2.
+                            enum:
+                            - loose
+                            - strict
+                            type: string
+                          service:
+                            description: The Service in front of the hook.
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              port:
+                                description: The default is 80, for https too.
+                                format: int32
+                                type: integer
+                              protocol:
+                                description: "`http`, the default, or `https`."
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          timeout:
+                            description: >-
+                              The limit on one call, from connecting to the last byte, such as `30s`. The
+                              default is 10s.
+                            format: duration
+                            type: string
+                          url:
+                            description: The full URL. It overrides `service` and `path`.
+                            type: string
+                        type: object
+                    type: object
+                  postUpdateChild:
+                    description: Accepted for compatibility, and never called.
+                    properties:
+                      version:
+                        default: v1
+                        description: >-
+                          The protocol version. In v2, every namespaced object is keyed as
+                          `namespace/name`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      webhook:
+                        description: "An HTTP endpoint: give `url`, or `service` and `path`."
+                        properties:
+                          authorization:
+                            description: >-
+                              An Authorization header of the form `<type> <value>`. Not together with
+                              `basicAuth`.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                - namespace
+                                type: object
+                              type:
+                                default: Bearer
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          basicAuth:
+                            description: HTTP Basic authentication. Not together with `authorization`.
+                            properties:
+                              passwordKey:
+                                default: password
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              usernameKey:
+                                default: username
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          caBundle:
+                            description: PEM certificates to trust instead of the system's. Give exactly one source.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              inline:
+                                type: string
+                              secretRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                          clientTLS:
+                            description: A client certificate and its key, in PEM.
+                            properties:
+                              certKey:
+                                default: tls.crt
+                                type: string
+                              privateKeyKey:
+                                default: tls.key
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
+                          etag:
+                            description: Lets the hook answer 304 instead of repeating its last reply.
+                            properties:
+                              cacheCleanupSeconds:
+                                description: >-
+                                  Accepted for compatibility. An expired reply is dropped at its parent's next
+                                  sync.
+                                format: int32
+                                type: integer
+                              cacheTimeoutSeconds:
+                                description: How long a reply is remembered. The default is for as long as its parent exists.
+                                format: int32
+                                type: integer
+                              enabled:
+                                type: boolean
+                            type: object
+                          path:
+                            description: The path on `service`, with its leading slash.
+                            type: string
+                          responseUnMarshallMode:
+                            description: >-
+                              Whether a reply may have unknown or repeated keys. The default is loose in v1
+                              and strict in v2.
+                            enum:
+                            - loose
+                            - strict
+                            type: string
+                          service:
+                            description: The Service in front of the hook.
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              port:
+                                description: The default is 80, for https too.
+                                format: int32
+                                type: integer
+                              protocol:
+                                description: "`http`, the default, or `https`."
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          timeout:
+                            description: >-
+                              The limit on one call, from connecting to the last byte, such as `30s`. The
+                              default is 10s.
+                            format: duration
+                            type: string
+                          url:
+                            description: The full URL. It overrides `service` and `path`.
+                            type: string
+                        type: object
+                    type: object
+                  preUpdateChild:
+                    description: Accepted for compatibility, and never called.
+                    properties:
+                      version:
+                        default: v1
+                        description: >-
+                          The protocol version. In v2, every namespaced object is keyed as
+                          `namespace/name`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      webhook:
+                        description: "An HTTP endpoint: give `url`, or `service` and `path`."
+                        properties:
+                          authorization:
+                            description: >-
+                              An Authorization header of the form `<type> <value>`. Not together with
+                              `basicAuth`.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                - namespace
+                                type: object
+                              type:
+                                default: Bearer
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          basicAuth:
+                            description: HTTP Basic authentication. Not together with `authorization`.
+                            properties:
+                              passwordKey:
+                                default: password
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              usernameKey:
+                                default: username
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          caBundle:
+                            description: PEM certificates to trust instead of the system's. Give exactly one source.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              inline:
+                                type: string
+                              secretRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                          clientTLS:
+                            description: A client certificate and its key, in PEM.
+                            properties:
+                              certKey:
+                                default: tls.crt
+                                type: string
+                              privateKeyKey:
+                                default: tls.key
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
+                          etag:
+                            description: Lets the hook answer 304 instead of repeating its last reply.
+                            properties:
+                              cacheCleanupSeconds:
+                                description: >-
+                                  Accepted for compatibility. An expired reply is dropped at its parent's next
+                                  sync.
+                                format: int32
+                                type: integer
+                              cacheTimeoutSeconds:
+                                description: How long a reply is remembered. The default is for as long as its parent exists.
+                                format: int32
+                                type: integer
+                              enabled:
+                                type: boolean
+                            type: object
+                          path:
+                            description: The path on `service`, with its leading slash.
+                            type: string
+                          responseUnMarshallMode:
+                            description: >-
+                              Whether a reply may have unknown or repeated keys. The default is loose in v1
+                              and strict in v2.
+                            enum:
+                            - loose
+                            - strict
+                            type: string
+                          service:
+                            description: The Service in front of the hook.
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              port:
+                                description: The default is 80, for https too.
+                                format: int32
+                                type: integer
+                              protocol:
+                                description: "`http`, the default, or `https`."
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          timeout:
+                            description: >-
+                              The limit on one call, from connecting to the last byte, such as `30s`. The
+                              default is 10s.
+                            format: duration
+                            type: string
+                          url:
+                            description: The full URL. It overrides `service` and `path`.
+                            type: string
+                        type: object
+                    type: object
+                  sync:
+                    description: Answers with the desired children and status.
+                    properties:
+                      version:
+                        default: v1
+                        description: >-
+                          The protocol version. In v2, every namespaced object is keyed as
+                          `namespace/name`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      webhook:
+                        description: "An HTTP endpoint: give `url`, or `service` and `path`."
+                        properties:
+                          authorization:
+                            description: >-
+                              An Authorization header of the form `<type> <value>`. Not together with
+                              `basicAuth`.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                - namespace
+                                type: object
+                              type:
+                                default: Bearer
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          basicAuth:
+                            description: HTTP Basic authentication. Not together with `authorization`.
+                            properties:
+                              passwordKey:
+                                default: password
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              usernameKey:
+                                default: username
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          caBundle:
+                            description: PEM certificates to trust instead of the system's. Give exactly one source.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              inline:
+                                type: string
+                              secretRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                          clientTLS:
+                            description: A client certificate and its key, in PEM.
+                            properties:
+                              certKey:
+                                default: tls.crt
+                                type: string
+                              privateKeyKey:
+                                default: tls.key
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
+                          etag:
+                            description: Lets the hook answer 304 instead of repeating its last reply.
+                            properties:
+                              cacheCleanupSeconds:
+                                description: >-
+                                  Accepted for compatibility. An expired reply is dropped at its parent's next
+                                  sync.
+                                format: int32
+                                type: integer
+                              cacheTimeoutSeconds:
+                                description: How long a reply is remembered. The default is for as long as its parent exists.
+                                format: int32
+                                type: integer
+                              enabled:
+                                type: boolean
+                            type: object
+                          path:
+                            description: The path on `service`, with its leading slash.
+                            type: string
+                          responseUnMarshallMode:
+                            description: >-
+                              Whether a reply may have unknown or repeated keys. The default is loose in v1
+                              and strict in v2.
+                            enum:
+                            - loose
+                            - strict
+                            type: string
+                          service:
+                            description: The Service in front of the hook.
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              port:
+                                description: The default is 80, for https too.
+                                format: int32
+                                type: integer
+                              protocol:
+                                description: "`http`, the default, or `https`."
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          timeout:
+                            description: >-
+                              The limit on one call, from connecting to the last byte, such as `30s`. The
+                              default is 10s.
+                            format: duration
+                            type: string
+                          url:
+                            description: The full URL. It overrides `service` and `path`.
+                            type: string
+                        type: object
+                    type: object
+                type: object
+              parentResource:
+                description: The resource whose objects are parents. It needs a status subresource.
+                properties:
+                  apiVersion:
+                    description: Group and version, such as `apps/v1`.
+                    type: string
+                  ignoreStatusChanges:
+                    description: Do not sync when only the parent's status changed.
+                    type: boolean
+                  labelSelector:
+                    description: Only objects with these labels are parents.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                  resource:
+                    description: The lower-case plural name, such as `deployments`.
+                    type: string
+                  revisionHistory:
+                    description: What a rolling update remembers of the parent.
+                    properties:
+                      fieldPaths:
+                        description: >-
+                          Dotted paths whose changes roll out gradually; other changes reach all children
+                          at once. The default is `spec`.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                required:
+                - apiVersion
+                - resource
+                type: object
+              resyncPeriodSeconds:
+                description: Sync every parent this often, even if nothing changed. Values below 1 mean 1.
+                format: int32
+                type: integer
+            required:
+            - parentResource
+            type: object
+          status:
+            type: object
+        required:
+        - metadata
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    api-approved.kubernetes.io: unapproved, request not yet submitted
+  name: decoratorcontrollers.metacontroller.k8s.io
+spec:
+  group: metacontroller.k8s.io
+  names:
+    kind: DecoratorController
+    listKind: DecoratorControllerList
+    plural: decoratorcontrollers
+    shortNames:
+    - dec
+    - decorators
+    singular: decoratorcontroller
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Adds labels, annotations, status and attached objects to existing objects, as a
+          web hook says.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: >-
+              Which objects are decorated, which kinds get attached to them, and which hooks
+              decide.
+            properties:
+              attachments:
+                description: >-
+                  The kinds of attachments that are watched, sent to the hook, updated and
+                  deleted.
+                items:
+                  properties:
+                    apiVersion:
+                      description: Group and version, such as `apps/v1`.
+                      type: string
+                    resource:
+                      description: The lower-case plural name, such as `deployments`.
+                      type: string
+                    updateStrategy:
+                      description: What happens to an attachment that differs from the hook's answer.
+                      properties:
+                        method:
+                          description: How a differing child is updated. The default, OnDelete, leaves it alone.
+                          enum:
+                          - OnDelete
+                          - Recreate
+                          - InPlace
+                          - RollingRecreate
+                          - RollingInPlace
+                          type: string
+                      type: object
+                  required:
+                  - apiVersion
+                  - resource
+                  type: object
+                type: array
+              endpointConfigs:
+                description: Connection settings by host, for webhooks that have none of their own.
+                items:
+                  properties:
+                    authorization:
+                      description: >-
+                        An Authorization header of the form `<type> <value>`. Not together with
+                        `basicAuth`.
+                      properties:
+                        secretRef:
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - key
+                          - name
+                          - namespace
+                          type: object
+                        type:
+                          default: Bearer
+                          type: string
+                      required:
+                      - secretRef
+                      type: object
+                    basicAuth:
+                      description: HTTP Basic authentication. Not together with `authorization`.
+                      properties:
+                        passwordKey:
+                          default: password
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                        usernameKey:
+                          default: username
+                          type: string
+                      required:
+                      - secretRef
+                      type: object
+                    caBundle:
+                      description: PEM certificates to trust instead of the system's. Give exactly one source.
+                      properties:
+                        configMapRef:
+                          properties:
+                            key:
+                              default: ca.crt
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                        inline:
+                          type: string
+                        secretRef:
+                          properties:
+                            key:
+                              default: ca.crt
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                      type: object
+                    clientTLS:
+                      description: A client certificate and its key, in PEM.
+                      properties:
+                        certKey:
+                          default: tls.crt
+                          type: string
+                        privateKeyKey:
+                          default: tls.key
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                      required:
+                      - secretRef
+                      type: object
+                    host:
+                      description: "`host` or `host:port`, as in the hook's URL. Without a port it matches the scheme's default port only."
+                      type: string
+                  required:
+                  - host
+                  type: object
+                type: array
+              hooks:
+                description: The hooks that hold the controller's logic.
+                properties:
+                  customize:
+                    description: Names the related objects that sync and finalize are sent.
+                    properties:
+                      version:
+                        default: v1
+                        description: >-
+                          The protocol version. In v2, every namespaced object is keyed as
+                          `namespace/name`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      webhook:
+                        description: "An HTTP endpoint: give `url`, or `service` and `path`."
+                        properties:
+                          authorization:
+                            description: >-
+                              An Authorization header of the form `<type> <value>`. Not together with
+                              `basicAuth`.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                - namespace
+                                type: object
+                              type:
+                                default: Bearer
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          basicAuth:
+                            description: HTTP Basic authentication. Not together with `authorization`.
+                            properties:
+                              passwordKey:
+                                default: password
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              usernameKey:
+                                default: username
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          caBundle:
+                            description: PEM certificates to trust instead of the system's. Give exactly one source.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              inline:
+                                type: string
+                              secretRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                          clientTLS:
+                            description: A client certificate and its key, in PEM.
+                            properties:
+                              certKey:
+                                default: tls.crt
+                                type: string
+                              privateKeyKey:
+                                default: tls.key
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
+                          etag:
+                            description: Lets the hook answer 304 instead of repeating its last reply.
+                            properties:
+                              cacheCleanupSeconds:
+                                description: >-
+                                  Accepted for compatibility. An expired reply is dropped at its parent's next
+                                  sync.
+                                format: int32
+                                type: integer
+                              cacheTimeoutSeconds:
+                                description: How long a reply is remembered. The default is for as long as its parent exists.
+                                format: int32
+                                type: integer
+                              enabled:
+                                type: boolean
+                            type: object
+                          path:
+                            description: The path on `service`, with its leading slash.
+                            type: string
+                          responseUnMarshallMode:
+                            description: >-
+                              Whether a reply may have unknown or repeated keys. The default is loose in v1
+                              and strict in v2.
+                            enum:
+                            - loose
+                            - strict
+                            type: string
+                          service:
+                            description: The Service in front of the hook.
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              port:
+                                description: The default is 80, for https too.
+                                format: int32
+                                type: integer
+                              protocol:
+                                description: "`http`, the default, or `https`."
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          timeout:
+                            description: >-
+                              The limit on one call, from connecting to the last byte, such as `30s`. The
+                              default is 10s.
+                            format: duration
+                            type: string
+                          url:
+                            description: The full URL. It overrides `service` and `path`.
+                            type: string
+                        type: object
+                    type: object
+                  finalize:
+                    description: Called instead of sync while a parent is being deleted or is no longer selected.
+                    properties:
+                      version:
+                        default: v1
+                        description: >-
+                          The protocol version. In v2, every namespaced object is keyed as
+                          `namespace/name`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      webhook:
+                        description: "An HTTP endpoint: give `url`, or `service` and `path`."
+                        properties:
+                          authorization:
+                            description: >-
+                              An Authorization header of the form `<type> <value>`. Not together with
+                              `basicAuth`.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                - namespace
+                                type: object
+                              type:
+                                default: Bearer
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          basicAuth:
+                            description: HTTP Basic authentication. Not together with `authorization`.
+                            properties:
+                              passwordKey:
+                                default: password
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              usernameKey:
+                                default: username
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          caBundle:
+                            description: PEM certificates to trust instead of the system's. Give exactly one source.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              inline:
+                                type: string
+                              secretRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                          clientTLS:
+                            description: A client certificate and its key, in PEM.
+                            properties:
+                              certKey:
+                                default: tls.crt
+                                type: string
+                              privateKeyKey:
+                                default: tls.key
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
+                          etag:
+                            description: Lets the hook answer 304 instead of repeating its last reply.
+                            properties:
+                              cacheCleanupSeconds:
+                                description: >-
+                                  Accepted for compatibility. An expired reply is dropped at its parent's next
+                                  sync.
+                                format: int32
+                                type: integer
+                              cacheTimeoutSeconds:
+                                description: How long a reply is remembered. The default is for as long as its parent exists.
+                                format: int32
+                                type: integer
+                              enabled:
+                                type: boolean
+                            type: object
+                          path:
+                            description: The path on `service`, with its leading slash.
+                            type: string
+                          responseUnMarshallMode:
+                            description: >-
+                              Whether a reply may have unknown or repeated keys. The default is loose in v1
+                              and strict in v2.
+                            enum:
+                            - loose
+                            - strict
+                            type: string
+                          service:
+                            description: The Service in front of the hook.
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              port:
+                                description: The default is 80, for https too.
+                                format: int32
+                                type: integer
+                              protocol:
+                                description: "`http`, the default, or `https`."
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          timeout:
+                            description: >-
+                              The limit on one call, from connecting to the last byte, such as `30s`. The
+                              default is 10s.
+                            format: duration
+                            type: string
+                          url:
+                            description: The full URL. It overrides `service` and `path`.
+                            type: string
+                        type: object
+                    type: object
+                  sync:
+                    description: Answers with the desired children and status.
+                    properties:
+                      version:
+                        default: v1
+                        description: >-
+                          The protocol version. In v2, every namespaced object is keyed as
+                          `namespace/name`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      webhook:
+                        description: "An HTTP endpoint: give `url`, or `service` and `path`."
+                        properties:
+                          authorization:
+                            description: >-
+                              An Authorization header of the form `<type> <value>`. Not together with
+                              `basicAuth`.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                - namespace
+                                type: object
+                              type:
+                                default: Bearer
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          basicAuth:
+                            description: HTTP Basic authentication. Not together with `authorization`.
+                            properties:
+                              passwordKey:
+                                default: password
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              usernameKey:
+                                default: username
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
+                          caBundle:
+                            description: PEM certificates to trust instead of the system's. Give exactly one source.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                              inline:
+                                type: string
+                              secretRef:
+                                properties:
+                                  key:
+                                    default: ca.crt
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            type: object
+                          clientTLS:
+                            description: A client certificate and its key, in PEM.
+                            properties:
+                              certKey:
+                                default: tls.crt
+                                type: string
+                              privateKeyKey:
+                                default: tls.key
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
+                          etag:
+                            description: Lets the hook answer 304 instead of repeating its last reply.
+                            properties:
+                              cacheCleanupSeconds:
+                                description: >-
+                                  Accepted for compatibility. An expired reply is dropped at its parent's next
+                                  sync.
+                                format: int32
+                                type: integer
+                              cacheTimeoutSeconds:
+                                description: How long a reply is remembered. The default is for as long as its parent exists.
+                                format: int32
+                                type: integer
+                              enabled:
+                                type: boolean
+                            type: object
+                          path:
+                            description: The path on `service`, with its leading slash.
+                            type: string
+                          responseUnMarshallMode:
+                            description: >-
+                              Whether a reply may have unknown or repeated keys. The default is loose in v1
+                              and strict in v2.
+                            enum:
+                            - loose
+                            - strict
+                            type: string
+                          service:
+                            description: The Service in front of the hook.
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              port:
+                                description: The default is 80, for https too.
+                                format: int32
+                                type: integer
+                              protocol:
+                                description: "`http`, the default, or `https`."
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          timeout:
+                            description: >-
+                              The limit on one call, from connecting to the last byte, such as `30s`. The
+                              default is 10s.
+                            format: duration
+                            type: string
+                          url:
+                            description: The full URL. It overrides `service` and `path`.
+                            type: string
+                        type: object
+                    type: object
+                type: object
+              resources:
+                description: The targets. An object is selected if any rule matches it.
+                items:
+                  properties:
+                    annotationSelector:
+                      description: Only objects with these annotations are targets.
+                      properties:
+                        matchAnnotations:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                      type: object
+                    apiVersion:
+                      description: Group and version, such as `apps/v1`.
+                      type: string
+                    ignoreStatusChanges:
+                      description: Do not sync when only the target's status changed.
+                      type: boolean
+                    labelSelector:
+                      description: Only objects with these labels are targets.
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    resource:
+                      description: The lower-case plural name, such as `deployments`.
+                      type: string
+                  required:
+                  - apiVersion
+                  - resource
+                  type: object
+                type: array
+              resyncPeriodSeconds:
+                description: Sync every parent this often, even if nothing changed. Values below 1 mean 1.
+                format: int32
+                type: integer
+            required:
+            - resources
+            type: object
+          status:
+            type: object
+        required:
+        - metadata
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    api-approved.kubernetes.io: unapproved, request not yet submitted
+  name: controllerrevisions.metacontroller.k8s.io
+spec:
+  group: metacontroller.k8s.io
+  names:
+    kind: ControllerRevision
+    listKind: ControllerRevisionList
+    plural: controllerrevisions
+    singular: controllerrevision
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One version of a parent, and the children that are still at that version.
+        properties:
+          apiVersion:
+            type: string
+          children:
+            description: The children that this revision claims.
+            items:
+              properties:
+                apiGroup:
+                  type: string
+                kind:
+                  type: string
+                names:
+                  items:
+                    type: string
+                  type: array
+              required:
+              - apiGroup
+              - kind
+              - names
+              type: object
+            type: array
+          kind:
+            type: string
+          metadata:
+            type: object
+          parentPatch:
+            description: The parent, cut down to `revisionHistory.fieldPaths`.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - metadata
+        - parentPatch
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,302 @@
+//! CompositeController and DecoratorController.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::webhook::{EndpointConfig, Hook};
+use crate::object::selector::{Expression, LabelSelector};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ControllerKind {
+    Composite,
+    Decorator,
+}
+
+impl ControllerKind {
+    pub const ALL: [Self; 2] = [Self::Composite, Self::Decorator];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Composite => "CompositeController",
+            Self::Decorator => "DecoratorController",
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Composite => "compositecontrollers",
+            Self::Decorator => "decoratorcontrollers",
+        }
+    }
+}
+
+/// The spec of either kind of controller.
+#[derive(Clone, Debug)]
+pub enum Spec {
+    Composite(Box<CompositeSpec>),
+    Decorator(Box<DecoratorSpec>),
+}
+
+impl Spec {
+    pub fn parse(kind: ControllerKind, spec: &Value) -> Result<Self> {
+        match kind {
+            ControllerKind::Composite => serde_path_to_error::deserialize(spec).map(Self::Composite),
+            ControllerKind::Decorator => serde_path_to_error::deserialize(spec).map(Self::Decorator),
+        }
+        .context("invalid spec")
+    }
+
+    pub fn kind(&self) -> ControllerKind {
+        match self {
+            Self::Composite(_) => ControllerKind::Composite,
+            Self::Decorator(_) => ControllerKind::Decorator,
+        }
+    }
+
+    pub fn hooks(&self) -> Option<&Hooks> {
+        match self {
+            Self::Composite(spec) => spec.hooks.as_ref().map(|hooks| &hooks.called),
+            Self::Decorator(spec) => spec.hooks.as_ref(),
+        }
+    }
+
+    pub fn common(&self) -> &CommonSpec {
+        match self {
+            Self::Composite(spec) => &spec.common,
+            Self::Decorator(spec) => &spec.common,
+        }
+    }
+
+    /// Every parent and child resource that the spec names.
+    pub fn rules(&self) -> Vec<&ResourceRule> {
+        match self {
+            Self::Composite(spec) => {
+                let children = spec.child_resources.iter().map(|child| &child.rule);
+                children.chain([&spec.parent_resource.rule]).collect()
+            }
+            Self::Decorator(spec) => {
+                let attachments = spec.attachments.iter().map(|attachment| &attachment.rule);
+                attachments.chain(spec.resources.iter().map(|target| &target.rule)).collect()
+            }
+        }
+    }
+
+    /// Settings that are accepted, but do not do what their names suggest.
+    pub fn caveats(&self) -> Vec<String> {
+        match self {
+            Self::Composite(spec) => spec
+                .hooks
+                .iter()
+                .flat_map(|hooks| {
+                    [("preUpdateChild", &hooks.pre_update_child), ("postUpdateChild", &hooks.post_update_child)]
+                })
+                .filter(|(_, hook)| hook.is_some())
+                .map(|(name, _)| format!("hooks.{name} is never called"))
+                .collect(),
+            Self::Decorator(spec) => spec
+                .attachments
+                .iter()
+                .filter(|attachment| attachment.method().is_rolling())
+                .map(|attachment| {
+                    let (method, resource) = (attachment.method(), &attachment.rule.resource);
+                    format!("{method:?} updates all {resource} at once: decorators do not roll")
+                })
+                .collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CommonSpec {
+    /// Sync every parent this often, even if nothing changed. Values below 1 mean 1.
+    pub resync_period_seconds: Option<i32>,
+    /// Connection settings by host, for webhooks that have none of their own.
+    #[serde(default)]
+    pub endpoint_configs: Vec<EndpointConfig>,
+}
+
+/// Which objects are parents, which kinds their children have, and which hooks decide.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CompositeSpec {
+    pub parent_resource: ParentResource,
+    /// The kinds of children that are watched, sent to the hook, updated and deleted.
+    #[serde(default)]
+    pub child_resources: Vec<ChildResource>,
+    /// Select children by a `controller-uid` label that is added for you, instead of by the parent's `spec.selector`.
+    #[serde(default)]
+    pub generate_selector: bool,
+    pub hooks: Option<CompositeHooks>,
+    #[serde(flatten)]
+    pub common: CommonSpec,
+}
+
+/// Which objects are decorated, which kinds get attached to them, and which hooks decide.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DecoratorSpec {
+    /// The targets. An object is selected if any rule matches it.
+    pub resources: Vec<TargetResource>,
+    /// The kinds of attachments that are watched, sent to the hook, updated and deleted.
+    #[serde(default)]
+    pub attachments: Vec<AttachmentResource>,
+    pub hooks: Option<Hooks>,
+    #[serde(flatten)]
+    pub common: CommonSpec,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceRule {
+    /// Group and version, such as `apps/v1`.
+    pub api_version: String,
+    /// The lower-case plural name, such as `deployments`.
+    pub resource: String,
+}
+
+/// The resource whose objects are parents. It needs a status subresource.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ParentResource {
+    #[serde(flatten)]
+    pub rule: ResourceRule,
+    /// Only objects with these labels are parents.
+    pub label_selector: Option<LabelSelector>,
+    /// Do not sync when only the parent's status changed.
+    #[serde(default)]
+    pub ignore_status_changes: bool,
+    pub revision_history: Option<RevisionHistory>,
+}
+
+/// What a rolling update remembers of the parent.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RevisionHistory {
+    /// Dotted paths whose changes roll out gradually; other changes reach all children at once. The default is `spec`.
+    #[serde(default)]
+    pub field_paths: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChildResource {
+    #[serde(flatten)]
+    pub rule: ResourceRule,
+    pub update_strategy: Option<ChildUpdateStrategy>,
+}
+
+/// What happens to a child that differs from the hook's answer.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChildUpdateStrategy {
+    pub method: Option<Method>,
+    pub status_checks: Option<StatusChecks>,
+}
+
+/// What every updated child must report before a rolling update takes the next.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct StatusChecks {
+    #[serde(default)]
+    pub conditions: Vec<ConditionCheck>,
+}
+
+/// A condition that the child's `status.conditions` must hold.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct ConditionCheck {
+    #[serde(rename = "type")]
+    pub condition_type: String,
+    pub status: Option<String>,
+    pub reason: Option<String>,
+}
+
+/// How a differing child is updated. The default, OnDelete, leaves it alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Method {
+    #[default]
+    OnDelete,
+    Recreate,
+    InPlace,
+    RollingRecreate,
+    RollingInPlace,
+}
+
+impl Method {
+    pub fn is_rolling(self) -> bool {
+        matches!(self, Self::RollingRecreate | Self::RollingInPlace)
+    }
+
+    pub fn recreates(self) -> bool {
+        matches!(self, Self::Recreate | Self::RollingRecreate)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetResource {
+    #[serde(flatten)]
+    pub rule: ResourceRule,
+    /// Only objects with these labels are targets.
+    pub label_selector: Option<LabelSelector>,
+    pub annotation_selector: Option<AnnotationSelector>,
+    /// Do not sync when only the target's status changed.
+    #[serde(default)]
+    pub ignore_status_changes: bool,
+}
+
+/// Only objects with these annotations are targets.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AnnotationSelector {
+    #[serde(default)]
+    pub match_annotations: BTreeMap<String, String>,
+    #[serde(default)]
+    pub match_expressions: Vec<Expression>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AttachmentResource {
+    #[serde(flatten)]
+    pub rule: ResourceRule,
+    pub update_strategy: Option<AttachmentUpdateStrategy>,
+}
+
+impl AttachmentResource {
+    pub fn method(&self) -> Method {
+        self.update_strategy.as_ref().and_then(|strategy| strategy.method).unwrap_or_default()
+    }
+}
+
+/// What happens to an attachment that differs from the hook's answer.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct AttachmentUpdateStrategy {
+    pub method: Option<Method>,
+}
+
+/// The hooks that hold the controller's logic.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Hooks {
+    /// Answers with the desired children and status.
+    pub sync: Option<Hook>,
+    /// Called instead of sync while a parent is being deleted or is no longer selected.
+    pub finalize: Option<Hook>,
+    /// Names the related objects that sync and finalize are sent.
+    pub customize: Option<Hook>,
+}
+
+/// The hooks that hold the controller's logic.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CompositeHooks {
+    #[serde(flatten)]
+    pub called: Hooks,
+    /// Accepted for compatibility, and never called.
+    pub pre_update_child: Option<Hook>,
+    /// Accepted for compatibility, and never called.
+    pub post_update_child: Option<Hook>,
+}

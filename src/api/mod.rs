@@ -1,0 +1,13 @@
+//! The types that users write and hooks exchange. CRDs and JSON Schemas are generated from them,
+//! so their doc comments are user-facing text.
+
+pub mod controller;
+pub mod crds;
+pub mod duration;
+pub mod protocol;
+pub mod revision;
+pub mod webhook;
+
+pub const GROUP: &str = "metacontroller.k8s.io";
+pub const VERSION: &str = "v1alpha1";
+pub const API_VERSION: &str = "metacontroller.k8s.io/v1alpha1";

@@ -1,0 +1,194 @@
+//! What hooks are sent and what they answer.
+
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, schema_for};
+use serde::de::{Error, Unexpected};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::object::selector::LabelSelector;
+
+/// The API server takes 3 MiB. The rest leaves room for white space and escapes.
+const LARGEST_OBJECT_BYTES: usize = 8 << 20;
+
+type AnyObject = Map<String, Value>;
+type AnyObjects = BTreeMap<String, BTreeMap<String, AnyObject>>;
+
+/// Objects by `<Kind>.<apiVersion>`, then by `name` or `namespace/name`.
+pub type ObjectMaps<'a> = BTreeMap<&'a str, BTreeMap<&'a str, &'a RawValue>>;
+
+/// Keys to set, or with null to remove.
+pub type MetadataPatch = BTreeMap<String, Option<String>>;
+
+/// The request to a CompositeController's sync or finalize hook.
+#[derive(Serialize, JsonSchema)]
+pub struct CompositeRequest<'a> {
+    /// The CompositeController, as it was when it started.
+    #[schemars(with = "AnyObject")]
+    pub controller: &'a RawValue,
+    #[schemars(with = "AnyObject")]
+    pub parent: &'a RawValue,
+    /// The observed children, by `<Kind>.<apiVersion>` and then by name.
+    #[schemars(with = "AnyObjects")]
+    pub children: ObjectMaps<'a>,
+    /// The objects that the customize hook asked for, keyed like `children`.
+    #[schemars(with = "AnyObjects")]
+    pub related: ObjectMaps<'a>,
+    /// True exactly when the finalize hook is the one called.
+    pub finalizing: bool,
+}
+
+/// The request to a DecoratorController's sync or finalize hook.
+#[derive(Serialize, JsonSchema)]
+pub struct DecoratorRequest<'a> {
+    /// The DecoratorController, as it was when it started.
+    #[schemars(with = "AnyObject")]
+    pub controller: &'a RawValue,
+    /// The target.
+    #[schemars(with = "AnyObject")]
+    pub object: &'a RawValue,
+    /// The observed attachments, by `<Kind>.<apiVersion>` and then by name.
+    #[schemars(with = "AnyObjects")]
+    pub attachments: ObjectMaps<'a>,
+    /// The objects that the customize hook asked for, keyed like `attachments`.
+    #[schemars(with = "AnyObjects")]
+    pub related: ObjectMaps<'a>,
+    /// True exactly when the finalize hook is the one called.
+    pub finalizing: bool,
+}
+
+/// The request to a customize hook.
+#[derive(Serialize, JsonSchema)]
+pub struct CustomizeRequest<'a> {
+    #[schemars(with = "AnyObject")]
+    pub controller: &'a RawValue,
+    /// The parent, or a decorator's target.
+    #[schemars(with = "AnyObject")]
+    pub parent: &'a RawValue,
+}
+
+/// The reply of a CompositeController's sync or finalize hook.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CompositeReply {
+    /// Replaces the parent's status. `observedGeneration` is added.
+    pub status: Option<RawObject>,
+    /// Every child that should exist. Observed children that are not listed are deleted, also if this key is absent.
+    pub children: Option<Vec<Child>>,
+    /// Sync this parent again after so many seconds, once.
+    pub resync_after_seconds: Option<f64>,
+    /// From the finalize hook: clean-up is done, so remove the finalizer.
+    pub finalized: Option<bool>,
+}
+
+/// The reply of a DecoratorController's sync or finalize hook.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DecoratorReply {
+    /// Labels to set on the target. Null removes one; others stay.
+    pub labels: Option<MetadataPatch>,
+    /// Annotations to set on the target. Null removes one; others stay.
+    pub annotations: Option<MetadataPatch>,
+    /// Replaces the target's status. Null leaves it alone.
+    pub status: Option<RawObject>,
+    /// Every attachment that should exist. Observed ones that are not listed are deleted, also if this key is absent.
+    pub attachments: Option<Vec<Child>>,
+    /// Sync this target again after so many seconds, once.
+    pub resync_after_seconds: Option<f64>,
+    /// From the finalize hook: clean-up is done, so remove the finalizer.
+    pub finalized: Option<bool>,
+}
+
+/// A JSON object, left unparsed.
+#[derive(Debug, JsonSchema)]
+#[schemars(with = "AnyObject", inline)]
+pub struct RawObject(pub Box<RawValue>);
+
+impl<'de> Deserialize<'de> for RawObject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?;
+        let found = match raw.get().as_bytes() {
+            text if text.len() > LARGEST_OBJECT_BYTES => {
+                return Err(D::Error::custom(format!("larger than {} MiB", LARGEST_OBJECT_BYTES >> 20)));
+            }
+            [b'{', ..] => return Ok(Self(raw.to_owned())),
+            [b'[', ..] => "list",
+            [b'"', ..] => "string",
+            [b'n', ..] => "null",
+            [b't' | b'f', ..] => "boolean",
+            _ => "number",
+        };
+        Err(D::Error::invalid_type(Unexpected::Other(found), &"an object"))
+    }
+}
+
+/// A Kubernetes object with the fields that the hook cares about.
+#[derive(Debug, JsonSchema)]
+#[schemars(with = "ChildHead")]
+pub struct Child {
+    pub head: ChildHead,
+    pub raw: Box<RawValue>,
+}
+
+impl<'de> Deserialize<'de> for Child {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let RawObject(raw) = RawObject::deserialize(deserializer)?;
+        let head = serde_path_to_error::deserialize(&*raw).map_err(D::Error::custom)?;
+        Ok(Self { head, raw })
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(inline)]
+pub struct ChildHead {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: ChildMetadata,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(expecting = "an object")]
+pub struct ChildMetadata {
+    pub name: String,
+    /// The default is the parent's namespace.
+    pub namespace: Option<String>,
+    pub labels: Option<MetadataPatch>,
+    pub annotations: Option<MetadataPatch>,
+}
+
+/// The reply of a customize hook.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CustomizeReply {
+    pub related_resources: Option<Vec<RelatedRule>>,
+}
+
+/// Selects related objects. A rule without a filter selects every object of the resource.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+pub struct RelatedRule {
+    pub api_version: String,
+    /// The lower-case plural name, such as `secrets`.
+    pub resource: String,
+    pub label_selector: Option<LabelSelector>,
+    /// Search the namespaces that have these labels. Not together with `namespace` or `names`.
+    pub namespace_selector: Option<LabelSelector>,
+    pub namespace: Option<String>,
+    /// Not together with a selector.
+    pub names: Option<Vec<String>>,
+}
+
+/// The JSON Schemas, by the name of their file in `hooks/schemas`.
+pub fn schemas() -> [(&'static str, Schema); 6] {
+    [
+        ("composite-request", schema_for!(CompositeRequest)),
+        ("composite-reply", schema_for!(CompositeReply)),
+        ("decorator-request", schema_for!(DecoratorRequest)),
+        ("decorator-reply", schema_for!(DecoratorReply)),
+        ("customize-request", schema_for!(CustomizeRequest)),
+        ("customize-reply", schema_for!(CustomizeReply)),
+    ]
+}

@@ -1,0 +1,123 @@
+//! The flags of the controller process. Their doc comments are the help text.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, ValueEnum};
+
+use super::logs::LogFlags;
+use crate::api::duration;
+use crate::controller::Settings;
+use crate::object::selector::Selector;
+use crate::pace::Bucket;
+
+#[derive(Args)]
+pub struct Flags {
+    /// The kubeconfig file. Without it: $KUBECONFIG, the Pod's service account, then ~/.kube/config
+    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    pub kubeconfig: String,
+    /// Concurrent hook calls per controller
+    #[arg(long, value_name = "COUNT", default_value = "5")]
+    workers: NonZeroUsize,
+    /// How often to look for changes in the API server's resources and schemas
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
+    discovery_interval: Duration,
+    /// How often to sync every parent, even if nothing changed. 0 is never
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration::parse)]
+    cache_flush_interval: Duration,
+    /// Run only the controllers whose labels match, in kubectl's syntax
+    #[arg(long, value_name = "SELECTOR", default_value = "", hide_default_value = true)]
+    target_label_selector: String,
+    /// How children are written
+    #[arg(long, value_name = "STRATEGY", default_value = "dynamic-apply")]
+    apply_strategy: ApplyStrategy,
+    /// The field manager under server-side-apply
+    #[arg(long, value_name = "NAME", default_value = "metacontroller")]
+    apply_strategy_ssa_field_manager: String,
+    /// The largest hook reply, counted after decompression
+    #[arg(long, value_name = "BYTES", default_value_t = 64 << 20)]
+    max_hook_response_bytes: usize,
+    /// Limit requests to the API server to so many per second. Without it, the server's own fairness decides
+    #[arg(long, value_name = "RATE")]
+    client_go_qps: Option<f64>,
+    /// The burst that --client-go-qps allows
+    #[arg(long, value_name = "COUNT", default_value_t = 10)]
+    client_go_burst: u32,
+    /// Events per second, for each object and reason
+    #[arg(long, value_name = "RATE", default_value = "0.00333")]
+    events_qps: f64,
+    /// The burst that --events-qps allows
+    #[arg(long, value_name = "COUNT", default_value_t = 25)]
+    events_burst: u32,
+    /// Where to serve /metrics. 0 is off
+    #[arg(long, value_name = "ADDRESS", default_value = ":9999")]
+    pub metrics_address: String,
+    /// Where to serve /healthz and /readyz. 0 is off
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    pub health_probe_bind_address: String,
+    /// Accepted for compatibility: there is no Go profiler
+    #[arg(long, value_name = "ADDRESS", default_value = "0")]
+    pub pprof_address: String,
+    /// Run controllers only while holding a Lease
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true", value_parser = go_bool)]
+    pub leader_election: bool,
+    /// The name of the Lease
+    #[arg(long, value_name = "NAME", default_value = "metacontroller")]
+    pub leader_election_id: String,
+    /// The namespace of the Lease. The default is the Pod's
+    #[arg(long, value_name = "NAMESPACE", default_value = "", hide_default_value = true)]
+    pub leader_election_namespace: String,
+    /// Only leases are supported
+    #[arg(long, value_name = "KIND", default_value = "leases")]
+    pub leader_election_resource_lock: String,
+    #[command(flatten)]
+    pub logs: LogFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ApplyStrategy {
+    #[value(alias = "")]
+    DynamicApply,
+    ServerSideApply,
+}
+
+pub fn go_bool(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => Err("use true or false"),
+    }
+}
+
+impl Flags {
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        let is_server_side = self.apply_strategy == ApplyStrategy::ServerSideApply;
+        Ok(Settings {
+            workers: self.workers.get().min(1 << 20),
+            discovery_interval: self.discovery_interval.max(Duration::from_millis(100)),
+            resync_interval: self.cache_flush_interval,
+            selector: anyhow::Context::context(
+                Selector::parse(&self.target_label_selector),
+                "--target-label-selector",
+            )?,
+            server_side: is_server_side.then(|| self.apply_strategy_ssa_field_manager.clone()),
+            largest_reply: self.max_hook_response_bytes,
+            hook_server: None,
+        })
+    }
+
+    /// As in client-go, zero means its default, and a negative rate no limit.
+    pub fn request_limit(&self) -> Option<Bucket> {
+        let rate = self.client_go_qps.filter(|rate| *rate >= 0.0)?;
+        Some(Bucket::new(or(rate, 5.0), or(self.client_go_burst, 10)))
+    }
+
+    pub fn event_limit(&self) -> Bucket {
+        Bucket::new(or(self.events_qps.max(0.0), 1.0 / 300.0), or(self.events_burst, 25))
+    }
+}
+
+fn or<T: Default + PartialEq>(value: T, default: T) -> T {
+    if value == T::default() { default } else { value }
+}

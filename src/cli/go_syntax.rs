@@ -1,0 +1,53 @@
+//! Rewrites flags in Go's syntax into the one form that clap reads the same way: `--name=value`.
+
+use std::ffi::OsString;
+
+use clap::Command;
+
+/// Returns the arguments for clap, and those that Go would ignore. A command keeps its own syntax.
+pub fn translate(command: &Command, arguments: impl IntoIterator<Item = OsString>) -> (Vec<OsString>, Vec<OsString>) {
+    let mut rest = arguments.into_iter().peekable();
+    let mut translated: Vec<_> = rest.next().into_iter().collect();
+    let is_flag = |argument: &OsString| argument.len() > 1 && argument.as_encoded_bytes().starts_with(b"-");
+    if rest.peek().is_some_and(|first| !is_flag(first)) {
+        return (translated.into_iter().chain(rest).collect(), Vec::new());
+    }
+    while let Some(argument) = rest.next_if(is_flag).filter(|argument| argument != "--") {
+        let text = argument.to_string_lossy();
+        let name = text.strip_prefix("--").unwrap_or(&text[1..]);
+        let mut flag = OsString::from(if matches!(name, "h" | "V") { format!("-{name}") } else { format!("--{name}") });
+        let known = command.get_arguments().find(|known| known.get_long() == Some(name));
+        if let Some(value) = rest.next_if(|_| known.is_some_and(|known| !known.is_require_equals_set())) {
+            flag.extend(["=".into(), value]);
+        }
+        translated.push(flag);
+    }
+    (translated, rest.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+    use crate::cli::Cli;
+
+    #[test]
+    fn flags_are_read_as_go_reads_them() {
+        for (given, translated, ignored) in [
+            ("-workers 3 --workers=4", "--workers=3 --workers=4", ""),
+            ("-client-go-qps -1", "--client-go-qps=-1", ""),
+            ("-leader-election -zap-devel=F", "--leader-election --zap-devel=F", ""),
+            ("--leader-election false -workers 3", "--leader-election", "false -workers 3"),
+            ("-workers=3 -- -workers=4", "--workers=3", "-workers=4"),
+            ("-help", "--help", ""),
+            ("--h", "-h", ""),
+            ("dev -x --once", "dev -x --once", ""),
+        ] {
+            let arguments = ["boathook"].into_iter().chain(given.split(' ')).map(OsString::from);
+            let (kept, dropped) = translate(&Cli::command(), arguments);
+            let text = |arguments: &[OsString]| arguments.join(" ".as_ref()).into_string().unwrap();
+            assert_eq!((&*text(&kept[1..]), &*text(&dropped)), (translated, ignored));
+        }
+    }
+}

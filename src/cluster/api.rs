@@ -1,0 +1,177 @@
+//! Requests to the API server, over raw JSON.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT};
+use http::{Method, Request, Response, StatusCode};
+use kube::client::Body;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+use url::form_urlencoded::byte_serialize;
+
+use super::ApiError;
+use crate::metrics::METRICS;
+use crate::object::{Key, Object, Resource};
+use crate::pace::Bucket;
+
+/// The same as Metacontroller's, so that a swap hands no field from one manager to another.
+pub const FIELD_MANAGER: &str = "metacontroller";
+/// The server gives up on a request after 60 s.
+const DEADLINE: Duration = Duration::from_secs(65);
+const TRIES_WHEN_THROTTLED: u32 = 10;
+const JSON: &str = "application/json";
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+pub struct Api {
+    client: kube::Client,
+    limit: Option<Mutex<Bucket>>,
+    host: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Write,
+    DryRun,
+}
+
+impl Mode {
+    fn query(self, manager: &str) -> String {
+        let manager: String = byte_serialize(manager.as_bytes()).collect();
+        format!("?fieldManager={manager}{}", if self == Self::DryRun { "&dryRun=All" } else { "" })
+    }
+}
+
+impl Api {
+    pub fn new(mut config: kube::Config, limit: Option<Bucket>) -> anyhow::Result<Self> {
+        // kube would repeat a write whose outcome is unknown.
+        config.default_retry = false;
+        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("boathook/", env!("CARGO_PKG_VERSION")))));
+        let host =
+            config.cluster_url.authority().map(|it| it.as_str().rsplit('@').take(1).collect()).unwrap_or_default();
+        Ok(Self { client: config.try_into()?, limit: limit.map(Mutex::new), host })
+    }
+
+    /// Sends a request until it is not throttled, and returns before the body of a good reply is read.
+    pub(super) async fn open(&self, request: Request<Bytes>) -> Result<Response<Body>> {
+        let mut tries = 1;
+        loop {
+            if let Some(wait) = self.limit.as_ref().map(|limit| limit.lock().reserve()) {
+                sleep(wait).await;
+            }
+            let reply = within_deadline(self.client.send(request.clone().map(Body::from))).await;
+            let code = reply.as_ref().map_or("<error>".into(), |reply| reply.status().as_str().to_owned());
+            let labels = vec![("code", code), ("method", request.method().to_string()), ("host", self.host.clone())];
+            METRICS.api_requests.get_or_create(&labels).inc();
+            let reply = reply?;
+            let status = reply.status();
+            if status.is_success() || status == StatusCode::NOT_MODIFIED {
+                return Ok(reply);
+            }
+            let retry_after = reply.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let error = ApiError::from_reply(status, &read(reply).await?);
+            if status != StatusCode::TOO_MANY_REQUESTS || tries == TRIES_WHEN_THROTTLED {
+                return Err(error);
+            }
+            sleep(Duration::from_secs(retry_after.unwrap_or(1))).await;
+            tries += 1;
+        }
+    }
+
+    pub async fn fetch(&self, path: &str) -> Result<Bytes> {
+        read(self.open(get_request(path)?).await?).await
+    }
+
+    async fn send(&self, method: Method, path: String, content_type: &str, body: &impl Serialize) -> Result<Bytes> {
+        let body = serde_json::to_vec(body).map_err(ApiError::no_reply)?;
+        let request =
+            Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
+        read(self.open(request.body(body.into()).map_err(ApiError::no_reply)?).await?).await
+    }
+
+    pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<Object>> {
+        match object(resource, self.fetch(&resource.object_path(key)).await) {
+            Err(error) if error.is_gone() => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+
+    pub async fn create(&self, resource: &Resource, namespace: &str, body: &Value, mode: Mode) -> Result<Object> {
+        let path = resource.collection_path(namespace) + &mode.query(FIELD_MANAGER);
+        object(resource, self.send(Method::POST, path, JSON, body).await)
+    }
+
+    /// The resourceVersion in `body` is the precondition.
+    pub async fn update(&self, resource: &Resource, key: &Key, body: &impl Serialize, mode: Mode) -> Result<Object> {
+        let path = resource.object_path(key) + &mode.query(FIELD_MANAGER);
+        object(resource, self.send(Method::PUT, path, JSON, body).await)
+    }
+
+    pub async fn update_status(&self, resource: &Resource, key: &Key, body: &impl Serialize) -> Result<Object> {
+        let subresource = if resource.has_status { "/status" } else { "" };
+        let path = resource.object_path(key) + subresource + &Mode::Write.query(FIELD_MANAGER);
+        object(resource, self.send(Method::PUT, path, JSON, body).await)
+    }
+
+    /// Server-side apply, with force.
+    pub async fn apply(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        body: &Value,
+        manager: &str,
+        mode: Mode,
+    ) -> Result<Object> {
+        let path = resource.object_path(key) + &mode.query(manager) + "&force=true";
+        object(resource, self.send(Method::PATCH, path, "application/apply-patch+yaml", body).await)
+    }
+
+    pub async fn merge_patch(&self, resource: &Resource, key: &Key, patch: &Value) -> Result<Object> {
+        let path = resource.object_path(key) + &Mode::Write.query(FIELD_MANAGER);
+        object(resource, self.send(Method::PATCH, path, "application/merge-patch+json", patch).await)
+    }
+
+    /// Deletes exactly this version of `live`, and returns the object if it lingers.
+    pub async fn delete(&self, resource: &Resource, live: &Object) -> Result<Option<Object>> {
+        #[derive(Deserialize)]
+        struct Reply {
+            kind: String,
+        }
+        let version = (live.version() > 0).then(|| live.version().to_string());
+        let options = json!({
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": live.uid(), "resourceVersion": version},
+        });
+        match self.send(Method::DELETE, resource.object_path(live.key()), JSON, &options).await {
+            Err(error) if error.is_gone() => Ok(None),
+            Ok(body) if serde_json::from_slice(&body).is_ok_and(|reply: Reply| reply.kind == "Status") => Ok(None),
+            reply => Ok(Some(object(resource, reply)?).filter(|it| it.is_terminating() && !it.is_removed())),
+        }
+    }
+}
+
+pub(super) fn get_request(path: &str) -> Result<Request<Bytes>> {
+    Request::get(path).header(ACCEPT, JSON).body(Bytes::new()).map_err(ApiError::no_reply)
+}
+
+pub(super) async fn read(reply: Response<Body>) -> Result<Bytes> {
+    within_deadline(reply.into_body().collect_bytes()).await
+}
+
+async fn within_deadline<T>(step: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    timeout(DEADLINE, step).await.map_err(ApiError::no_reply)?.map_err(|error| match error {
+        // kube's own message repeats its source.
+        kube::Error::Service(source) => ApiError::no_reply(anyhow::Error::from_boxed(source)),
+        other => ApiError::no_reply(other),
+    })
+}
+
+fn object(resource: &Resource, reply: Result<Bytes>) -> Result<Object> {
+    let body = reply.map_err(|error| error.about(resource))?;
+    Object::from_slice(&body).map_err(ApiError::no_reply)
+}

@@ -1,0 +1,111 @@
+//! Finds resources, one group version at a time, so that a broken API hurts only those who use it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::Api;
+use crate::object::{Resource, version_path};
+
+/// A resource that is missing is looked for again after this long.
+const MISS_LIFETIME: Duration = Duration::from_secs(1);
+
+pub struct Discovery {
+    api: Arc<Api>,
+    versions: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Listing>>>>,
+    changes: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Listing {
+    resources: Vec<Arc<Resource>>,
+    asked: Option<Instant>,
+    failure: Option<String>,
+}
+
+impl Discovery {
+    pub fn new(api: Arc<Api>) -> Self {
+        Self { api, versions: Mutex::default(), changes: watch::Sender::new(()) }
+    }
+
+    pub async fn by_plural(&self, api_version: &str, plural: &str) -> Result<Arc<Resource>> {
+        let found = self.find(api_version, |resource| resource.plural == plural).await?;
+        found.with_context(|| format!("the API server has no resource {plural:?} in {api_version:?}"))
+    }
+
+    pub async fn by_kind(&self, api_version: &str, kind: &str) -> Result<Arc<Resource>> {
+        let found = self.find(api_version, |resource| resource.kind == kind).await?;
+        found.with_context(|| format!("the API server has no kind {kind:?} in {api_version:?}"))
+    }
+
+    /// Fires when a group version that was asked for gains, loses or changes a resource.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    pub async fn refresh(&self) {
+        let versions = self.versions.lock().clone();
+        let refreshes = versions.iter().map(async |(api_version, listing)| {
+            // Unlocked meanwhile: a slow API must not hold up those who know its resources already.
+            let fetched = self.fetch(api_version).await;
+            self.store(&mut *listing.lock().await, fetched);
+        });
+        join_all(refreshes).await;
+    }
+
+    async fn find(&self, api_version: &str, is_it: impl Fn(&Resource) -> bool) -> Result<Option<Arc<Resource>>> {
+        let listing = self.versions.lock().entry(api_version.to_owned()).or_default().clone();
+        let mut listing = listing.lock().await;
+        let search = |listing: &Listing| listing.resources.iter().find(|resource| is_it(resource)).cloned();
+        if search(&listing).is_none() && listing.asked.is_none_or(|asked| asked.elapsed() > MISS_LIFETIME) {
+            let fetched = self.fetch(api_version).await;
+            self.store(&mut listing, fetched);
+        }
+        match (search(&listing), &listing.failure) {
+            (None, Some(failure)) => anyhow::bail!("cannot discover {api_version}: {failure}"),
+            (found, _) => Ok(found),
+        }
+    }
+
+    /// A failure keeps what was known.
+    fn store(&self, listing: &mut Listing, fetched: Result<Vec<Arc<Resource>>>) {
+        listing.failure = fetched.as_ref().err().map(|error| format!("{error:#}"));
+        if let Some(resources) = fetched.ok().filter(|resources| *resources != listing.resources) {
+            listing.resources = resources;
+            if listing.asked.is_some() {
+                self.changes.send_replace(());
+            }
+        }
+        listing.asked = Some(Instant::now());
+    }
+
+    async fn fetch(&self, api_version: &str) -> Result<Vec<Arc<Resource>>> {
+        #[derive(Deserialize)]
+        struct List {
+            resources: Option<Vec<Entry>>,
+        }
+        #[derive(Deserialize)]
+        struct Entry {
+            name: String,
+            kind: String,
+            namespaced: bool,
+        }
+        let mut entries = match self.api.fetch(&version_path(api_version)).await {
+            Err(error) if error.code == 404 => Vec::new(),
+            body => serde_json::from_slice::<List>(&body?)?.resources.unwrap_or_default(),
+        };
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        let resources = entries.iter().filter(|entry| !entry.name.contains('/')).map(|entry| {
+            let has_status = entries.iter().any(|other| other.name.strip_suffix("/status") == Some(&entry.name));
+            Arc::new(Resource { has_status, ..Resource::new(api_version, &entry.kind, &entry.name, entry.namespaced) })
+        });
+        Ok(resources.collect())
+    }
+}

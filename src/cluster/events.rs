@@ -1,0 +1,149 @@
+//! Kubernetes Events, written in the background. Repeats are folded, and each object has a rate limit.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tracing::{debug, warn};
+
+use super::{Api, ApiError, Mode};
+use crate::object::{Key, Object, Resource, fingerprint};
+use crate::pace::{Bucket, backoff};
+
+const LONGEST_MESSAGE: usize = 1024;
+const BACKLOG: usize = 4096;
+const REMEMBERED: usize = 8192;
+const TRIES: u32 = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub enum EventKind {
+    Normal,
+    Warning,
+}
+
+pub struct Recorder(mpsc::Sender<Job>);
+
+enum Job {
+    Record(Event),
+    Flush(oneshot::Sender<()>),
+}
+
+struct Event {
+    subject: Value,
+    key: Key,
+    kind: EventKind,
+    reason: &'static str,
+    message: String,
+}
+
+impl Recorder {
+    pub fn start(api: Arc<Api>, limit: Bucket) -> Self {
+        let (sender, mut jobs) = mpsc::channel(BACKLOG);
+        let resource = Resource::new("v1", "Event", "events", true);
+        let mut writer = Writer { api, resource, limit, limits: HashMap::new(), written: HashMap::new() };
+        tokio::spawn(async move {
+            while let Some(job) = jobs.recv().await {
+                match job {
+                    Job::Record(event) => writer.record(&event).await,
+                    Job::Flush(done) => _ = done.send(()),
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    pub fn record(&self, resource: &Resource, object: &Object, kind: EventKind, reason: &'static str, message: &str) {
+        let key = object.key().clone();
+        let subject = json!({
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "name": key.name(),
+            "namespace": key.namespace(),
+            "uid": object.uid(),
+        });
+        let message = match message.floor_char_boundary(LONGEST_MESSAGE) {
+            end if end < message.len() => format!("{}…", &message[..end]),
+            _ => message.to_owned(),
+        };
+        if self.0.try_send(Job::Record(Event { subject, key, kind, reason, message })).is_err() {
+            debug!(reason, "dropped an Event: too many are waiting");
+        }
+    }
+
+    /// Waits until the Events recorded so far are written.
+    pub async fn flush(&self) {
+        let (done, wait) = oneshot::channel();
+        if self.0.send(Job::Flush(done)).await.is_ok() {
+            _ = wait.await;
+        }
+    }
+}
+
+struct Writer {
+    api: Arc<Api>,
+    resource: Resource,
+    limit: Bucket,
+    limits: HashMap<u64, Bucket>,
+    /// The key and count of each Event that a repeat would be folded into.
+    written: HashMap<u64, (Key, u32)>,
+}
+
+impl Writer {
+    async fn record(&mut self, event: &Event) {
+        if self.limits.len().max(self.written.len()) >= REMEMBERED {
+            self.limits.clear();
+            self.written.clear();
+        }
+        // By reason too, so that repeated errors cannot crowd out a different warning.
+        let limit =
+            self.limits.entry(fingerprint((&event.subject, event.reason))).or_insert_with(|| self.limit.clone());
+        if !limit.try_take() {
+            return;
+        }
+        for attempt in 1..=TRIES {
+            match self.write(event).await {
+                Err(error) if error.is_inconclusive() && attempt < TRIES => {
+                    tokio::time::sleep(backoff(Duration::from_millis(100), attempt, Duration::MAX)).await;
+                }
+                Err(error) => return warn!(reason = event.reason, "cannot record an Event on {}: {error}", event.key),
+                Ok(()) => return,
+            }
+        }
+    }
+
+    async fn write(&mut self, event: &Event) -> Result<(), ApiError> {
+        let identity = fingerprint((&event.subject, event.reason, &event.message));
+        let now = Timestamp::now();
+        let time = format!("{now:.0}");
+        if let Some((key, count)) = self.written.get_mut(&identity) {
+            match self.api.merge_patch(&self.resource, key, &json!({"count": *count + 1, "lastTimestamp": time})).await
+            {
+                Err(error) if error.is_gone() => {}
+                reply => return reply.map(|_| *count += 1),
+            }
+        }
+        let namespace = Some(event.key.namespace()).filter(|name| !name.is_empty()).unwrap_or("default");
+        let prefix = event.key.name();
+        let name = format!("{}.{:x}", &prefix[..prefix.floor_char_boundary(200)], now.as_nanosecond());
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": name},
+            "involvedObject": event.subject,
+            "type": format!("{:?}", event.kind),
+            "reason": event.reason,
+            "message": event.message,
+            "source": {"component": "metacontroller"},
+            "reportingComponent": "metacontroller",
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        });
+        self.api.create(&self.resource, namespace, &body, Mode::Write).await?;
+        self.written.insert(identity, (Key::new(namespace, &name), 1));
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Leader election on a Lease, by client-go's rules, so that Metacontroller can be the other candidate.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::{info, warn};
+
+use super::{Api, Mode};
+use crate::metrics::METRICS;
+use crate::object::{Key, Resource};
+
+pub const DURATION: Duration = Duration::from_secs(15);
+pub const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+pub const RETRY: Duration = Duration::from_secs(2);
+
+pub fn resource() -> Resource {
+    Resource::new("coordination.k8s.io/v1", "Lease", "leases", true)
+}
+
+/// A name for this process that no other has.
+pub fn identity() -> String {
+    format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
+}
+
+pub fn now() -> Value {
+    format!("{:.6}", Timestamp::now()).into()
+}
+
+pub struct Candidate {
+    api: Arc<Api>,
+    key: Key,
+    identity: String,
+    /// The spec as last read, and since when it has been so. Only our own clock is trusted.
+    seen: (Value, Instant),
+    renewed: Instant,
+}
+
+impl Candidate {
+    pub fn new(api: Arc<Api>, key: Key) -> Self {
+        Self { api, key, identity: identity(), seen: (Value::Null, Instant::now()), renewed: Instant::now() }
+    }
+
+    pub async fn acquire(&mut self) {
+        self.report(0);
+        info!(lock = %self.key, "Attempting to acquire leader lease...");
+        while !self.claim(Instant::now() + RENEW_DEADLINE).await {
+            sleep(RETRY.mul_f64(0.25 + fastrand::f64() / 4.0)).await;
+        }
+        self.report(1);
+        info!(lock = %self.key, "Successfully acquired lease");
+    }
+
+    /// Renews the lease, and returns when it is lost.
+    pub async fn hold(&mut self) {
+        while self.renewed.elapsed() + RETRY < RENEW_DEADLINE {
+            sleep(RETRY).await;
+            self.claim(self.renewed + RENEW_DEADLINE).await;
+        }
+        self.report(0);
+    }
+
+    /// Lets a standby take over without waiting for the lease to run out.
+    pub async fn release(self) -> Result<()> {
+        let lease = self.api.get(&resource(), &self.key).await?.map(|lease| lease.tree()).transpose()?;
+        if let Some(mut lease) = lease.filter(|lease| lease["spec"]["holderIdentity"] == self.identity) {
+            lease["spec"]["holderIdentity"] = json!("");
+            self.api.update(&resource(), &self.key, &lease, Mode::Write).await?;
+        }
+        Ok(())
+    }
+
+    async fn claim(&mut self, deadline: Instant) -> bool {
+        let started = Instant::now();
+        let result = timeout_at(deadline, self.try_claim()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let is_ours = result.inspect_err(|error| warn!(lock = %self.key, "cannot claim the lease: {error:#}"));
+        is_ours.is_ok_and(|is_ours| is_ours).then(|| self.renewed = started).is_some()
+    }
+
+    async fn try_claim(&mut self) -> Result<bool> {
+        let resource = resource();
+        let stored = self.api.get(&resource, &self.key).await?.map(|lease| lease.tree()).transpose()?;
+        let mut lease = stored.clone().unwrap_or_else(|| json!({"metadata": {"name": self.key.name()}}));
+        let spec = &mut lease["spec"];
+        if *spec != self.seen.0 {
+            self.seen = (spec.clone(), Instant::now());
+        }
+        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+        if holder != self.identity {
+            let duration = spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+            if !holder.is_empty() && self.seen.1.elapsed() < duration {
+                return Ok(false);
+            }
+            spec["leaseTransitions"] = spec["leaseTransitions"].as_u64().map_or(0, |count| count + 1).into();
+            spec["holderIdentity"] = self.identity.as_str().into();
+            spec["acquireTime"] = now();
+        }
+        spec["renewTime"] = now();
+        spec["leaseDurationSeconds"] = DURATION.as_secs().into();
+        let reply = match stored {
+            Some(_) => self.api.update(&resource, &self.key, &lease, Mode::Write).await,
+            None => self.api.create(&resource, self.key.namespace(), &lease, Mode::Write).await,
+        };
+        match reply {
+            Err(error) if error.is_conflict() => Ok(false),
+            reply => Ok(reply.map(|_| true)?),
+        }
+    }
+
+    fn report(&self, status: i64) {
+        METRICS.leader.get_or_create(&vec![("name", self.key.name().to_owned())]).set(status);
+    }
+}

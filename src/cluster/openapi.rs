@@ -1,0 +1,91 @@
+//! The server's schemas, fetched per group version when a merge first needs one.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use http::StatusCode;
+use http::header::{ETAG, HeaderValue, IF_NONE_MATCH};
+use parking_lot::Mutex;
+use tracing::warn;
+
+use super::Api;
+use super::api::{get_request, read};
+use crate::merge::{KindSchema, Schemas};
+use crate::object::{Resource, version_path};
+
+/// A new CRD is served a moment before its schema is published.
+const WAITS_FOR_A_NEW_KIND: [Duration; 4] =
+    [Duration::ZERO, Duration::from_millis(200), Duration::from_millis(800), Duration::from_secs(2)];
+
+pub struct OpenApi {
+    api: Arc<Api>,
+    versions: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Document>>>>,
+}
+
+#[derive(Default)]
+struct Document {
+    schemas: Arc<Schemas>,
+    etag: Option<HeaderValue>,
+    kinds: HashMap<String, KindSchema>,
+    unpublished: HashSet<String>,
+    is_stale: bool,
+}
+
+impl OpenApi {
+    pub fn new(api: Arc<Api>) -> Self {
+        Self { api, versions: Mutex::default() }
+    }
+
+    pub async fn schema(&self, resource: &Resource) -> Result<KindSchema> {
+        let document = self.versions.lock().entry(resource.api_version.clone()).or_default().clone();
+        let mut document = document.lock().await;
+        if document.is_stale {
+            self.fetch(&resource.api_version, &mut document).await?;
+        }
+        if let Some(schema) = document.kinds.get(&resource.kind) {
+            return Ok(schema.clone());
+        }
+        for wait in WAITS_FOR_A_NEW_KIND {
+            if document.schemas.kind(resource).is_none() && !document.unpublished.contains(&resource.kind) {
+                tokio::time::sleep(wait).await;
+                self.fetch(&resource.api_version, &mut document).await?;
+            }
+        }
+        let schema = document.schemas.kind(resource).unwrap_or_else(|| {
+            if document.unpublished.insert(resource.kind.clone()) {
+                warn!("the API server publishes no schema for {}: its list keys are guessed", resource.hook_key);
+            }
+            KindSchema::metadata_only()
+        });
+        document.kinds.insert(resource.kind.clone(), schema.clone());
+        Ok(schema)
+    }
+
+    /// Makes the next merge ask whether a schema has changed, as a CRD's can.
+    pub fn expire(&self) {
+        for mut document in self.versions.lock().values().filter_map(|document| document.try_lock().ok()) {
+            document.is_stale = true;
+        }
+    }
+
+    async fn fetch(&self, api_version: &str, document: &mut Document) -> Result<()> {
+        let mut request = get_request(&format!("/openapi/v3{}", version_path(api_version)))?;
+        request.headers_mut().extend(document.etag.clone().map(|etag| (IF_NONE_MATCH, etag)));
+        let failed = || format!("cannot read the schema of {api_version}");
+        match self.api.open(request).await {
+            Err(error) if error.code == 404 => {}
+            Ok(reply) if reply.status() == StatusCode::NOT_MODIFIED => {}
+            reply => {
+                let reply = reply.with_context(failed)?;
+                let etag = reply.headers().get(ETAG).cloned();
+                document.schemas = Arc::new(Schemas::parse(&read(reply).await?).with_context(failed)?);
+                document.etag = etag;
+                document.kinds.clear();
+            }
+        }
+        document.is_stale = false;
+        Ok(())
+    }
+}

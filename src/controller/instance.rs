@@ -1,0 +1,211 @@
+//! One running controller: its watches, its hooks, and the loop that hands parents to workers.
+
+use std::collections::{BTreeMap, HashMap};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Settings;
+use super::hooks::Hooks;
+use super::manager::Origin;
+use super::memory::Memory;
+use super::queue::{Cause, Next, ParentId};
+use super::triggers::{Listener, Role, Triggers};
+use crate::api::controller::Spec;
+use crate::api::{API_VERSION, revision};
+use crate::cluster::{Cluster, Scope, Store, Subscription};
+use crate::object::{Object, Query, Resource};
+use crate::plan::Policy;
+use crate::plan::request::controller_for_hooks;
+
+/// Syncs that are past their hook and still writing, for each that may call it.
+const SYNCS_PER_WORKER: usize = 4;
+
+pub struct Controller {
+    pub cluster: Arc<Cluster>,
+    pub settings: Arc<Settings>,
+    pub origin: Origin,
+    pub for_hooks: Box<RawValue>,
+    pub hooks: Hooks,
+    pub triggers: Arc<Triggers>,
+    /// These two go with `Policy::parents` and `Policy::children`.
+    pub parents: Vec<Subscription>,
+    pub children: Vec<Subscription>,
+    pub revisions: Option<Subscription>,
+    related: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
+    resync_period: Option<Duration>,
+    pub memories: Mutex<HashMap<ParentId, Box<Memory>>>,
+    /// What keeps each parent from settling.
+    pub problems: Mutex<BTreeMap<ParentId, String>>,
+    pub writes: AtomicU64,
+    pub stop: CancellationToken,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("ignoring, CRD [{0}] does not have subresource 'Status' enabled")]
+pub struct LacksStatus(String);
+
+impl Controller {
+    /// Checks the spec and starts the watches.
+    pub async fn new(origin: Origin, settings: Arc<Settings>, stop: CancellationToken) -> Result<Self> {
+        let (cluster, tree) = (origin.cluster.clone(), origin.object.tree()?);
+        let spec = Spec::parse(origin.kind, &tree["spec"])?;
+        let mut resources = HashMap::new();
+        for rule in spec.rules() {
+            resources.insert(rule.clone(), cluster.discovery.by_plural(&rule.api_version, &rule.resource).await?);
+        }
+        let triggers = Triggers::new(Policy::new(origin.name(), &spec, &resources)?);
+        let policy = &triggers.policy;
+        if let Some(parent) = policy.parents.first().filter(|_| policy.is_composite()).map(|kind| &kind.resource) {
+            ensure!(parent.has_status, LacksStatus(format!("{}.{}", parent.plural, parent.api_version)));
+        }
+        let hooks = Hooks::bind(&cluster, &settings, &spec, &triggers).await?;
+        let revisions = match policy.rolls() {
+            true => Some(cluster.discovery.by_plural(API_VERSION, revision::PLURAL).await?),
+            false => None,
+        };
+        let watch = |resource, role| subscribe(&cluster, &triggers, resource, role);
+        let own_period = spec.common().resync_period_seconds.map(|seconds| Duration::from_secs(seconds.max(1) as u64));
+        let (related, memories, problems, writes) = Default::default();
+        spec.caveats().iter().for_each(|caveat| origin.warn("IgnoredSetting", caveat));
+        Ok(Self {
+            parents: policy.parents.iter().zip(0..).map(|(kind, n)| watch(&kind.resource, Role::Parent(n))).collect(),
+            children: policy.children.iter().map(|kind| watch(&kind.resource, Role::Child)).collect(),
+            revisions: revisions.as_ref().map(|resource| watch(resource, Role::Revision)),
+            resync_period: own_period.into_iter().chain([settings.resync_interval]).filter(|it| !it.is_zero()).min(),
+            for_hooks: controller_for_hooks(origin.kind, tree)?,
+            triggers: triggers.clone(),
+            cluster: cluster.clone(),
+            settings,
+            origin,
+            hooks,
+            related,
+            memories,
+            problems,
+            writes,
+            stop,
+        })
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.triggers.policy
+    }
+
+    fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
+        self.parents.iter().chain(&self.children).chain(&self.revisions)
+    }
+
+    pub fn store(&self, resource: &Arc<Resource>) -> Option<&Store> {
+        self.subscriptions().find(|store| store.resource == *resource).map(|store| &**store)
+    }
+
+    /// The caches of a kind, in whatever version.
+    pub fn stores_of<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a Subscription> {
+        self.subscriptions().filter(|store| store.resource.group_kind() == resource.group_kind())
+    }
+
+    /// A watch of related objects starts on first use, and lasts until the controller stops.
+    pub fn related_store(&self, resource: &Arc<Resource>) -> Arc<Subscription> {
+        let watch = || Arc::new(subscribe(&self.cluster, &self.triggers, resource, Role::Related));
+        self.related.lock().entry(resource.clone()).or_insert_with(watch).clone()
+    }
+
+    /// Waits for the caches, and queues every parent.
+    pub async fn fill(&self) -> Result<()> {
+        futures::future::try_join_all(self.subscriptions().map(Subscription::filled)).await?;
+        self.queue_all(|parent| if is_behind(parent) { Cause::Change } else { Cause::Timer });
+        Ok(())
+    }
+
+    fn queue_all(&self, cause: impl Fn(&Object) -> Cause) {
+        for (kind, store) in self.parents.iter().enumerate() {
+            // A cache that has failed reports each change when it recovers.
+            let parents = store.select(&Query::default()).unwrap_or_default();
+            for parent in parents.iter().filter(|parent| self.triggers.is_parent(kind, parent)) {
+                self.triggers.queue.add(ParentId { kind, key: parent.key().clone() }, cause(parent));
+            }
+        }
+    }
+
+    /// Syncs until `stop`, or until discovery changes one of its resources, and lets running syncs finish.
+    pub async fn run(self: &Arc<Self>) {
+        let syncs = TaskTracker::new();
+        tokio::select! {
+            () = self.dispatch(&syncs) => {}
+            () = self.resync() => {}
+            () = self.outlive_resources() => {}
+            () = self.stop.cancelled() => {}
+        }
+        self.stop.cancel();
+        syncs.close();
+        syncs.wait().await;
+    }
+
+    /// A parent is picked only when a worker is free, so that a change can still overtake all the rest.
+    async fn dispatch(self: &Arc<Self>, syncs: &TaskTracker) {
+        let workers = Arc::new(Semaphore::new(self.settings.workers));
+        let places = Arc::new(Semaphore::new(self.settings.workers * SYNCS_PER_WORKER));
+        while let (Ok(place), Ok(worker)) =
+            (places.clone().acquire_owned().await, workers.clone().acquire_owned().await)
+        {
+            let (controller, turn) = (self.clone(), self.triggers.queue.next().await);
+            syncs.spawn(async move {
+                let next = AssertUnwindSafe(controller.sync(&turn, worker)).catch_unwind().await;
+                controller.triggers.queue.finish(&turn.id, next.unwrap_or(Next::Retry));
+                drop(place);
+            });
+        }
+    }
+
+    async fn resync(&self) {
+        let Some(period) = self.resync_period else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(period).await;
+            self.queue_all(|_| Cause::Timer);
+        }
+    }
+
+    async fn outlive_resources(&self) {
+        let (discovery, mut changes) = (&self.cluster.discovery, self.cluster.discovery.changes());
+        loop {
+            for store in self.subscriptions() {
+                let found = discovery.by_plural(&store.resource.api_version, &store.resource.plural).await;
+                if found.ok().as_ref() != Some(&store.resource) {
+                    return;
+                }
+            }
+            _ = changes.changed().await;
+            self.triggers.queue.wake_stalled();
+        }
+    }
+}
+
+fn subscribe(cluster: &Cluster, triggers: &Arc<Triggers>, resource: &Arc<Resource>, role: Role) -> Subscription {
+    let listener = Listener { triggers: triggers.clone(), resource: resource.clone(), role };
+    cluster.watches.subscribe(resource, Scope::Everything, Arc::new(listener))
+}
+
+/// Whether the parent was edited while nobody was watching.
+fn is_behind(parent: &Object) -> bool {
+    #[derive(Deserialize)]
+    struct Parent {
+        status: Status,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Status {
+        observed_generation: i64,
+    }
+    parent.generation() > 1
+        && parent.decode().is_ok_and(|it: Parent| it.status.observed_generation < parent.generation())
+}

@@ -1,0 +1,303 @@
+//! One sync of one parent, from the cache to the last write.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
+use tracing::warn;
+
+use super::breaker::{Breaker, Deed, Scene};
+use super::concurrently;
+use super::execute::Writer;
+use super::instance::Controller;
+use super::interests::{Interest, Reason};
+use super::memory::{Match, Memory};
+use super::observe::Observation;
+use super::queue::{Cause, Next, ParentId, Turn};
+use super::related::Filling;
+use super::rolling::Versions;
+use crate::cluster::EventKind;
+use crate::hook::Throttled;
+use crate::object::{Object, Query, fingerprint};
+use crate::plan::children::{Plan, Standing};
+use crate::plan::{Action, Amendment, Answer, Desired, Family, Outdated, Verb, Warning, status};
+
+/// A sync that loses so many races in a row is reported after all.
+const QUIET_REPEATS: u32 = 10;
+const ERRORS_SHOWN: usize = 5;
+
+pub struct SyncRun<'a> {
+    pub controller: &'a Controller,
+    pub id: &'a ParentId,
+    pub family: Family<'a>,
+    pub memory: &'a mut Memory,
+    pub writer: Writer<'a>,
+    is_timed: bool,
+    deeds: Vec<Deed>,
+    /// One failed write does not stop the others.
+    errors: Vec<anyhow::Error>,
+}
+
+impl Controller {
+    /// `worker` is given back when the last hook has answered.
+    pub async fn sync(&self, turn: &Turn, worker: OwnedSemaphorePermit) -> Next {
+        let id = &turn.id;
+        let mut memory = self.memories.lock().remove(id).unwrap_or_default();
+        let (result, warnings) = match self.current_parent(id, &mut memory).await {
+            Ok(Some(parent)) => self.sync_parent(turn, parent, &mut memory, worker).await,
+            Ok(None) => {
+                self.triggers.forget(id);
+                self.problems.lock().remove(id);
+                return Next::Forget;
+            }
+            Err(error) => (Err(error), Vec::new()),
+        };
+        let next = self.conclude(turn, &mut memory, result, warnings);
+        self.memories.lock().insert(id.clone(), memory);
+        next
+    }
+
+    /// Settles all doubts first: a hook must never see a state older than its last answer caused.
+    async fn current_parent(&self, id: &ParentId, memory: &mut Memory) -> Result<Option<Arc<Object>>> {
+        let doubts = std::mem::take(&mut memory.doubts);
+        let reads =
+            doubts.iter().filter_map(|(resource, key)| Some(self.store(resource)?.fetch(&self.cluster.api, key)));
+        if let Some(error) = Box::pin(concurrently(reads.collect())).await.into_iter().find_map(Result::err) {
+            memory.doubts = doubts;
+            return Err(error.into());
+        }
+        Ok(self.parents[id.kind].get(&id.key)?.filter(|parent| self.triggers.is_parent(id.kind, parent)))
+    }
+
+    async fn sync_parent(
+        &self,
+        Turn { id, is_timed, .. }: &Turn,
+        parent: Arc<Object>,
+        memory: &mut Memory,
+        worker: OwnedSemaphorePermit,
+    ) -> (Result<Next>, Vec<Warning>) {
+        if memory.parent != fingerprint(parent.uid()) {
+            *memory = Memory::default();
+            memory.parent = fingerprint(parent.uid());
+        }
+        let family = Family { policy: self.policy(), kind: &self.policy().parents[id.kind], parent };
+        let (writer, deeds, errors) = (Writer::new(self, &id.key), Vec::new(), Vec::new());
+        let mut run = SyncRun { controller: self, id, family, memory, writer, is_timed: *is_timed, deeds, errors };
+        let result = run.run(worker).await;
+        run.memory.doubts = run.writer.doubts.into_inner();
+        (result, run.writer.warnings.into_inner())
+    }
+
+    /// The one place where an outcome becomes a retry, an Event and a log line.
+    fn conclude(&self, turn: &Turn, memory: &mut Memory, result: Result<Next>, mut warnings: Vec<Warning>) -> Next {
+        let (next, error) = match result {
+            Ok(next) => (next, None),
+            Err(error) => match error.downcast_ref() {
+                Some(Throttled(pause)) if pause.is_zero() => (Next::Retry, None),
+                Some(Throttled(pause)) => (Next::Pause(*pause), None),
+                None if error.is::<Filling>() => (Next::Stall, None),
+                None if error.is::<Outdated>() => (Next::Repeat, (turn.failures >= QUIET_REPEATS).then_some(error)),
+                None => (Next::Retry, Some(error)),
+            },
+        };
+        let error = error.map(|error| Warning { reason: "SyncError", message: format!("Sync error: {error:#}") });
+        if next != Next::Rest && error.is_none() && warnings.is_empty() {
+            return next;
+        }
+        warnings.extend(memory.breaker.as_ref().and_then(|breaker| breaker.warning.clone()));
+        let ParentId { kind, key } = &turn.id;
+        let store = &self.parents[*kind];
+        for Warning { reason, message } in memory.unreported(&warnings).into_iter().chain(&error) {
+            warn!(controller = self.policy().name, parent = %key, reason, "{message}");
+            match store.get(key) {
+                Ok(Some(parent)) => {
+                    self.cluster.events.record(&store.resource, &parent, EventKind::Warning, reason, message)
+                }
+                Ok(None) => {}
+                Err(_) => self.origin.record(EventKind::Warning, reason, message),
+            }
+        }
+        let blocks = |warning: &Warning| matches!(warning.reason, "NameConflict" | "NotSettling");
+        match error.or_else(|| warnings.into_iter().find(blocks)) {
+            Some(problem) => self.problems.lock().insert(turn.id.clone(), problem.message),
+            None => self.problems.lock().remove(&turn.id),
+        };
+        next
+    }
+}
+
+impl SyncRun<'_> {
+    async fn run(&mut self, worker: OwnedSemaphorePermit) -> Result<Next> {
+        if let Some(action) = self.family.finalizer_change() {
+            self.family.parent = self.writer.execute(&action).await?.ok_or(Outdated)?;
+            if !self.family.is_of_interest() {
+                return Ok(Next::Rest);
+            }
+        }
+        // A stop may cut short the waiting, but not the writes that follow from an answer.
+        let stop = &self.controller.stop;
+        let Some(observation) = stop.run_until_cancelled(self.observe()).await.transpose()? else {
+            return Ok(Next::Rest);
+        };
+        let parent = self.family.parent.clone();
+        let is_ending = observation.phase.finalizing || parent.is_terminating();
+        self.memory.breaker.take_if(|breaker| is_ending || breaker.is_obsolete(&parent));
+        let is_timed = self.is_timed;
+        let scene = || {
+            let related = observation.related.iter().flat_map(|(_, objects)| objects.values()).map(Arc::as_ref);
+            Scene {
+                is_timed,
+                parent: &parent,
+                children: observation.all_children().collect(),
+                related: related.collect(),
+            }
+        };
+        if let Some(pause) = self.memory.breaker.as_ref().and_then(|breaker| breaker.pause(&scene())) {
+            return Ok(Next::Pause(pause));
+        }
+        let Some(versions) = stop.run_until_cancelled(self.ask_all(&observation)).await else { return Ok(Next::Rest) };
+        drop(worker);
+
+        self.apply(&observation, versions?).await?;
+        if self.memory.breaker.is_some() || !self.deeds.is_empty() {
+            Breaker::record(&mut self.memory.breaker, &scene(), &self.deeds);
+        }
+        self.verdict().map(|()| Next::Rest)
+    }
+
+    async fn ask_all(&mut self, observation: &Observation) -> Result<Versions> {
+        if let Some(store) = self.controller.revisions.as_ref().filter(|_| observation.phase.writes_children) {
+            return Box::pin(self.ask_per_revision(store, observation)).await;
+        }
+        let parent = self.family.parent.clone();
+        let (answer, desired) = self.ask(observation, parent.body()?, None).await?;
+        Ok(Versions { answers: vec![answer], desired: vec![desired], revisions: Vec::new() })
+    }
+
+    async fn apply(&mut self, observation: &Observation, versions: Versions) -> Result<()> {
+        let (controller, Versions { mut answers, desired, revisions }) = (self.controller, versions);
+        let (is_composite, is_terminating) = (self.family.policy.is_composite(), self.family.parent.is_terminating());
+        let (mut standings, mut condition) = (Vec::new(), None);
+        if observation.phase.writes_children {
+            standings = self.standings(observation, desired[0].iter()).await?;
+            if let Some(store) = &controller.revisions {
+                let versions = (&mut answers[..], &desired[..], revisions);
+                condition = Some(Box::pin(self.roll(store, observation, versions, &mut standings)).await?);
+            }
+        }
+        let answer = &answers[0];
+        if let Some(delay) = answer.resync_after {
+            controller.triggers.queue.add_after(self.id, delay);
+        }
+        let mut plan = Plan::default();
+        if observation.phase.writes_children && !(is_composite && is_terminating && answer.finalized) {
+            self.await_taken_names(&standings);
+            plan = self.family.plan_children(
+                &observation.children,
+                standings,
+                controller.settings.server_side.is_some(),
+            )?;
+        }
+        if is_composite {
+            self.write_children(observation, plan).await;
+            self.write_parent(answer, condition.as_ref()).await?;
+        } else {
+            self.write_parent(answer, None).await?;
+            self.write_children(observation, plan).await;
+        }
+        // Without the finalizer a parent that lives on is never synced again, so its last writes must succeed.
+        let finalizer = &self.family.policy.finalizer;
+        if answer.finalized && self.family.parent.has_finalizer(finalizer) && (is_terminating || self.errors.is_empty())
+        {
+            self.write_to_parent(self.family.amend(Amendment::RemoveFinalizer(finalizer.clone())), 0).await;
+        }
+        Ok(())
+    }
+
+    fn await_taken_names(&self, standings: &[(&Desired, Standing)]) {
+        let taken = standings
+            .iter()
+            .filter(|(it, standing)| matches!(standing, Standing::Taken(_)) && self.family.can_own(&it.key));
+        let taken: Vec<_> =
+            taken.filter_map(|(child, _)| Some((&self.controller.children[child.kind?], &child.key))).collect();
+        let interests = taken
+            .iter()
+            .map(|(store, key)| Interest { resource: Some(store.resource.clone()), query: Query::named(key) });
+        self.controller.triggers.register(self.id, Reason::Conflict, interests.collect());
+        if taken.iter().any(|(store, key)| matches!(store.get(key), Ok(None))) {
+            self.controller.triggers.queue.add(self.id.clone(), Cause::Change);
+        }
+    }
+
+    async fn write_children(&mut self, observation: &Observation, plan: Plan<'_>) {
+        self.writer.warnings.lock().extend(plan.warnings);
+        self.errors.extend(plan.errors.into_iter().map(anyhow::Error::msg));
+        let results = concurrently(plan.deletions.iter().map(|action| self.writer.execute(action)).collect()).await;
+        for (action, result) in plan.deletions.into_iter().zip(results) {
+            let before = if let Verb::Delete(live) = &action.verb { Some(live.clone()) } else { None };
+            self.note(action, 0, before, result);
+        }
+        let results = concurrently(plan.writes.iter().map(|(_, action)| self.writer.execute(action)).collect()).await;
+        let mut matches = Vec::new();
+        for ((child, action), result) in plan.writes.into_iter().zip(results) {
+            let Some(kind) = child.kind.filter(|_| self.family.can_own(&child.key)) else {
+                self.errors.extend(result.err());
+                continue;
+            };
+            let is_recreation = matches!(action.verb, Verb::Recreate { .. });
+            let before = observation.children[kind].get(&child.key).cloned();
+            if let Some(written) = self.note(action, child.fingerprint(), before, result).filter(|_| !is_recreation) {
+                matches.extend(Match::new(&written, child.fingerprint(), None).ok());
+            }
+        }
+        self.memory.remember(matches);
+    }
+
+    async fn write_parent(&mut self, answer: &Answer, condition: Option<&Value>) -> Result<()> {
+        let sent = self.family.status_fingerprint(answer, condition);
+        let stored = status::stored_fingerprint(&self.family.parent)?;
+        let decoration = self.family.decoration(answer)?;
+        // Parents prune and default their status, so what is stored may never equal what is sent.
+        if self.memory.status != Some((sent, stored)) {
+            let settled = match self.family.status_change(answer, condition)? {
+                Some(action) => self.write_to_parent(action, sent).await,
+                None => Some(self.family.parent.clone()),
+            };
+            self.memory.status = settled.and_then(|parent| Some((sent, status::stored_fingerprint(&parent).ok()?)));
+        }
+        if let Some(action) = decoration {
+            self.write_to_parent(action, fingerprint((&answer.labels, &answer.annotations))).await;
+        }
+        Ok(())
+    }
+
+    async fn write_to_parent(&mut self, action: Action, value: u64) -> Option<Arc<Object>> {
+        let earlier =
+            self.deeds.iter().filter_map(|deed| deed.after.as_ref()).rfind(|it| it.uid() == self.family.parent.uid());
+        let before = earlier.unwrap_or(&self.family.parent).clone();
+        let result = self.writer.execute(&action).await;
+        self.note(action, value, Some(before), result)
+    }
+
+    fn note(
+        &mut self,
+        action: Action,
+        value: u64,
+        before: Option<Arc<Object>>,
+        result: Result<Option<Arc<Object>>>,
+    ) -> Option<Arc<Object>> {
+        let after = result.map_err(|error| self.errors.push(error)).ok()?;
+        self.deeds.push(Deed { action, value, before, after: after.clone() });
+        after
+    }
+
+    /// A lost race must not hide a real error.
+    fn verdict(&mut self) -> Result<()> {
+        let (races, errors): (Vec<_>, Vec<_>) = self.errors.drain(..).partition(|error| error.is::<Outdated>());
+        let shown = errors.iter().take(ERRORS_SHOWN).map(|error| format!("{error:#}"));
+        let rest = (errors.len() > ERRORS_SHOWN).then(|| format!("and {} more", errors.len() - ERRORS_SHOWN));
+        ensure!(errors.is_empty(), anyhow!(shown.chain(rest).collect::<Vec<_>>().join("; ")));
+        races.into_iter().next().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,27 @@
+//! Boathook runs Kubernetes controllers whose logic is a web hook.
+//!
+//! This library exists for the `boathook` binary, its tests and its benchmarks. It is not a
+//! public API. Each module imports only from those listed after it; see `docs/architecture.md`.
+#![doc(hidden)]
+
+pub mod cli;
+
+#[cfg(feature = "sandbox")]
+pub mod sandbox;
+
+mod web;
+
+mod controller;
+
+mod cluster;
+mod hook;
+
+mod metrics;
+mod pace;
+
+mod plan;
+
+pub mod merge;
+
+pub mod api;
+pub mod object;

@@ -1,0 +1,109 @@
+//! Reduces an object to the part that a hook can have an opinion on.
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value};
+
+use super::{Path, record};
+use crate::object::{Fields, Object, fingerprint};
+
+pub const SERVER_METADATA: [&str; 8] = [
+    "selfLink",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+];
+
+/// Cleans an answer or a record, so that two that mean the same are equal.
+pub fn clean(mut object: Value) -> Value {
+    strip_server_fields(&mut object);
+    drop_nulls(&mut object);
+    normalize_numbers(&mut object);
+    if let Some(fields) = object.as_object_mut() {
+        // The version and the namespace are in the request's path, and may differ for one child.
+        if fields.remove("apiVersion").is_some_and(|version| version == "v1") {
+            fold_string_data(fields);
+        }
+        if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
+            metadata.remove("namespace");
+        }
+    }
+    object
+}
+
+/// Removes the status, the metadata that the server owns, and the record.
+pub fn strip_server_fields(object: &mut Value) {
+    let Some(fields) = object.as_object_mut() else { return };
+    fields.remove("status");
+    let Some(Value::Object(metadata)) = fields.get_mut("metadata") else { return };
+    metadata.retain(|name, value| {
+        let emptied = name == "annotations"
+            && value.as_object_mut().is_some_and(|annotations| {
+                annotations.remove(record::ANNOTATION);
+                annotations.is_empty()
+            });
+        !emptied && !SERVER_METADATA.contains(&name.as_str())
+    });
+}
+
+/// Where two states of an object differ, apart from what `strip_server_fields` removes.
+pub fn differences(before: &Value, after: &Value) -> Vec<Path> {
+    let (mut before, mut after) = (before.clone(), after.clone());
+    strip_server_fields(&mut before);
+    strip_server_fields(&mut after);
+    Path::differences(&before, &after)
+}
+
+/// Stays the same while only the status or the server's own metadata changes. It builds no tree.
+pub fn content_fingerprint(object: &Object) -> Result<u64> {
+    let fields = object.fields()?;
+    let metadata = fields.raw("metadata").map(Fields::parse).transpose()?.unwrap_or_default();
+    let top = fields.iter().filter(|(name, _)| !matches!(*name, "metadata" | "status"));
+    let all = top.chain(metadata.iter().filter(|(name, _)| !SERVER_METADATA.contains(name)));
+    Ok(fingerprint(all.map(|(name, value)| (name, value.get())).collect::<Vec<_>>()))
+}
+
+/// Turns 2.0 into 2, which the server demands for an integer field.
+pub fn normalize_numbers(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < i64::MAX as f64);
+            // Through the shortest spelling, which is what the record holds.
+            if let Some(integer) = whole.and_then(|float| float.to_string().parse::<i64>().ok()) {
+                *number = integer.into();
+            }
+        }
+        Value::Number(number) if !number.is_i64() => *value = number.as_f64().into(),
+        Value::Array(items) => items.iter_mut().for_each(normalize_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(normalize_numbers),
+        _ => {}
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => fields.retain(|_, value| {
+            drop_nulls(value);
+            !value.is_null()
+        }),
+        _ => {}
+    }
+}
+
+/// The server stores a Secret's `stringData` as `data`, and never returns it.
+fn fold_string_data(object: &mut Map<String, Value>) {
+    let is_foldable = object.get("kind").is_some_and(|kind| kind == "Secret")
+        && object.get("data").is_none_or(Value::is_object)
+        && object.get("stringData").and_then(Value::as_object).is_some_and(|data| data.values().all(Value::is_string));
+    if is_foldable && let Some(Value::Object(strings)) = object.remove("stringData") {
+        for (key, text) in strings {
+            let encoded = BASE64_STANDARD.encode(text.as_str().unwrap_or_default());
+            object.entry("data").or_insert(Value::Null)[key] = encoded.into();
+        }
+    }
+}

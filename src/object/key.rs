@@ -1,0 +1,40 @@
+use std::fmt;
+use std::sync::Arc;
+
+/// `namespace/name`, or `name` at cluster scope. Keys of one namespace sort next to each other.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        if namespace.is_empty() { Self(name.into()) } else { Self([namespace, "/", name].concat().into()) }
+    }
+
+    /// Sorts before every key of the namespace, or before all keys if it is empty.
+    pub fn first_in(namespace: &str) -> Self {
+        Self::new(namespace, "")
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.0.split_once('/').map_or("", |(namespace, _)| namespace)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(_, name)| name)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The key as a v1 hook and a ControllerRevision have it.
+    pub fn relative_to(&self, parent: &Key) -> &str {
+        if parent.namespace().is_empty() { self.as_str() } else { self.name() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

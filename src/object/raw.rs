@@ -1,0 +1,314 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Fields, Key, Resource, fingerprint, group_of};
+
+/// Names the DecoratorController that an attachment belongs to.
+pub const DECORATOR_ANNOTATION: &str = "metacontroller.k8s.io/decorator-controller";
+
+/// An object as the API server sent it. The cache drops the body of one that nobody wants.
+#[derive(Clone)]
+pub struct Object {
+    key: Key,
+    /// The header's strings in one allocation, in the order of `Part`.
+    text: Box<str>,
+    ends: [u32; Part::Labels as usize + 1],
+    version: u64,
+    generation: i64,
+    terminating: bool,
+    grace_is_over: bool,
+    has_kind: bool,
+    body: Option<Box<RawValue>>,
+}
+
+#[derive(Clone, Copy)]
+enum Part {
+    Uid,
+    OwnerGroup,
+    OwnerKind,
+    OwnerName,
+    OwnerUid,
+    Decorator,
+    Finalizers,
+    Labels,
+}
+
+/// The owner reference that has `controller: true`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Owner<'a> {
+    pub group_kind: (&'a str, &'a str),
+    pub name: &'a str,
+    pub uid: &'a str,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    kind: Option<IgnoredAny>,
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+}
+
+/// A string that borrows from the input unless it has escapes.
+#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct Metadata<'a> {
+    name: Text<'a>,
+    namespace: Text<'a>,
+    uid: Text<'a>,
+    resource_version: Text<'a>,
+    generation: i64,
+    deletion_timestamp: Option<IgnoredAny>,
+    deletion_grace_period_seconds: Option<i64>,
+    labels: Option<BTreeMap<Text<'a>, Text<'a>>>,
+    annotations: Option<Annotations<'a>>,
+    finalizers: Option<Vec<Text<'a>>>,
+    owner_references: Option<Vec<OwnerReference<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Annotations<'a> {
+    #[serde(rename = "metacontroller.k8s.io/decorator-controller")]
+    decorator: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct OwnerReference<'a> {
+    api_version: Text<'a>,
+    kind: Text<'a>,
+    name: Text<'a>,
+    uid: Text<'a>,
+    controller: Option<bool>,
+}
+
+impl Object {
+    /// Reads the header. The rest is skipped without recursion, so any depth passes.
+    pub fn parse(raw: &RawValue) -> serde_json::Result<Self> {
+        let Envelope { kind, metadata } = serde_json::from_str(raw.get())?;
+        let mut owners = metadata.owner_references.into_iter().flatten();
+        let owner = owners.find(|owner| owner.controller == Some(true)).unwrap_or_default();
+        // The server allows neither `,` nor `=` in finalizers and labels.
+        let finalizers = metadata.finalizers.iter().flatten().flat_map(|name| [&*name.0, ","]);
+        let labels = metadata.labels.iter().flatten().flat_map(|(key, value)| [&*key.0, "=", &*value.0, ","]);
+        let parts: [&str; _] = [
+            &metadata.uid.0,
+            group_of(&owner.api_version.0),
+            &owner.kind.0,
+            &owner.name.0,
+            &owner.uid.0,
+            &metadata.annotations.unwrap_or_default().decorator.0,
+            &finalizers.collect::<String>(),
+            &labels.collect::<String>(),
+        ];
+        let mut end = 0;
+        Ok(Self {
+            key: Key::new(&metadata.namespace.0, &metadata.name.0),
+            text: parts.concat().into(),
+            ends: parts.map(|part| {
+                end += part.len() as u32;
+                end
+            }),
+            version: metadata.resource_version.0.parse().unwrap_or(0),
+            generation: metadata.generation,
+            terminating: metadata.deletion_timestamp.is_some(),
+            grace_is_over: metadata.deletion_grace_period_seconds == Some(0),
+            has_kind: kind.is_some(),
+            body: Some(raw.to_owned()),
+        })
+    }
+
+    pub fn from_slice(json: &[u8]) -> serde_json::Result<Self> {
+        Self::parse(serde_json::from_slice(json)?)
+    }
+
+    pub fn from_tree(tree: &Value) -> serde_json::Result<Self> {
+        Self::parse(&serde_json::value::to_raw_value(tree)?)
+    }
+
+    /// Adds `apiVersion` and `kind`, which the items in a list of a built-in kind lack.
+    pub fn with_kind(mut self, resource: &Resource) -> Self {
+        if let Some(body) = self.body.as_ref().filter(|_| !self.has_kind) {
+            let (kind, api_version) = (Value::from(&*resource.kind), Value::from(&*resource.api_version));
+            let start = format!(r#"{{"kind":{kind},"apiVersion":{api_version},"#);
+            self.body = RawValue::from_string([&start, &body.get()[1..]].concat()).ok();
+            self.has_kind = true;
+        }
+        self
+    }
+
+    /// A copy without the body.
+    pub fn header(&self) -> Self {
+        Self { key: self.key.clone(), text: self.text.clone(), body: None, ..*self }
+    }
+
+    fn part(&self, part: Part) -> &str {
+        let index = part as usize;
+        let start = if index == 0 { 0 } else { self.ends[index - 1] };
+        &self.text[start as usize..self.ends[index] as usize]
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    pub fn uid(&self) -> &str {
+        self.part(Part::Uid)
+    }
+
+    /// The resourceVersion, or 0 from a server whose versions are not numbers.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// 0 for a kind that has none.
+    pub fn generation(&self) -> i64 {
+        self.generation
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.terminating
+    }
+
+    /// Whether nothing holds a terminating object any more, so that the server has removed it.
+    pub fn is_removed(&self) -> bool {
+        self.terminating && self.grace_is_over && self.part(Part::Finalizers).is_empty()
+    }
+
+    pub fn controller(&self) -> Option<Owner<'_>> {
+        let uid = self.part(Part::OwnerUid);
+        let group_kind = (self.part(Part::OwnerGroup), self.part(Part::OwnerKind));
+        (!uid.is_empty()).then(|| Owner { group_kind, name: self.part(Part::OwnerName), uid })
+    }
+
+    pub fn is_controlled_by(&self, parent: &Object) -> bool {
+        self.controller().is_some_and(|owner| owner.uid == parent.uid())
+    }
+
+    pub fn decorator(&self) -> Option<&str> {
+        Some(self.part(Part::Decorator)).filter(|name| !name.is_empty())
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.part(Part::Finalizers).split_terminator(',').any(|finalizer| finalizer == name)
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.part(Part::Labels).split_terminator(',').filter_map(|label| label.split_once('='))
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    pub fn has_body(&self) -> bool {
+        self.body.is_some()
+    }
+
+    pub fn body(&self) -> Result<&RawValue> {
+        self.body.as_deref().with_context(|| format!("{} is not in the cache yet", self.key))
+    }
+
+    pub fn fields(&self) -> Result<Fields<'_>> {
+        Ok(Fields::parse(self.body()?)?)
+    }
+
+    /// Reads the part of the object that `T` describes.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_json::from_str(self.body()?.get()).with_context(|| format!("cannot read {}", self.key))
+    }
+
+    pub fn tree(&self) -> Result<Value> {
+        self.decode()
+    }
+
+    pub fn annotations(&self) -> Result<BTreeMap<String, String>> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            annotations: Option<BTreeMap<String, String>>,
+        }
+        Ok(self.decode::<Envelope>()?.metadata.annotations.unwrap_or_default())
+    }
+
+    /// Changes with the spec, the labels or the annotations, and not with the status.
+    pub fn edit_fingerprint(&self) -> Result<u64> {
+        let fields = if self.generation == 0 { self.fields()? } else { Fields::default() };
+        let content = fields.iter().filter(|(name, _)| !matches!(*name, "metadata" | "status"));
+        let content: Vec<_> = content.map(|(name, value)| (name, value.get())).collect();
+        Ok(fingerprint((self.uid(), self.generation, self.part(Part::Labels), self.annotations()?, content)))
+    }
+}
+
+/// Leaves the body out: it may be a Secret.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.key, self.version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_header_holds_what_claims_need() {
+        let object = Object::from_tree(&json!({"metadata": {
+            "name": "a", "namespace": "n", "uid": "u", "resourceVersion": "12", "generation": 3,
+            "labels": {"x": "1", "empty": ""}, "finalizers": ["f/one", "f/two"],
+            "annotations": {DECORATOR_ANNOTATION: "d", "other": "x"},
+            "ownerReferences": [
+                {"apiVersion": "v1", "kind": "Pod", "name": "not", "uid": "1"},
+                {"apiVersion": "apps/v1", "kind": "Deployment", "name": "p\"q", "uid": "2", "controller": true},
+            ],
+        }}))
+        .unwrap();
+        assert_eq!((object.key().as_str(), object.uid(), object.version(), object.generation()), ("n/a", "u", 12, 3));
+        assert_eq!(object.controller(), Some(Owner { group_kind: ("apps", "Deployment"), name: "p\"q", uid: "2" }));
+        assert_eq!(object.labels().collect::<Vec<_>>(), [("empty", ""), ("x", "1")]);
+        assert_eq!(object.decorator(), Some("d"));
+        assert!(object.has_finalizer("f/two") && !object.has_finalizer("f"));
+    }
+
+    #[test]
+    fn any_depth_passes_and_can_be_edited() {
+        let deep = format!("{}{}", "[".repeat(9_000), "]".repeat(9_000));
+        let object = Object::from_slice(format!(r#"{{"metadata":{{"name":"a"}},"spec":{deep}}}"#).as_bytes()).unwrap();
+        let mut fields = object.fields().unwrap();
+        fields.edit_metadata("finalizers", |names: &mut Vec<String>| names.push("f".into())).unwrap();
+        let expected = format!(r#"{{"metadata":{{"finalizers":["f"],"name":"a"}},"spec":{deep}}}"#);
+        assert_eq!(serde_json::to_string(&fields).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_list_item_gets_its_kind() {
+        let item = Object::from_slice(br#"{"metadata":{"name":"a"}}"#).unwrap();
+        let typed = item.with_kind(&Resource::new("v1", "Pod", "pods", true));
+        assert_eq!(typed.tree().unwrap(), json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}}));
+    }
+
+    #[test]
+    fn content_counts_as_an_edit_where_there_is_no_generation() {
+        let print = |data: &str, status: &str| {
+            let tree = json!({"metadata": {"name": "a"}, "data": data, "status": status});
+            Object::from_tree(&tree).unwrap().edit_fingerprint().unwrap()
+        };
+        assert_eq!(print("a", "x"), print("a", "y"));
+        assert_ne!(print("a", "x"), print("b", "x"));
+    }
+}

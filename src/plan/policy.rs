@@ -1,0 +1,170 @@
+//! A controller's spec, checked and with its resources resolved.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::api::controller::{
+    CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, Method, ResourceRule, Spec,
+};
+use crate::object::selector::{LabelSelector, Selector};
+use crate::object::{Object, Resource};
+
+/// The API server's limit on the part of a finalizer after the slash.
+const LONGEST_FINALIZER_NAME: usize = 63;
+
+#[derive(Debug)]
+pub struct Policy {
+    pub name: String,
+    pub kind: ControllerKind,
+    pub finalizer: String,
+    pub has_finalize_hook: bool,
+    pub parents: Vec<ParentKind>,
+    pub children: Vec<ChildKind>,
+    pub generates_selector: bool,
+    pub field_paths: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct ParentKind {
+    pub resource: Arc<Resource>,
+    pub ignores_status_changes: bool,
+    /// A label and an annotation selector per rule. Any rule selects.
+    rules: Vec<(Selector, Selector)>,
+}
+
+#[derive(Debug)]
+pub struct ChildKind {
+    pub resource: Arc<Resource>,
+    pub method: Method,
+    pub checks: Vec<ConditionCheck>,
+}
+
+type Resources = HashMap<ResourceRule, Arc<Resource>>;
+
+impl Policy {
+    /// `resources` has an entry for each of `spec.rules()`.
+    pub fn new(name: &str, spec: &Spec, resources: &Resources) -> Result<Self> {
+        let hooks = spec.hooks().context("the spec has no hooks")?;
+        let finalizer_name = format!("{}-{name}", spec.kind().name().to_lowercase());
+        let mut policy = Self {
+            name: name.to_owned(),
+            kind: spec.kind(),
+            finalizer: format!("metacontroller.io/{finalizer_name}"),
+            has_finalize_hook: hooks.finalize.as_ref().is_some_and(|hook| hook.webhook.is_some()),
+            parents: Vec::new(),
+            children: Vec::new(),
+            generates_selector: false,
+            field_paths: Vec::new(),
+        };
+        ensure!(
+            !policy.has_finalize_hook || finalizer_name.len() <= LONGEST_FINALIZER_NAME,
+            "the name of a controller with a finalize hook is part of its finalizer, and can have at most 43 characters"
+        );
+        match spec {
+            Spec::Composite(spec) => policy.add_composite(spec, resources)?,
+            Spec::Decorator(spec) => policy.add_decorator(spec, resources)?,
+        }
+        Ok(policy)
+    }
+
+    fn add_composite(&mut self, spec: &CompositeSpec, resources: &Resources) -> Result<()> {
+        let parent = &spec.parent_resource;
+        let labels = label_selector(&parent.label_selector).context("parentResource.labelSelector")?;
+        self.add_parent(&resources[&parent.rule], parent.ignore_status_changes, (labels, Selector::default()));
+        for child in &spec.child_resources {
+            let strategy = child.update_strategy.clone().unwrap_or_default();
+            let checks = strategy.status_checks.map(|checks| checks.conditions).unwrap_or_default();
+            self.add_child(&resources[&child.rule], strategy.method.unwrap_or_default(), checks);
+        }
+        self.generates_selector = spec.generate_selector;
+        let paths = parent.revision_history.as_ref().map(|history| history.field_paths.clone());
+        self.field_paths = paths.filter(|paths| !paths.is_empty()).unwrap_or_else(|| vec!["spec".into()]);
+        Ok(())
+    }
+
+    fn add_decorator(&mut self, spec: &DecoratorSpec, resources: &Resources) -> Result<()> {
+        for (index, target) in spec.resources.iter().enumerate() {
+            let labels =
+                label_selector(&target.label_selector).with_context(|| format!("resources[{index}].labelSelector"))?;
+            let annotations = target.annotation_selector.clone().unwrap_or_default();
+            let annotations = Selector::for_annotations(&annotations.match_annotations, &annotations.match_expressions)
+                .with_context(|| format!("resources[{index}].annotationSelector"))?;
+            self.add_parent(&resources[&target.rule], target.ignore_status_changes, (labels, annotations));
+        }
+        for attachment in &spec.attachments {
+            self.add_child(&resources[&attachment.rule], attachment.method(), Vec::new());
+        }
+        Ok(())
+    }
+
+    fn add_parent(&mut self, resource: &Arc<Resource>, ignores_status_changes: bool, rule: (Selector, Selector)) {
+        match self.parents.iter_mut().find(|kind| kind.resource.group_kind() == resource.group_kind()) {
+            Some(kind) => {
+                kind.ignores_status_changes &= ignores_status_changes;
+                kind.rules.push(rule);
+            }
+            None => {
+                self.parents.push(ParentKind { resource: resource.clone(), ignores_status_changes, rules: vec![rule] })
+            }
+        }
+    }
+
+    /// A kind may be listed in several versions. The strategy belongs to the kind, and the last one given wins.
+    fn add_child(&mut self, resource: &Arc<Resource>, method: Method, checks: Vec<ConditionCheck>) {
+        let strategy = match self.child_kind(resource.group_kind()).map(|index| &self.children[index]) {
+            Some(earlier) if method == Method::OnDelete => (earlier.method, earlier.checks.clone()),
+            _ => (method, checks),
+        };
+        if self.children.iter().all(|kind| kind.resource != *resource) {
+            self.children.push(ChildKind { resource: resource.clone(), method, checks: Vec::new() });
+        }
+        for kind in self.children.iter_mut().filter(|kind| kind.resource.group_kind() == resource.group_kind()) {
+            (kind.method, kind.checks) = strategy.clone();
+        }
+    }
+
+    pub fn is_composite(&self) -> bool {
+        self.kind == ControllerKind::Composite
+    }
+
+    pub fn rolls(&self) -> bool {
+        self.is_composite() && self.children.iter().any(|kind| kind.method.is_rolling())
+    }
+
+    /// The index of the first declared version of a child kind.
+    pub fn child_kind(&self, group_kind: (&str, &str)) -> Option<usize> {
+        self.children.iter().position(|kind| kind.resource.group_kind() == group_kind)
+    }
+
+    pub fn declared(&self, api_version: &str, kind: &str) -> Option<&Arc<Resource>> {
+        let mut resources = self.children.iter().map(|child| &child.resource);
+        resources.find(|resource| resource.kind == kind && resource.api_version == api_version)
+    }
+
+    pub fn is_of_interest(&self, kind: &ParentKind, parent: &Object) -> bool {
+        parent.has_finalizer(&self.finalizer) || kind.selects(parent)
+    }
+
+    pub fn involves_secrets(&self) -> bool {
+        let parents = self.parents.iter().map(|kind| &kind.resource);
+        parents.chain(self.children.iter().map(|kind| &kind.resource)).any(|resource| resource.is_secret())
+    }
+}
+
+impl ParentKind {
+    /// Without a body the annotations are unknown, and count as a match.
+    pub fn selects(&self, parent: &Object) -> bool {
+        self.rules.iter().any(|(labels, annotations)| {
+            let matches = |all: std::collections::BTreeMap<String, String>| {
+                annotations.matches(|key| all.get(key).map(String::as_str))
+            };
+            labels.selects(parent) && (annotations.is_empty() || parent.annotations().map_or(true, matches))
+        })
+    }
+}
+
+fn label_selector(selector: &Option<LabelSelector>) -> Result<Selector> {
+    selector.as_ref().map_or(Ok(Selector::default()), Selector::for_labels)
+}

@@ -1,0 +1,88 @@
+//! Finds the control plane's programs, or installs them from conda-forge into the user's cache.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rattler::install::{IndicatifReporter, Installer};
+use rattler::package_cache::PackageCache;
+use rattler_conda_types::{Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, ParseStrictness, Subdir};
+use rattler_repodata_gateway::Gateway;
+use rattler_solve::{SolverImpl, SolverTask, resolvo};
+use rattler_virtual_packages::{VirtualPackage, VirtualPackageOverrides};
+
+pub const ETCD: &str = "etcd";
+pub const API_SERVER: &str = "kube-apiserver";
+pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+const PROGRAMS: [&str; 3] = [ETCD, API_SERVER, CONTROLLER_MANAGER];
+
+/// Pinned, so that users get what the tests ran on.
+const PACKAGES: [&str; 2] = ["kubernetes-server=1.34.3", "etcd=3.4.16"];
+
+/// Goes with `PROGRAMS`.
+#[derive(Clone)]
+pub struct ControlPlane(Vec<PathBuf>);
+
+impl ControlPlane {
+    /// What the machine has goes first. envtest, for one, has no controller manager.
+    pub async fn find() -> Result<Self> {
+        let places = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(std::env::var_os);
+        let places = std::env::join_paths(places.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>()))?;
+        let here = std::env::current_dir()?;
+        let found = PROGRAMS.map(|name| which::which_in(name, Some(&places), &here).ok());
+        if found.iter().all(Option::is_some) {
+            return Ok(Self(found.into_iter().flatten().collect()));
+        }
+        let hint = "cannot install the control plane; to use your own, put etcd, kube-apiserver and \
+                    kube-controller-manager in $KUBEBUILDER_ASSETS";
+        let installed = install(&PACKAGES).await.context(hint)?;
+        Ok(Self(
+            PROGRAMS.iter().zip(found).map(|(name, found)| found.unwrap_or_else(|| installed.join(name))).collect(),
+        ))
+    }
+
+    pub fn path(&self, program: &str) -> &Path {
+        PROGRAMS.iter().zip(&self.0).find(|(name, _)| **name == program).map_or(Path::new(""), |(_, path)| path)
+    }
+}
+
+/// Installs packages, unless that was done before, and returns the folder of their programs.
+pub async fn install(packages: &[&str]) -> Result<PathBuf> {
+    let cache = dirs::cache_dir().context("there is no cache folder: set $HOME")?.join("boathook");
+    let prefix = cache.join(packages.join("_").replace('=', "-"));
+    let done = prefix.join(".complete");
+    if !done.exists() {
+        fs::create_dir_all(&cache).with_context(|| format!("cannot make {}", cache.display()))?;
+        let lock = File::create(cache.join("lock"))?;
+        let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        if !done.exists() {
+            eprintln!("Installing {} from conda-forge into {}, once.", packages.join(" and "), cache.display());
+            let downloads = tempfile::tempdir_in(&cache)?;
+            Box::pin(solve_and_link(packages, downloads.path(), &prefix)).await?;
+            fs::write(done, "")?;
+        }
+    }
+    Ok(prefix.join("bin"))
+}
+
+async fn solve_and_link(packages: &[&str], downloads: &Path, prefix: &Path) -> Result<()> {
+    let specs = packages.iter().map(|text| MatchSpec::from_str(text, ParseStrictness::Lenient));
+    let specs = specs.collect::<Result<Vec<_>, _>>()?;
+    let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(downloads.to_owned()));
+    let platform = Subdir::current().context("conda-forge has no packages for this platform")?;
+    let client = reqwest::Client::builder().no_gzip().build()?;
+    let gateway = Gateway::builder().with_client(client.clone()).with_cache_dir(downloads.join("index")).finish();
+    let available = gateway.query([channel], [platform, Subdir::NoArch], specs.clone()).recursive(true).await?;
+    let machine = VirtualPackage::detect(&VirtualPackageOverrides::default(), None)?;
+    let virtual_packages = machine.into_iter().map(GenericVirtualPackage::from).collect();
+    let solution =
+        resolvo::Solver.solve(SolverTask { specs, virtual_packages, ..SolverTask::from_iter(&available) })?;
+    Installer::new()
+        .with_download_client(client)
+        .with_package_cache(PackageCache::new(downloads.join("packages")))
+        .with_target_platform(platform)
+        .with_reporter(IndicatifReporter::builder().finish())
+        .install(prefix, solution.records)
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! A real control plane on loopback, and hook processes, for `boathook dev` and the tests.
+//!
+//! There is no scheduler and no kubelet. Every process and file goes when its owner ends, however it ends.
+
+mod apply;
+pub mod binaries;
+mod folder;
+mod hook;
+mod identity;
+pub mod process;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::time::{Instant, sleep};
+
+pub use folder::Folder;
+pub use hook::HookProcess;
+use process::{Scratch, Tethered, free_port};
+
+use crate::cluster::Api;
+
+const START_LIMIT: Duration = Duration::from_secs(120);
+/// Someone else may take a free port before it is bound.
+const START_TRIES: u32 = 3;
+
+pub struct Sandbox {
+    /// In the order of their start.
+    servers: Vec<(&'static str, Tethered)>,
+    programs: binaries::ControlPlane,
+    etcd_url: String,
+    port: u16,
+    dir: Scratch,
+}
+
+impl Sandbox {
+    /// Starts etcd and the API server.
+    pub async fn start() -> Result<Self> {
+        let programs = binaries::ControlPlane::find().await?;
+        let mut tries = 1;
+        loop {
+            match Self::launch(programs.clone()).await {
+                Err(error) if tries < START_TRIES && error.to_string().contains("address already in use") => tries += 1,
+                result => return result,
+            }
+        }
+    }
+
+    async fn launch(programs: binaries::ControlPlane) -> Result<Self> {
+        let local_url = || anyhow::Ok(format!("http://127.0.0.1:{}", free_port()?));
+        let (etcd_url, peer_url) = (local_url()?, local_url()?);
+        let mut sandbox = Self { servers: Vec::new(), programs, etcd_url, port: free_port()?, dir: Scratch::new()? };
+        identity::write(sandbox.dir.path(), &sandbox.url())?;
+        let flags = format!(
+            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-peer-urls={peer_url}
+             --listen-client-urls={0} --advertise-client-urls={0}",
+            sandbox.etcd_url
+        );
+        sandbox.spawn(binaries::ETCD, &flags)?;
+        sandbox.start_api_server().await?;
+        Ok(sandbox)
+    }
+
+    async fn start_api_server(&mut self) -> Result<()> {
+        let flags = format!(
+            "--etcd-servers={} --secure-port={} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
+             --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --allow-privileged
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --cert-dir=.
+             --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-issuer=https://kubernetes.default.svc
+             --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key",
+            self.etcd_url, self.port
+        );
+        self.spawn(binaries::API_SERVER, &flags)?;
+        self.await_path("/readyz").await?;
+        self.await_path("/api/v1/namespaces/default").await
+    }
+
+    /// Kills the API server and starts it again, on the same port and data.
+    pub async fn restart_api_server(&mut self) -> Result<()> {
+        self.servers.retain(|(name, _)| *name != binaries::API_SERVER);
+        self.start_api_server().await
+    }
+
+    /// Starts garbage collection and the workload controllers.
+    pub async fn start_controller_manager(&mut self) -> Result<()> {
+        let flags = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --flex-volume-plugin-dir=plugins
+                     --root-ca-file=ca.crt --service-account-private-key-file=accounts.key
+                     --kube-api-qps=500 --kube-api-burst=500";
+        self.spawn(binaries::CONTROLLER_MANAGER, flags)?;
+        self.await_path("/api/v1/namespaces/default/serviceaccounts/default").await
+    }
+
+    fn spawn(&mut self, name: &'static str, flags: &str) -> Result<()> {
+        let log = std::fs::File::create(self.log(name))?;
+        let mut command = Tethered::command(self.programs.path(name));
+        // etcd takes settings from the environment, and refuses those that a flag repeats.
+        command.args(flags.split_whitespace()).current_dir(self.dir.path()).env_clear();
+        self.servers.push((name, Tethered::spawn(command.stdout(log.try_clone()?).stderr(log))?));
+        Ok(())
+    }
+
+    fn log(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name).with_extension("log")
+    }
+
+    async fn await_path(&mut self, path: &str) -> Result<()> {
+        let (api, started) = (Api::new(self.config().await?, None)?, Instant::now());
+        while let Err(error) = api.fetch(path).await {
+            self.check()?;
+            ensure!(started.elapsed() < START_LIMIT, "the sandbox is not ready after {START_LIMIT:?}: {error}");
+            sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
+    }
+
+    /// Fails if a server has ended.
+    pub fn check(&mut self) -> Result<()> {
+        let ended = self.servers.iter_mut().find_map(|(name, server)| Some((*name, server.exit_status()?)));
+        let Some((name, status)) = ended else { return Ok(()) };
+        let log = std::fs::read_to_string(self.log(name)).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        anyhow::bail!("{name} ended with {status}:\n{}", lines[lines.len().saturating_sub(10)..].join("\n"))
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    /// An administrator's.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir.path().join("kubeconfig")
+    }
+
+    pub async fn config(&self) -> Result<kube::Config> {
+        let kubeconfig = Kubeconfig::read_from(self.kubeconfig())?;
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        // The user's proxy cannot reach this machine's loopback.
+        config.proxy_url = None;
+        Ok(config)
+    }
+}

@@ -1,0 +1,50 @@
+//! The HTTP endpoints: metrics and health probes.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::routing::get;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use tokio::net::TcpListener;
+use tower_http::timeout::TimeoutLayer;
+use tracing::info;
+
+use crate::metrics::METRICS;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub fn metrics() -> Router {
+    let page = async || match METRICS.render() {
+        Ok(page) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], page)),
+        Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
+    };
+    Router::new().route("/metrics", get(page))
+}
+
+pub fn probes() -> Router {
+    Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"))
+}
+
+/// Serves in the background. `address` is in Go's syntax, where `:port` is every interface; `0` is off.
+pub async fn serve(name: &str, address: &str, routes: Router) -> Result<()> {
+    if matches!(address, "" | "0") {
+        return Ok(());
+    }
+    let failed = || format!("cannot serve {name} on {address:?}");
+    let listener = match address.strip_prefix(':') {
+        Some(port) => {
+            let port: u16 = port.parse().with_context(failed)?;
+            let everywhere = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+            TcpListener::bind(&everywhere[..]).await
+        }
+        None => TcpListener::bind(address).await,
+    };
+    let listener = listener.with_context(failed)?;
+    info!(address = %listener.local_addr()?, "Serving {name}");
+    let deadline = TimeoutLayer::with_status_code(StatusCode::SERVICE_UNAVAILABLE, Duration::from_secs(30));
+    tokio::spawn(axum::serve(listener, routes.layer(deadline)).into_future());
+    Ok(())
+}
