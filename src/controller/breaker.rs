@@ -13,6 +13,7 @@ use crate::pace::backoff;
 use crate::plan::{Action, Verb, Warning};
 
 const FREE_ROUNDS: u32 = 10;
+const MOST_REMEMBERED: usize = 1024;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// A parent that writes nothing for this long, when it could, has settled.
@@ -38,8 +39,10 @@ pub struct Deed {
 pub struct Breaker {
     /// The value last sent to each object and set of paths.
     sent: HashMap<u64, u64>,
-    /// The keys of the objects that were written.
+    /// The objects that were written.
     touched: HashSet<u64>,
+    /// The children that were deleted for their replacement, which must not wait.
+    going: HashSet<u64>,
     /// The parent's edit before and after our last write: to go back to the first is to undo that write.
     edits: [u64; 2],
     /// Sums over the versions of all that we did not write, and of everything, after the last sync.
@@ -52,6 +55,10 @@ pub struct Breaker {
 
 fn sum<'a>(objects: impl Iterator<Item = &'a Object>) -> u64 {
     objects.map(|object| fingerprint((object.uid(), object.version()))).fold(0, u64::wrapping_add)
+}
+
+fn identity(object: &Object) -> u64 {
+    fingerprint(object.uid())
 }
 
 fn edit(parent: &Object) -> u64 {
@@ -76,7 +83,7 @@ impl Breaker {
 
     fn sum_untouched(&self, scene: &Scene) -> u64 {
         let all = scene.children.iter().chain(&scene.related).copied();
-        sum(all.filter(|object| !self.touched.contains(&fingerprint(object.key()))))
+        sum(all.filter(|object| !self.touched.contains(&identity(object))))
     }
 
     /// Takes note of a sync. There is no breaker until one writes.
@@ -84,10 +91,11 @@ impl Breaker {
         if breaker.is_none() && deeds.is_empty() {
             return;
         }
-        let (sent, touched, edits, warning) = Default::default();
+        let (sent, touched, going, edits, warning) = Default::default();
         let new = Self {
             sent,
             touched,
+            going,
             edits,
             untouched: 0,
             everything: 0,
@@ -110,27 +118,32 @@ impl Breaker {
     }
 
     fn judge(&mut self, scene: &Scene, deeds: &[Deed], everything: u64) {
-        let slot =
-            |action: &Action| fingerprint((&action.resource.kind, &action.key, action.verb_name(), action.paths()));
+        if self.sent.len() > MOST_REMEMBERED.max(deeds.len() * 2) {
+            self.sent.clear();
+        }
+        let slot = |it: &Action| fingerprint((&it.resource.kind, &it.key, it.verb_name(), it.paths()));
         let earlier: Vec<_> = deeds.iter().map(|deed| self.sent.insert(slot(&deed.action), deed.value)).collect();
         let is_repeat = earlier.iter().all(Option::is_some);
         let is_undone = deeds.iter().zip(&earlier).any(|(deed, value)| *value == Some(deed.value));
-        let recreates = deeds.iter().any(|deed| matches!(deed.action.verb, Verb::Recreate { .. }));
+        let recreations = || deeds.iter().filter(|deed| matches!(deed.action.verb, Verb::Recreate { .. }));
+        let recreates = recreations().next().is_some();
         // New values in answer to someone else's progress, as in a canary, are no loop.
-        let is_loop =
-            is_repeat && self.is_own_doing(scene) && (everything == self.everything || is_undone || recreates);
-        if !is_repeat && !deeds.iter().any(|deed| self.touched.contains(&fingerprint(&deed.action.key))) {
-            self.touched.clear();
-        }
-        self.touched.extend(deeds.iter().map(|deed| fingerprint(&deed.action.key)));
+        let is_needless = everything == self.everything || is_undone || recreates;
+        let is_loop = is_repeat && is_needless && self.is_own_doing(scene) && (recreates || self.going.is_empty());
+
+        let present: HashSet<_> = scene.children.iter().map(|child| identity(child)).collect();
+        self.going.retain(|child| present.contains(child));
+        self.going.extend(recreations().filter_map(|deed| deed.before.as_deref()).map(identity));
+        self.touched.retain(|child| is_repeat && present.contains(child));
+        self.touched.extend(deeds.iter().flat_map(|deed| deed.before.iter().chain(&deed.after)).map(|it| identity(it)));
+
         self.rounds += u32::from(is_loop);
         self.paused_until = Instant::now();
         if is_repeat && self.rounds > FREE_ROUNDS {
             if is_loop && self.warning.is_none() {
                 self.warning = Some(Warning { reason: "NotSettling", message: describe(deeds) });
             }
-            // A child that was deleted for its replacement must not stay missing.
-            if !recreates {
+            if self.going.is_empty() {
                 self.paused_until += backoff(FIRST_PAUSE, self.rounds - FREE_ROUNDS - 1, LONGEST_PAUSE);
             }
         }

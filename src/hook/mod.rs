@@ -19,6 +19,7 @@ use tracing::trace;
 pub use endpoint::Endpoint;
 pub use timing::Meters;
 pub use transport::{Credentials, Transport};
+use transport::{Reuse, Turn};
 
 const QUOTED_BYTES: usize = 300;
 
@@ -90,21 +91,20 @@ impl Hook {
         body: Bytes,
         tag: Option<&HeaderValue>,
     ) -> Result<(StatusCode, HeaderMap, Bytes)> {
-        let send = || {
-            let turn = transport::Turn::take(&self.endpoint.url);
-            let mut request = transport.post(&self.endpoint.url).header(CONTENT_TYPE, "application/json");
+        let send = async |reuse| {
+            let turn = Turn::take(&self.endpoint.url);
+            let mut request = transport.post(&self.endpoint.url, reuse)?.header(CONTENT_TYPE, "application/json");
             if let Some(tag) = tag {
                 request = request.header(IF_NONE_MATCH, tag);
             }
             if turn.keeps_others_waiting {
                 request = request.header(CONNECTION, "close");
             }
-            let reply = self.meters.measure(request.body(body.clone()).send());
-            async move { (reply.await, turn).0 }
+            anyhow::Ok(self.meters.measure(request.body(body.clone()).send()).await)
         };
-        let mut reply = match send().await {
+        let mut reply = match send(Reuse::Allowed).await? {
             // A server may close a kept-alive connection at any moment. Hooks have no side effects to repeat.
-            Err(error) if error.is_request() && !error.is_connect() => send().await,
+            Err(error) if error.is_request() && !error.is_connect() => send(Reuse::Never).await?,
             reply => reply,
         }
         .map_err(reqwest::Error::without_url)?;

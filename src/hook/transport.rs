@@ -27,45 +27,62 @@ pub struct Credentials {
 
 #[derive(Clone)]
 pub struct Transport {
-    client: Client,
+    /// By `Reuse`. Hooks without TLS settings have none: the system's roots take time and memory, and are shared.
+    clients: Option<[Client; 2]>,
     authorization: Option<HeaderValue>,
 }
 
+/// Whether a call may go over a connection that was kept alive.
+#[derive(Clone, Copy)]
+pub(super) enum Reuse {
+    Allowed,
+    Never,
+}
+
+static SHARED: [LazyLock<reqwest::Result<Client>>; 2] =
+    [LazyLock::new(|| builder(Reuse::Allowed).build()), LazyLock::new(|| builder(Reuse::Never).build())];
+
 impl Transport {
     pub fn new(credentials: &Credentials) -> Result<Self> {
-        // Loading the system's roots takes milliseconds and memory, so hooks without TLS settings share them.
-        static SHARED: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| builder().build());
-
-        let mut own = None;
-        if let Some(pem) = &credentials.ca_bundle {
-            let certificates = Certificate::from_pem_bundle(pem).context("invalid caBundle")?;
-            ensure!(!certificates.is_empty(), "caBundle holds no PEM certificate");
-            own = Some(builder().tls_certs_only(certificates));
-        }
-        if let Some(pem) = &credentials.identity {
-            let identity = Identity::from_pem(pem).context("clientTLS needs a certificate and its key, in PEM")?;
-            own = Some(own.unwrap_or_else(builder).identity(identity));
-        }
-        let client = match own {
-            Some(own) => own.build().context("invalid TLS settings")?,
-            None => SHARED.as_ref().map_err(|error| anyhow!("cannot set up TLS: {error:?}"))?.clone(),
+        let client = |reuse| {
+            let mut builder = builder(reuse);
+            if let Some(pem) = &credentials.ca_bundle {
+                let certificates = Certificate::from_pem_bundle(pem).context("invalid caBundle")?;
+                ensure!(!certificates.is_empty(), "caBundle holds no PEM certificate");
+                builder = builder.tls_certs_only(certificates);
+            }
+            if let Some(pem) = &credentials.identity {
+                let identity = Identity::from_pem(pem).context("clientTLS needs a certificate and its key, in PEM")?;
+                builder = builder.identity(identity);
+            }
+            builder.build().context("invalid TLS settings")
         };
+        let has_own = credentials.ca_bundle.is_some() || credentials.identity.is_some();
+        let clients = if has_own { Some([client(Reuse::Allowed)?, client(Reuse::Never)?]) } else { None };
         let authorization = credentials.authorization.as_deref().map(HeaderValue::from_bytes).transpose();
         let mut authorization = authorization.context("the credentials have a character that no header can hold")?;
         authorization.iter_mut().for_each(|value| value.set_sensitive(true));
-        Ok(Self { client, authorization })
+        Ok(Self { clients, authorization })
     }
 
-    pub(super) fn post(&self, url: &Url) -> RequestBuilder {
+    pub(super) fn post(&self, url: &Url, reuse: Reuse) -> Result<RequestBuilder> {
+        let client = match &self.clients {
+            Some(own) => &own[reuse as usize],
+            None => SHARED[reuse as usize].as_ref().map_err(|error| anyhow!("cannot set up TLS: {error:?}"))?,
+        };
         // `headers` replaces the Basic credentials from the URL, where `header` would add to them.
         let headers = self.authorization.clone().map(|value| (AUTHORIZATION, value));
-        self.client.post(url.clone()).headers(headers.into_iter().collect())
+        Ok(client.post(url.clone()).headers(headers.into_iter().collect()))
     }
 }
 
-fn builder() -> ClientBuilder {
+fn builder(reuse: Reuse) -> ClientBuilder {
     // Hand-written servers often look for `Content-Length` in exactly this spelling.
-    let builder = Client::builder().http1_title_case_headers().pool_idle_timeout(PATIENCE).referer(false);
+    let builder = Client::builder().http1_title_case_headers().referer(false);
+    let builder = match reuse {
+        Reuse::Allowed => builder.pool_idle_timeout(PATIENCE),
+        Reuse::Never => builder.pool_max_idle_per_host(0),
+    };
     timing::instrument(builder.user_agent(concat!("boathook/", env!("CARGO_PKG_VERSION"))))
 }
 

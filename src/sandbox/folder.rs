@@ -1,6 +1,5 @@
 //! A controller folder: YAML files, a hook, and a Procfile that starts the hook.
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -13,8 +12,6 @@ use crate::object::yaml;
 pub struct Folder {
     pub dir: PathBuf,
     pub hook_command: String,
-    /// More variables for the hook.
-    pub environment: Vec<(OsString, OsString)>,
     objects: Vec<(PathBuf, Value)>,
 }
 
@@ -34,7 +31,7 @@ impl Folder {
         let procfile = dir.join("Procfile");
         let hook_command = web_command(&read(&procfile)?);
         let hook_command = hook_command.with_context(|| format!("{} has no `web:` line", procfile.display()))?;
-        let folder = Self { dir: dir.to_owned(), hook_command, environment: Vec::new(), objects };
+        let folder = Self { dir: dir.to_owned(), hook_command, objects };
         ensure!(
             folder.controllers() > 0,
             "no YAML file in {} has a CompositeController or a DecoratorController",

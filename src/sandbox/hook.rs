@@ -25,7 +25,7 @@ impl HookProcess {
         let port = free_port()?;
         let mut command = Tethered::command("/bin/sh");
         command.args(["-c", &folder.hook_command]).current_dir(&folder.dir).stdout(std::io::stderr());
-        command.env("PORT", port.to_string()).env("HOST", "127.0.0.1").envs(folder.environment.iter().cloned());
+        command.env("PORT", port.to_string()).env("HOST", "127.0.0.1");
         Ok(Self { process: Tethered::spawn(&mut command)?, url: format!("http://127.0.0.1:{port}").parse()?, port })
     }
 

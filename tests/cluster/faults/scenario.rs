@@ -1,0 +1,198 @@
+//! A seeded sequence of changes, driven through a rolling composite and a decorator, both with finalizers.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use crate::drop_in::rollouts::{gadget_set, rolling, set_of};
+use crate::support::program::BOATHOOK;
+use crate::support::*;
+
+const KINDS: [&str; 5] = ["Thing", "ControllerRevision", "Gadget", "ConfigMap", "Secret"];
+
+pub type State = BTreeMap<String, Value>;
+
+#[derive(Debug)]
+pub enum Change {
+    Spec(Value),
+    /// Someone else edits or deletes a child.
+    Drift,
+    Vandalism,
+    /// The parent is deleted, and another of its name is created.
+    Rebirth,
+}
+
+pub fn changes(seed: u64) -> Vec<Change> {
+    let mut rng = Rng::with_seed(seed);
+    let mut change = |step: u32| match rng.u8(..8) {
+        0 => Change::Drift,
+        1 => Change::Vandalism,
+        2 => Change::Rebirth,
+        _ => {
+            let extras: Vec<_> = ["x", "y", "z"].into_iter().filter(|_| rng.bool()).collect();
+            Change::Spec(
+                json!({"step": step, "extras": extras, "value": rng.u8(..3), "replicas": rng.u8(1..4), "template": {"v": rng.u8(..3)}}),
+            )
+        }
+    };
+    (0..5).map(&mut change).collect()
+}
+
+/// Those named `kept…` are desired from start to end, and Recreate has no cause to replace them.
+fn reply(call: &Call) -> Value {
+    let (spec, is_finalizing) = (call.spec(), call.path == "/finalize");
+    let data = json!({"value": spec["value"].to_string()});
+    let extras = spec["extras"].as_array().into_iter().flatten().map(text).filter(|_| !is_finalizing);
+    let finalized = call.children().all(|child| name(child).starts_with("kept"));
+    if call.body.get("object").is_some() {
+        let names = extras.map(|name| format!("attached-{name}")).chain(["kept-attached".into()]);
+        let attachments = Value::from_iter(names.map(|name| config_map(&name, data.clone())));
+        return json!({"attachments": attachments, "labels": {"value": data["value"]}, "finalized": finalized});
+    }
+    let mut children = vec![config_map("kept", data.clone()), secret("kept", json!({"k": "constant"}))];
+    children.extend(extras.flat_map(|name| [config_map(name, data.clone()), secret(name, data.clone())]));
+    children.extend(gadget_set(call)["children"].as_array().unwrap().iter().filter(|_| !is_finalizing).cloned());
+    json!({"children": children, "status": {"seen": call.children().count()}, "finalized": finalized})
+}
+
+pub async fn set_up(server: &Server) -> World {
+    let world = World::on(server).await;
+    let hooks = json!({"finalize": world.hook.at("finalize")});
+    let children =
+        [rule("gadgets", "RollingRecreate"), rule("v1/configmaps", "InPlace"), rule("v1/secrets", "Recreate")];
+    let spec = json!({"generateSelector": true, "childResources": children, "hooks": hooks});
+    world.composite(patched(rolling("RollingRecreate", false), spec)).await;
+    world.decorator(json!({"hooks": hooks})).await;
+    world.hook.answer(reply);
+    world
+}
+
+pub fn start(world: &World) {
+    world.start_program(&BOATHOOK.into(), &[]);
+}
+
+pub async fn create_parent(world: &World, spec: Value) {
+    world.thing(spec).await;
+    until("both finalizers are there", async || {
+        world.revive();
+        world.get("Thing", "p").await["metadata"]["finalizers"].as_array().is_some_and(|all| all.len() == 2)
+    })
+    .await;
+}
+
+pub fn first_spec() -> Value {
+    patched(set_of(2), json!({"extras": ["x"], "value": 0}))
+}
+
+pub async fn make(world: &World, change: &Change) {
+    match change {
+        Change::Spec(spec) => _ = world.edit(spec.clone()).await,
+        Change::Drift => {
+            let patch = json!({"data": {"value": "drifted"}});
+            _ = world.send(http::Method::PATCH, &world.path("ConfigMap", "kept"), client::MERGE_PATCH, &patch).await;
+        }
+        Change::Vandalism => _ = world.request(http::Method::DELETE, &world.path("Gadget", "g0")).send().await,
+        Change::Rebirth => {
+            let spec = world.get("Thing", "p").await["spec"].take();
+            delete_parent(world).await;
+            create_parent(world, spec).await;
+        }
+    }
+}
+
+pub async fn delete_parent(world: &World) {
+    world.delete("Thing", "p").await;
+    until("the parent is finalized", async || {
+        world.revive();
+        world.find("Thing", "p").await.is_none()
+    })
+    .await;
+}
+
+/// Every object, without what differs between two runs by nature.
+pub async fn state(world: &World) -> State {
+    let parent = world.find("Thing", "p").await.unwrap_or_else(|| json!({"metadata": {"uid": "no parent"}}));
+    let (mut state, mut varying) =
+        (State::new(), vec![(uid(&parent).to_owned(), "UID"), (world.name.clone(), "NAMESPACE")]);
+    for kind in KINDS {
+        for object in world.list(kind).await.into_iter().filter(|object| name(object) != "kube-root-ca.crt") {
+            let key = format!(
+                "{kind} {}",
+                if kind == "ControllerRevision" { object["parentPatch"].to_string() } else { name(&object).into() }
+            );
+            varying.extend((kind == "ControllerRevision").then(|| (name(&object).to_owned(), "REVISION")));
+            let noise = json!({"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null, "managedFields": null});
+            let mut object = patched(object, json!({"metadata": noise}));
+            object["metadata"]["annotations"]["poke"] = Value::Null;
+            object["metadata"]["finalizers"]
+                .as_array_mut()
+                .into_iter()
+                .for_each(|names| names.sort_by_key(Value::to_string));
+            // Claims are in the order of arrival, and may name children that have gone since.
+            if let Some(names) = object.pointer_mut("/children/0/names").and_then(Value::as_array_mut) {
+                names.retain(|name| text(name)[1..].parse::<u64>().ok() < parent["spec"]["replicas"].as_u64());
+                names.sort_by_key(Value::to_string);
+            }
+            state.insert(key, object);
+        }
+    }
+    let text = varying.iter().fold(json!(state).to_string(), |text, (value, mark)| text.replace(value, mark));
+    serde_json::from_str(&text).unwrap()
+}
+
+/// Without a poke: whatever was missed, the controller must come back to it by itself.
+pub async fn until_state(world: &World, expected: &State) {
+    eventually("the state is that of the run without faults", async || {
+        world.revive();
+        let found = state(world).await;
+        let differing = expected.keys().chain(found.keys()).find(|key| expected.get(*key) != found.get(*key));
+        differing.map_or(Ok(()), |key| {
+            Err(format!("{key} is {}\ninstead of {}", json!(found.get(key)), json!(expected.get(key))))
+        })
+    })
+    .await;
+}
+
+/// The state once both controllers have done all there is to do.
+pub async fn settled_state(world: &World) -> State {
+    until("the parent has all its children", async || {
+        let (parent, state) = (world.get("Thing", "p").await, state(world).await);
+        let is_owned = |object: &&Value| object["metadata"]["ownerReferences"][0]["uid"] == "UID";
+        let wanted = 4
+            + 3 * parent["spec"]["extras"].as_array().unwrap().len()
+            + parent["spec"]["replicas"].as_u64().unwrap() as usize;
+        state.values().filter(is_owned).count() == wanted
+            && world.settle().await.is_empty()
+            && self::state(world).await == state
+    })
+    .await;
+    state(world).await
+}
+
+pub async fn assert_safe_and_quiet(world: &World, expected: &State) {
+    until("syncs cost nothing", async || world.settle().await.is_empty()).await;
+    assert_eq!(state(world).await, *expected);
+    let wrong: Vec<_> =
+        world.proxy.writes_since(0).into_iter().filter(|it| it.starts_with("DELETE") && it.contains("/kept")).collect();
+    assert_eq!(wrong, NOTHING);
+}
+
+/// So that the lists of later runs stay short.
+pub async fn clean_up(world: World) {
+    world.kill();
+    _ = world
+        .send(
+            http::Method::PATCH,
+            &world.path("Thing", "p"),
+            client::MERGE_PATCH,
+            &json!({"metadata": {"finalizers": null}}),
+        )
+        .await;
+    for path in KINDS
+        .map(|kind| world.collection(kind))
+        .into_iter()
+        .chain(["CompositeController", "DecoratorController"].map(|kind| world.path(kind, &world.name)))
+    {
+        world.request(http::Method::DELETE, &path).send().await.unwrap();
+    }
+}

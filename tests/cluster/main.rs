@@ -1,0 +1,46 @@
+//! Tests against a real API server, with the controller as a process. `CONTRIBUTING.md` says how to run them.
+#![cfg(feature = "sandbox")]
+
+mod support;
+
+/// What Metacontroller does too.
+mod drop_in {
+    mod children;
+    pub mod connections;
+    mod decorators;
+    mod finalizers;
+    pub mod process;
+    mod protocol;
+    pub mod related;
+    pub mod rollouts;
+}
+
+/// Where Metacontroller is at fault. `docs/migration.md` lists what it does instead.
+mod differences {
+    mod children;
+    mod controllers;
+    mod hooks;
+    mod rollouts;
+}
+
+mod settling {
+    mod apply_cases;
+    mod loops;
+    mod recreate;
+    mod state;
+}
+
+mod faults {
+    mod replies;
+    mod scenario;
+    mod schedules;
+}
+
+/// `boathook dev`, the examples and the starters.
+mod folders {
+    mod dev;
+    mod examples;
+}
+
+mod generated;
+mod takeover;

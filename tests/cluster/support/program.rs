@@ -1,0 +1,61 @@
+//! The controller under test, as a process.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+
+use boathook::sandbox::process::{Scratch, Tethered};
+use serde_json::json;
+
+pub const BOATHOOK: &str = env!("CARGO_BIN_EXE_boathook");
+
+/// Boathook, unless the tests are pointed at another program that takes the same flags.
+pub fn under_test() -> PathBuf {
+    std::env::var_os("BOATHOOK_TEST_PROGRAM").map_or(BOATHOOK.into(), PathBuf::from)
+}
+
+pub struct Program {
+    process: Tethered,
+    command: Command,
+    dir: Scratch,
+}
+
+impl Program {
+    pub fn start(path: &PathBuf, server: &str, flags: &[String]) -> Self {
+        let dir = Scratch::new().unwrap();
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": server}}],
+            "users": [{"name": "test", "user": {}}],
+        });
+        fs::write(dir.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
+        let mut command = Tethered::command(path);
+        command.arg("--kubeconfig").arg(dir.path().join("kubeconfig")).env_clear();
+        command.args(["--metrics-address=0", "--health-probe-bind-address=0", "--client-go-qps=-1"]).args(flags);
+        let process = Tethered::spawn(command.stderr(File::create(dir.path().join("log")).unwrap())).unwrap();
+        Self { process, command, dir }
+    }
+
+    /// Restarts the process if it was killed, as a kubelet would.
+    pub fn revive(&mut self) {
+        if let Some(status) = self.exit_status() {
+            assert_eq!(status.code(), None, "the process ended by itself");
+            self.process = Tethered::spawn(&mut self.command).unwrap();
+        }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.process.exit_status()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.dir.path().join("log")).unwrap()
+    }
+}

@@ -1,0 +1,258 @@
+//! One test's share of a server: a namespace, a hook, a proxy and a controller process.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use boathook::api::API_VERSION;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::client::{Client, text};
+use super::hook::{Call, Hook};
+use super::objects::{TEST_API, labelled, name, object, patched, rule};
+use super::program::{self, Program};
+use super::proxy::{Proxy, Request};
+use super::server::{self, Server};
+use super::{eventually, until};
+
+pub struct World {
+    /// Of the namespace and the controllers, and the value of the label `test` that they select by.
+    pub name: String,
+    pub hook: Hook,
+    pub proxy: Proxy,
+    pub program: Mutex<Option<Program>>,
+    client: Client,
+}
+
+static COUNTER: AtomicU32 = AtomicU32::new(1);
+
+impl Deref for World {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl World {
+    pub async fn new() -> Self {
+        Self::on(server::shared()).await
+    }
+
+    pub async fn on(server: &Server) -> Self {
+        let name = format!("test-{}", COUNTER.fetch_add(1, Ordering::Relaxed));
+        let client = Client::new(&server.access, &name);
+        let (hook, proxy) = (Hook::start(None).await, Proxy::start(client.clone()).await);
+        let world = Self { name, hook, proxy, program: Mutex::default(), client };
+        world.create(world.ours(object("v1", "Namespace", &world.name, json!({})))).await;
+        // Pods need it, and the controller manager may not have come to it.
+        _ = world.try_create(&object("v1", "ServiceAccount", "default", json!({}))).await;
+        world
+    }
+
+    /// With a running composite of Things.
+    pub async fn with_composite(patch: Value) -> Self {
+        let world = Self::new().await;
+        world.composite(patch).await;
+        world.start(&[]);
+        world
+    }
+
+    pub fn ours(&self, object: Value) -> Value {
+        labelled(object, json!({"test": self.name}))
+    }
+
+    /// Kills the process that runs, if any.
+    pub fn start(&self, flags: &[&str]) {
+        self.start_program(&program::under_test(), flags);
+    }
+
+    pub fn start_program(&self, path: &PathBuf, flags: &[&str]) {
+        self.kill();
+        *self.program.lock() = Some(self.launch(path, self.proxy.url(), flags));
+    }
+
+    pub fn launch(&self, path: &PathBuf, server: &str, flags: &[&str]) -> Program {
+        let selector = format!("--target-label-selector=test={}", self.name);
+        Program::start(
+            path,
+            server,
+            &Vec::from_iter([selector].into_iter().chain(flags.iter().map(|it| it.to_string()))),
+        )
+    }
+
+    pub fn kill(&self) {
+        self.program.lock().take();
+    }
+
+    pub fn revive(&self) {
+        self.program.lock().as_mut().map(Program::revive);
+    }
+
+    pub fn log(&self) -> String {
+        self.program.lock().as_ref().map(Program::log).unwrap_or_default()
+    }
+
+    pub fn selector(&self) -> Value {
+        json!({"matchLabels": {"test": self.name}})
+    }
+
+    /// Things with ConfigMaps, and `patch` laid over that spec.
+    pub fn composite_object(&self, patch: Value) -> Value {
+        let spec = json!({
+            "generateSelector": true,
+            "parentResource": {"apiVersion": TEST_API, "resource": "things", "labelSelector": self.selector()},
+            "childResources": [rule("v1/configmaps", "InPlace")],
+            "hooks": {"sync": self.hook.at("sync")},
+        });
+        self.ours(object(API_VERSION, "CompositeController", &self.name, json!({"spec": patched(spec, patch)})))
+    }
+
+    pub async fn composite(&self, patch: Value) {
+        self.create(self.composite_object(patch)).await;
+    }
+
+    pub async fn decorator(&self, patch: Value) {
+        let spec = json!({
+            "resources": [self.target("things", json!({}))],
+            "attachments": [rule("v1/configmaps", "InPlace")],
+            "hooks": {"sync": self.hook.at("sync")},
+        });
+        self.create(self.ours(object(
+            API_VERSION,
+            "DecoratorController",
+            &self.name,
+            json!({"spec": patched(spec, patch)}),
+        )))
+        .await;
+    }
+
+    pub fn target(&self, resource: &str, patch: Value) -> Value {
+        patched(patched(rule(resource, ""), json!({"updateStrategy": null, "labelSelector": self.selector()})), patch)
+    }
+
+    /// Creates the parent `p`.
+    pub async fn thing(&self, spec: Value) -> Value {
+        self.named_thing("p", spec).await
+    }
+
+    pub async fn named_thing(&self, name: &str, spec: Value) -> Value {
+        self.create(self.ours(object(TEST_API, "Thing", name, json!({"spec": spec})))).await
+    }
+
+    /// Patches the spec of `p`.
+    pub async fn edit(&self, spec: Value) -> Value {
+        self.patch("Thing", "p", json!({"spec": spec})).await
+    }
+
+    /// Creates a CRD, and waits until it is served.
+    pub async fn define(&self, definition: Value) {
+        _ = self
+            .try_create(&definition)
+            .await
+            .inspect_err(|status| assert_eq!(status["reason"], "AlreadyExists", "{status}"));
+        let spec = &definition["spec"];
+        let api_version = format!("{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
+        let path = format!("/apis/{api_version}");
+        let is_it = |resource: &Value| resource["name"] == spec["names"]["plural"];
+        let is_served =
+            async || self.fetch(&path).await.is_ok_and(|list| list["resources"].as_array().unwrap().iter().any(is_it));
+        until("the CRD is served", is_served).await;
+        self.discover(&api_version).await;
+    }
+
+    /// `type reason: message` for the Events in the namespace, and those about the controllers.
+    pub async fn events(&self) -> Vec<String> {
+        let mut events = self.list("Event").await;
+        events.extend(
+            self.within("default")
+                .list("Event")
+                .await
+                .into_iter()
+                .filter(|it| text(&it["involvedObject"]["name"]) == self.name),
+        );
+        events
+            .iter()
+            .map(|it| format!("{} {}: {}", text(&it["type"]), text(&it["reason"]), text(&it["message"])))
+            .collect()
+    }
+
+    /// Returns the first of `events` that has all these parts.
+    pub async fn until_event(&self, parts: &[&str]) -> String {
+        eventually(&format!("an Event has {parts:?}"), async || {
+            let events = self.events().await;
+            events
+                .iter()
+                .find(|event| parts.iter().all(|part| event.contains(part)))
+                .cloned()
+                .ok_or(format!("{events:#?}"))
+        })
+        .await
+    }
+
+    pub async fn until_call(&self, what: &str, is_it: impl Fn(&Call) -> bool) -> Arc<Call> {
+        let find = async || {
+            self.revive();
+            self.hook.calls().into_iter().rfind(|call| is_it(call)).ok_or(String::new())
+        };
+        eventually(&format!("the hook is called with {what}"), find).await
+    }
+
+    pub async fn until_more_calls(&self, count: usize) {
+        let wanted = self.hook.calls().len() + count;
+        until(&format!("the hook is called {count} more times"), async || self.hook.calls().len() >= wanted).await;
+    }
+
+    /// Makes a parent sync, and returns that call. Syncs of one parent are serial, so all earlier ones are over.
+    pub async fn poke(&self, kind: &str, parent: &str) -> Arc<Call> {
+        let poke = COUNTER.fetch_add(1, Ordering::Relaxed).to_string();
+        self.patch(kind, parent, json!({"metadata": {"annotations": {"poke": poke}}})).await;
+        let is_it =
+            |call: &Call| name(call.parent()) == parent && call.parent()["metadata"]["annotations"]["poke"] == poke;
+        self.until_call("the poked parent", |call| call.path != "/customize" && is_it(call)).await
+    }
+
+    /// Waits until syncs of `p` write nothing, and returns the requests that they still make.
+    pub async fn settle(&self) -> Vec<String> {
+        self.settle_parent("Thing", "p").await
+    }
+
+    pub async fn settle_parent(&self, kind: &str, parent: &str) -> Vec<String> {
+        self.poke(kind, parent).await;
+        eventually("syncs write nothing", async || {
+            self.poke(kind, parent).await;
+            let mark = self.proxy.mark();
+            self.poke(kind, parent).await;
+            self.poke(kind, parent).await;
+            match self.proxy.writes_since(mark) {
+                writes if writes.is_empty() => {
+                    Ok(self.proxy.since(mark).iter().filter(|it| it.is_from_a_sync()).map(Request::brief).collect())
+                }
+                writes => Err(format!("{writes:?}")),
+            }
+        })
+        .await
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let requests = self.proxy.since(0).into_iter().filter(|it| it.is_from_a_sync() || it.is_write());
+            let requests: Vec<_> = requests.map(|it| format!("{} {}", it.brief(), it.code)).collect();
+            let status = self.program.get_mut().as_mut().and_then(Program::exit_status);
+            let log = self.log();
+            let lines: Vec<_> = log.lines().map(|line| &line[..line.floor_char_boundary(500)]).collect();
+            eprintln!(
+                "{}: exit status {status:?}, {} hook calls, {} requests",
+                self.name,
+                self.hook.calls().len(),
+                requests.len()
+            );
+            eprintln!("last requests: {:?}", &requests[requests.len().saturating_sub(30)..]);
+            eprintln!("last log lines:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
+        }
+    }
+}

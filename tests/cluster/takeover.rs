@@ -1,0 +1,182 @@
+//! Swapping the program changes no object, in either direction.
+
+use std::path::PathBuf;
+
+use crate::drop_in::rollouts::{gadget_set, rolling, set_of};
+use crate::support::program::BOATHOOK;
+use crate::support::*;
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/stored-by-metacontroller.json");
+const KINDS: [&str; 7] = ["Thing", "ControllerRevision", "Gadget", "ConfigMap", "Service", "Deployment", "Pod"];
+const PARENTS: [&str; 3] = ["composite", "decorated", "rolling"];
+
+fn reply(call: &Call) -> Value {
+    let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": pod("", "app:1")["spec"]});
+    let deployment =
+        json!({"spec": {"replicas": 0, "selector": {"matchLabels": {"app": "web"}}, "template": template}});
+    let awkward = json!({"text": "<a href=\"x\">é\u{2028}&\u{1}\u{8}\u{c}\t😀</a>", "small": 1e-7, "large": 1e21, "exact": i64::MAX, "Z": 0.5});
+    match name(call.parent()) {
+        "rolling" => gadget_set(call),
+        "decorated" => json!({
+            "labels": {"decorated": "yes"},
+            "status": {"attachments": call.children().count()},
+            "attachments": [config_map("attached", json!({"k": "v"}))],
+        }),
+        _ => patched(
+            call.mirror(),
+            json!({"children": [
+                gadget("awkward", awkward),
+                pod("web", "app:1"),
+                object("v1", "Service", "web", json!({"spec": {"ports": [{"port": 80}]}})),
+                object("apps/v1", "Deployment", "web", deployment),
+            ]}),
+        ),
+    }
+}
+
+async fn with_controllers() -> World {
+    let world = World::new().await;
+    let only = |role: &str| json!({"labelSelector": {"matchLabels": {"role": role}}});
+    let named =
+        |controller, name: &str| patched(controller, json!({"metadata": {"name": format!("{}-{name}", world.name)}}));
+    let hooks = json!({"finalize": world.hook.at("finalize")});
+    let children = [
+        rule("gadgets", "Recreate"),
+        rule("v1/pods", "Recreate"),
+        rule("v1/services", "InPlace"),
+        rule("apps/v1/deployments", "InPlace"),
+    ];
+    world.composite(json!({"parentResource": only("composite"), "childResources": children, "hooks": hooks})).await;
+    world.decorator(json!({"resources": [world.target("things", only("decorated"))], "hooks": hooks})).await;
+    world
+        .create(named(
+            world.composite_object(patched(
+                rolling("RollingRecreate", true),
+                json!({"parentResource": only("rolling")}),
+            )),
+            "set",
+        ))
+        .await;
+    world.hook.answer(reply);
+    world
+}
+
+async fn create_parents(world: &World) {
+    for role in PARENTS {
+        world
+            .create(labelled(
+                world.ours(object(TEST_API, "Thing", role, json!({"spec": set_of(2)}))),
+                json!({"role": role}),
+            ))
+            .await;
+    }
+}
+
+async fn settle(world: &World, program: &PathBuf, flags: &[&str]) -> Vec<Value> {
+    world.start_program(program, flags);
+    for parent in PARENTS {
+        world.settle_parent("Thing", parent).await;
+    }
+    world.until_has("Deployment", "web", "/status/conditions/1/status", "True").await;
+    world.until_has("Deployment", "web", "/status/conditions/1/reason", "NewReplicaSetAvailable").await;
+    world.kill();
+    stored(world).await
+}
+
+async fn stored(world: &World) -> Vec<Value> {
+    let mut objects = Vec::new();
+    for kind in KINDS {
+        for item in world.list(kind).await.iter().filter(|item| name(item) != "kube-root-ca.crt") {
+            objects.push(world.get(kind, name(item)).await);
+        }
+    }
+    objects
+}
+
+/// Without a poke, which would itself change the parents.
+async fn assert_untouched_by(world: &World, program: &PathBuf, flags: &[&str]) {
+    let (before, earlier) = (stored(world).await, world.hook.calls().len());
+    world.start_program(program, &[flags, &["--cache-flush-interval=1s"]].concat());
+    for parent in PARENTS {
+        let syncs = || world.hook.calls()[earlier..].iter().filter(|call| name(call.parent()) == parent).count();
+        until("each parent has synced three times", async || syncs() >= 3).await;
+    }
+    world.kill();
+    assert!(!world.events().await.concat().contains("Warning SyncError"), "{:#?}", world.events().await);
+    let after = stored(world).await;
+    assert_eq!(before.len(), after.len());
+    before.iter().zip(&after).for_each(|(before, after)| assert_eq!(before, after, "{program:?} changed an object"));
+}
+
+/// The fixture, with this world's name and new UIDs.
+async fn restore(world: &World) {
+    let mut fixture = std::fs::read_to_string(FIXTURE).unwrap().replace("NAMESPACE", &world.name);
+    for index in 0..serde_json::from_str::<Vec<Value>>(&fixture).unwrap().len() {
+        let old = serde_json::from_str::<Value>(&fixture).unwrap()[index].take();
+        let body = json!({"metadata": {"uid": null, "resourceVersion": null}, "spec": {"clusterIP": null, "clusterIPs": null}});
+        let new = world
+            .create(if old["kind"] == "Service" {
+                patched(old.clone(), body)
+            } else {
+                patched(old.clone(), json!({"metadata": body["metadata"]}))
+            })
+            .await;
+        if old["kind"] == "Thing" {
+            world.patch_status("Thing", name(&new), old["status"].clone()).await;
+        }
+        fixture = fixture.replace(uid(&old), uid(&new));
+    }
+    world.until_has("Deployment", "web", "/status/conditions/1/reason", "NewReplicaSetAvailable").await;
+}
+
+#[tokio::test]
+async fn what_metacontroller_stored_is_taken_over_untouched() {
+    let world = with_controllers().await;
+    restore(&world).await;
+    assert_untouched_by(&world, &BOATHOOK.into(), &[]).await;
+    assert_eq!(world.proxy.writes_since(0), NOTHING);
+}
+
+#[tokio::test]
+async fn boathook_stores_the_same_records_as_metacontroller() {
+    let world = with_controllers().await;
+    create_parents(&world).await;
+    let marks = |objects: &[Value], namespace: &str| {
+        let mark = |it: &Value| {
+            let metadata = &it["metadata"];
+            let (labels, record) = (&metadata["labels"], &metadata["annotations"][RECORD]);
+            json!([
+                it["kind"],
+                labels,
+                record,
+                metadata["finalizers"],
+                metadata["ownerReferences"],
+                it["parentPatch"],
+                it["children"]
+            ])
+        };
+        let text = Value::from_iter(objects.iter().map(mark)).to_string().replace(namespace, "NAMESPACE");
+        serde_json::from_str::<Value>(&objects.iter().fold(text, |text, it| text.replace(uid(it), "UID"))).unwrap()
+    };
+    let theirs: Vec<Value> = serde_json::from_slice(&std::fs::read(FIXTURE).unwrap()).unwrap();
+    assert_eq!(marks(&settle(&world, &BOATHOOK.into(), &[]).await, &world.name), marks(&theirs, "NAMESPACE"));
+}
+
+#[tokio::test]
+#[ignore = "needs Metacontroller's binary in BOATHOOK_TEST_PEER"]
+async fn takeover_and_hand_back_change_nothing() {
+    let peer = PathBuf::from(std::env::var_os("BOATHOOK_TEST_PEER").expect("BOATHOOK_TEST_PEER is not set"));
+    for flags in [&[][..], &["--apply-strategy=server-side-apply"]] {
+        for (first, second) in [(&peer, &BOATHOOK.into()), (&BOATHOOK.into(), &peer)] {
+            let world = with_controllers().await;
+            create_parents(&world).await;
+            let objects = settle(&world, first, flags).await;
+            if *first == peer && flags.is_empty() && std::env::var_os("BOATHOOK_TEST_UPDATE").is_some() {
+                std::fs::write(FIXTURE, format!("{:#}\n", Value::from(objects)).replace(&world.name, "NAMESPACE"))
+                    .unwrap();
+            }
+            assert_untouched_by(&world, second, flags).await;
+            assert_untouched_by(&world, first, flags).await;
+        }
+    }
+}
