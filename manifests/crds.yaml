@@ -1087,6 +1087,7 @@ spec:
                           type: string
                         type: object
                     type: object
+                    x-kubernetes-map-type: atomic
                   resource:
                     description: The lower-case plural name, such as `deployments`.
                     type: string
@@ -1877,6 +1878,7 @@ spec:
                             type: string
                           type: object
                       type: object
+                      x-kubernetes-map-type: atomic
                     resource:
                       description: The lower-case plural name, such as `deployments`.
                       type: string

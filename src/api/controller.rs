@@ -166,6 +166,7 @@ pub struct ParentResource {
     #[serde(flatten)]
     pub rule: ResourceRule,
     /// Only objects with these labels are parents.
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     pub label_selector: Option<LabelSelector>,
     /// Do not sync when only the parent's status changed.
     #[serde(default)]
@@ -241,6 +242,7 @@ pub struct TargetResource {
     #[serde(flatten)]
     pub rule: ResourceRule,
     /// Only objects with these labels are targets.
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     pub label_selector: Option<LabelSelector>,
     pub annotation_selector: Option<AnnotationSelector>,
     /// Do not sync when only the target's status changed.

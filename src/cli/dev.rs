@@ -1,7 +1,6 @@
 //! `boathook dev DIR`: a controller folder on a local control plane.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -14,7 +13,7 @@ use tracing_subscriber::prelude::*;
 
 use super::{Cli, signals};
 use crate::api::{crds, duration};
-use crate::cluster::Cluster;
+use crate::cluster::{Api, Cluster};
 use crate::controller::{ACTIONS, Manager, Settings};
 use crate::sandbox::{Folder, HookProcess, Sandbox};
 
@@ -39,7 +38,7 @@ pub async fn run(options: Options) -> Result<()> {
     let outcome = match stop.run_until_cancelled(set_up(&folder)).await.transpose()? {
         Some((mut sandbox, mut hook)) => {
             let defaults = Cli::parse_from(["boathook"]).flags;
-            let cluster = Arc::new(Cluster::new(sandbox.config().await?, None, defaults.event_limit())?);
+            let cluster = Cluster::new(Api::new(sandbox.config().await?)?, defaults.event_limit());
             let settings = Settings { hook_server: Some(hook.url().clone()), ..defaults.settings()? };
             let manager = Manager::new(cluster.clone(), settings);
             let is_alive = || hook.check().and_then(|()| sandbox.check());

@@ -8,6 +8,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use super::logs::LogFlags;
 use crate::api::duration;
 use crate::controller::Settings;
+use crate::object::Shard;
 use crate::object::selector::Selector;
 use crate::pace::Bucket;
 
@@ -62,10 +63,14 @@ pub struct Flags {
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(default_value = "false", default_missing_value = "true", value_parser = go_bool)]
     pub leader_election: bool,
-    /// The name of the Lease
+    /// Split the parents among all replicas that have the same --leader-election-id
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true", value_parser = go_bool)]
+    pub sharding: bool,
+    /// The name of the leader's Lease, or of the group of shards
     #[arg(long, value_name = "NAME", default_value = "metacontroller")]
     pub leader_election_id: String,
-    /// The namespace of the Lease. The default is the Pod's
+    /// The namespace of the Leases. The default is the Pod's
     #[arg(long, value_name = "NAMESPACE", default_value = "", hide_default_value = true)]
     pub leader_election_namespace: String,
     /// Only leases are supported
@@ -103,6 +108,7 @@ impl Flags {
             )?,
             server_side: is_server_side.then(|| self.apply_strategy_ssa_field_manager.clone()),
             largest_reply: self.max_hook_response_bytes,
+            shard: Shard::default(),
             hook_server: None,
         })
     }

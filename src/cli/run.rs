@@ -14,9 +14,9 @@ use tracing::{info, warn};
 use super::flags::Flags;
 use super::signals;
 use crate::cluster::lease::Candidate;
-use crate::cluster::{Api, Cluster};
-use crate::controller::Manager;
-use crate::object::Key;
+use crate::cluster::{Api, Cluster, Fence, Member};
+use crate::controller::{Manager, Settings};
+use crate::object::{Key, Shard};
 use crate::web;
 
 const CONTACT_TRIES: u32 = 6;
@@ -38,42 +38,83 @@ pub async fn run(flags: Flags, ignored: &[OsString]) -> Result<()> {
     if flags.logs.zap_stacktrace_level.is_some() {
         info!("--zap-stacktrace-level has no effect: errors carry their causes instead");
     }
-    let (settings, lease) = (flags.settings()?, lease(&flags)?);
-    let cluster = Arc::new(Cluster::new(config(&flags.kubeconfig).await?, flags.request_limit(), flags.event_limit())?);
+    // A standby must not wait for its turn to find a bad flag.
+    flags.settings()?;
+    let lease = lease(&flags)?;
+    let api = Arc::new(Api::new(config(&flags.kubeconfig).await?)?);
     web::serve("metrics", &flags.metrics_address, web::metrics()).await?;
     web::serve("health probes", &flags.health_probe_bind_address, web::probes()).await?;
-    stop.run_until_cancelled(contact(&cluster.api)).await.transpose()?;
+    stop.run_until_cancelled(contact(&api)).await.transpose()?;
 
-    let manager = Manager::new(cluster.clone(), settings);
-    match lease.map(|key| Candidate::new(cluster.api.clone(), key)) {
-        None => work(&manager, &stop).await,
-        Some(mut candidate) => {
-            if stop.run_until_cancelled(candidate.acquire()).await.is_none() {
-                return Ok(());
-            }
-            tokio::select! {
-                result = work(&manager, &stop) => result?,
-                () = candidate.hold() => bail!("lost the leader lease"),
-            }
-            if !matches!(timeout(GOODBYE, candidate.release()).await, Ok(Ok(()))) {
-                warn!("cannot release the leader lease: it will run out instead");
-            }
-            Ok(())
-        }
+    let process = Process { flags, api, stop };
+    match lease {
+        None => process.work(Shard::default(), None, &process.stop).await,
+        Some(group) if process.flags.sharding => process.work_as_shard(group).await,
+        Some(lease) => process.work_as_leader(lease).await,
     }?;
-    _ = timeout(GOODBYE, cluster.events.flush()).await;
     info!("Stopped Boathook");
     Ok(())
 }
 
-async fn work(manager: &Manager, stop: &CancellationToken) -> Result<()> {
-    let overdue = async {
-        stop.cancelled().await;
-        sleep(LAST_WRITES).await;
-    };
-    tokio::select! {
-        () = manager.run(stop) => Ok(()),
-        () = overdue => bail!("gave up on writes that were still running after {LAST_WRITES:?}"),
+struct Process {
+    flags: Flags,
+    /// Not rate-limited, so that no backlog of writes can cost us a Lease.
+    api: Arc<Api>,
+    stop: CancellationToken,
+}
+
+impl Process {
+    /// It starts from empty caches, which then hold all that an earlier owner of these parents wrote.
+    async fn work(&self, shard: Shard, fence: Option<Fence>, stop: &CancellationToken) -> Result<()> {
+        let cluster = Cluster::new(self.api.restricted(self.flags.request_limit(), fence), self.flags.event_limit());
+        let manager = Manager::new(cluster.clone(), Settings { shard, ..self.flags.settings()? });
+        let overdue = async {
+            stop.cancelled().await;
+            sleep(LAST_WRITES).await;
+        };
+        tokio::select! {
+            () = manager.run(stop) => {}
+            () = overdue => bail!("gave up on writes that were still running after {LAST_WRITES:?}"),
+        }
+        if self.stop.is_cancelled() {
+            _ = timeout(GOODBYE, cluster.events.flush()).await;
+        }
+        Ok(())
+    }
+
+    async fn work_as_leader(&self, lease: Key) -> Result<()> {
+        let mut candidate = Candidate::new(self.api.clone(), lease);
+        let Some(fence) = self.stop.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
+        tokio::select! {
+            result = self.work(Shard::default(), Some(fence.clone()), &self.stop) => result?,
+            () = candidate.hold(&fence) => bail!("lost the leader lease"),
+        }
+        give_up_lease(candidate.release()).await;
+        Ok(())
+    }
+
+    async fn work_as_shard(&self, group: Key) -> Result<()> {
+        let mut member = Member::new(self.api.clone(), group);
+        while let Some((shard, fence)) = self.stop.run_until_cancelled(member.agree()).await {
+            let split_is_over = self.stop.child_token();
+            let renew = async {
+                member.hold().await;
+                split_is_over.cancel();
+                member.linger().await
+            };
+            tokio::select! {
+                result = self.work(shard, Some(fence), &split_is_over) => result?,
+                never = renew => never,
+            }
+        }
+        give_up_lease(member.leave()).await;
+        Ok(())
+    }
+}
+
+async fn give_up_lease(request: impl Future<Output = Result<()>>) {
+    if !matches!(timeout(GOODBYE, request).await, Ok(Ok(()))) {
+        warn!("cannot give up the lease: it will run out instead");
     }
 }
 
@@ -96,9 +137,10 @@ async fn config(file: &str) -> Result<Config> {
 }
 
 fn lease(flags: &Flags) -> Result<Option<Key>> {
-    if !flags.leader_election {
+    if !flags.leader_election && !flags.sharding {
         return Ok(None);
     }
+    ensure!(flags.leader_election != flags.sharding, "--leader-election and --sharding exclude each other");
     ensure!(
         matches!(&*flags.leader_election_resource_lock, "" | "leases"),
         "--leader-election-resource-lock must be leases"

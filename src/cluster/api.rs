@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use url::form_urlencoded::byte_serialize;
 
 use super::ApiError;
+use super::fence::{Fence, Lapsed};
 use crate::metrics::METRICS;
 use crate::object::{Key, Object, Resource};
 use crate::pace::Bucket;
@@ -29,6 +30,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 pub struct Api {
     client: kube::Client,
     limit: Option<Mutex<Bucket>>,
+    fence: Option<Fence>,
     host: String,
 }
 
@@ -46,13 +48,22 @@ impl Mode {
 }
 
 impl Api {
-    pub fn new(mut config: kube::Config, limit: Option<Bucket>) -> anyhow::Result<Self> {
+    pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
         // kube would repeat a write whose outcome is unknown.
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("boathook/", env!("CARGO_PKG_VERSION")))));
         let host =
             config.cluster_url.authority().map(|it| it.as_str().rsplit('@').take(1).collect()).unwrap_or_default();
-        Ok(Self { client: config.try_into()?, limit: limit.map(Mutex::new), host })
+        Ok(Self { client: config.try_into()?, limit: None, fence: None, host })
+    }
+
+    /// The same connections, under a limit on requests, and writing only while `fence` is open.
+    pub fn restricted(&self, limit: Option<Bucket>, fence: Option<Fence>) -> Self {
+        Self { client: self.client.clone(), limit: limit.map(Mutex::new), fence, host: self.host.clone() }
+    }
+
+    pub fn check_fence(&self) -> std::result::Result<(), Lapsed> {
+        self.fence.as_ref().map_or(Ok(()), Fence::check)
     }
 
     /// Sends a request until it is not throttled, and returns before the body of a good reply is read.
@@ -61,6 +72,9 @@ impl Api {
         loop {
             if let Some(wait) = self.limit.as_ref().map(|limit| limit.lock().reserve()) {
                 sleep(wait).await;
+            }
+            if request.method() != Method::GET {
+                self.check_fence().map_err(ApiError::no_reply)?;
             }
             let reply = within_deadline(self.client.send(request.clone().map(Body::from))).await;
             let code = reply.as_ref().map_or("<error>".into(), |reply| reply.status().as_str().to_owned());

@@ -9,20 +9,20 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
+use super::fence::{Fence, RENEW_DEADLINE};
 use super::{Api, Mode};
 use crate::metrics::METRICS;
 use crate::object::{Key, Resource};
 
 pub const DURATION: Duration = Duration::from_secs(15);
-pub const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-pub const RETRY: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_secs(2);
 
 pub fn resource() -> Resource {
     Resource::new("coordination.k8s.io/v1", "Lease", "leases", true)
 }
 
 /// A name for this process that no other has.
-pub fn identity() -> String {
+fn identity() -> String {
     format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
 }
 
@@ -36,31 +36,35 @@ pub struct Candidate {
     identity: String,
     /// The spec as last read, and since when it has been so. Only our own clock is trusted.
     seen: (Value, Instant),
-    renewed: Instant,
 }
 
 impl Candidate {
     pub fn new(api: Arc<Api>, key: Key) -> Self {
-        Self { api, key, identity: identity(), seen: (Value::Null, Instant::now()), renewed: Instant::now() }
+        Self { api, key, identity: identity(), seen: (Value::Null, Instant::now()) }
     }
 
-    pub async fn acquire(&mut self) {
+    pub async fn acquire(&mut self) -> Fence {
         self.report(0);
         info!(lock = %self.key, "Attempting to acquire leader lease...");
-        while !self.claim(Instant::now() + RENEW_DEADLINE).await {
+        loop {
+            if let Some(renewed) = self.claim(Instant::now() + RENEW_DEADLINE).await {
+                self.report(1);
+                info!(lock = %self.key, "Successfully acquired lease");
+                return Fence::open(renewed);
+            }
             sleep(RETRY.mul_f64(0.25 + fastrand::f64() / 4.0)).await;
         }
-        self.report(1);
-        info!(lock = %self.key, "Successfully acquired lease");
     }
 
     /// Renews the lease, and returns when it is lost.
-    pub async fn hold(&mut self) {
-        while self.renewed.elapsed() + RETRY < RENEW_DEADLINE {
+    pub async fn hold(&mut self, fence: &Fence) {
+        loop {
             sleep(RETRY).await;
-            self.claim(self.renewed + RENEW_DEADLINE).await;
+            if fence.check().is_err() {
+                return self.report(0);
+            }
+            self.claim(fence.deadline()).await.inspect(|renewed| fence.extend(*renewed));
         }
-        self.report(0);
     }
 
     /// Lets a standby take over without waiting for the lease to run out.
@@ -73,11 +77,12 @@ impl Candidate {
         Ok(())
     }
 
-    async fn claim(&mut self, deadline: Instant) -> bool {
+    /// If the lease is ours, the time from which it counts.
+    async fn claim(&mut self, deadline: Instant) -> Option<Instant> {
         let started = Instant::now();
         let result = timeout_at(deadline, self.try_claim()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let is_ours = result.inspect_err(|error| warn!(lock = %self.key, "cannot claim the lease: {error:#}"));
-        is_ours.is_ok_and(|is_ours| is_ours).then(|| self.renewed = started).is_some()
+        is_ours.is_ok_and(|is_ours| is_ours).then_some(started)
     }
 
     async fn try_claim(&mut self) -> Result<bool> {

@@ -5,19 +5,21 @@ mod cache;
 mod discovery;
 mod error;
 mod events;
+mod fence;
 pub mod lease;
+mod membership;
 mod openapi;
 mod store;
 mod watch;
 
 use std::sync::Arc;
 
-use anyhow::Result;
-
 pub use api::{Api, FIELD_MANAGER, Mode};
 pub use discovery::Discovery;
 pub use error::ApiError;
 pub use events::{EventKind, Recorder};
+pub use fence::Fence;
+pub use membership::Member;
 pub use openapi::OpenApi;
 pub use store::{Store, Subscriber};
 pub use watch::{Scope, Subscription, Watches};
@@ -35,9 +37,9 @@ pub struct Cluster {
 
 impl Cluster {
     /// `events` is the limit per object.
-    pub fn new(config: kube::Config, requests: Option<Bucket>, events: Bucket) -> Result<Self> {
-        let api = Arc::new(Api::new(config, requests)?);
-        Ok(Self {
+    pub fn new(api: Api, events: Bucket) -> Arc<Self> {
+        let api = Arc::new(api);
+        Arc::new(Self {
             discovery: Discovery::new(api.clone()),
             openapi: OpenApi::new(api.clone()),
             watches: Watches::new(api.clone()),

@@ -118,6 +118,7 @@ impl SyncRun<'_> {
             }
             keyring.transport()
         };
+        self.controller.cluster.api.check_fence()?;
         let slot = (bound.name, revision.cloned());
         let mut tagged = self.memory.tagged.remove(&slot);
         let is_sensitive = is_sensitive || self.family.policy.involves_secrets();

@@ -64,7 +64,7 @@ impl Controller {
         for rule in spec.rules() {
             resources.insert(rule.clone(), cluster.discovery.by_plural(&rule.api_version, &rule.resource).await?);
         }
-        let triggers = Triggers::new(Policy::new(origin.name(), &spec, &resources)?);
+        let triggers = Triggers::new(Policy::new(origin.name(), &spec, &resources)?, settings.shard.clone());
         let policy = &triggers.policy;
         if let Some(parent) = policy.parents.first().filter(|_| policy.is_composite()).map(|kind| &kind.resource) {
             ensure!(parent.has_status, LacksStatus(format!("{}.{}", parent.plural, parent.api_version)));

@@ -30,6 +30,7 @@ use url::Url;
 
 pub use manager::Manager;
 
+use crate::object::Shard;
 use crate::object::selector::Selector;
 
 /// The `tracing` target of the line that each write logs.
@@ -46,6 +47,8 @@ pub struct Settings {
     pub resync_interval: Duration,
     /// Which controllers to run.
     pub selector: Selector,
+    /// Which parents to sync.
+    pub shard: Shard,
     /// The field manager, if children are written by server-side apply.
     pub server_side: Option<String>,
     pub largest_reply: usize,

@@ -7,12 +7,13 @@ use parking_lot::RwLock;
 use super::interests::{Interest, Interests, Reason};
 use super::queue::{Cause, ParentId, Queue};
 use crate::cluster::Subscriber;
-use crate::object::{Key, Object, Resource};
+use crate::object::{Key, Object, Resource, Shard};
 use crate::plan::Policy;
 
 pub struct Triggers {
     pub policy: Policy,
     pub queue: Arc<Queue>,
+    shard: Shard,
     interests: RwLock<Interests>,
 }
 
@@ -32,9 +33,9 @@ pub struct Listener {
 }
 
 impl Triggers {
-    pub fn new(policy: Policy) -> Arc<Self> {
+    pub fn new(policy: Policy, shard: Shard) -> Arc<Self> {
         let queue = Queue::new(&format!("{}-{}", policy.kind.name(), policy.name));
-        Arc::new(Self { policy, queue, interests: RwLock::default() })
+        Arc::new(Self { policy, queue, shard, interests: RwLock::default() })
     }
 
     /// Call this before reading the objects, so that no change falls in between.
@@ -50,14 +51,18 @@ impl Triggers {
 
     /// The cache keeps the body of every parent of interest.
     pub fn is_parent(&self, kind: usize, object: &Object) -> bool {
-        object.has_body() && self.policy.is_of_interest(&self.policy.parents[kind], object)
+        object.has_body() && self.is_of_interest(kind, object)
+    }
+
+    fn is_of_interest(&self, kind: usize, object: &Object) -> bool {
+        self.shard.has(object.key()) && self.policy.is_of_interest(&self.policy.parents[kind], object)
     }
 
     fn owner(&self, object: &Object) -> Option<ParentId> {
         let owner = object.controller()?;
         let kind = self.policy.parents.iter().position(|kind| kind.resource.group_kind() == owner.group_kind)?;
         let namespace = if self.policy.parents[kind].resource.namespaced { object.key().namespace() } else { "" };
-        Some(ParentId { kind, key: Key::new(namespace, owner.name) })
+        Some(ParentId { kind, key: Key::new(namespace, owner.name) }).filter(|id| self.shard.has(&id.key))
     }
 
     fn add_interested(&self, reason: Reason, resource: Option<&Resource>, object: &Object) {
@@ -96,7 +101,7 @@ impl Subscriber for Listener {
     fn wants(&self, object: &Object) -> bool {
         let (triggers, policy) = (&self.triggers, &self.triggers.policy);
         match self.role {
-            Role::Parent(kind) => policy.is_of_interest(&policy.parents[kind], object),
+            Role::Parent(kind) => triggers.is_of_interest(kind, object),
             Role::Child if !policy.is_composite() && object.decorator() != Some(&policy.name) => false,
             Role::Child | Role::Revision => triggers.owner(object).is_some(),
             Role::Related => {

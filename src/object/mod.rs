@@ -6,6 +6,7 @@ mod query;
 mod raw;
 mod resource;
 pub mod selector;
+mod shard;
 pub mod yaml;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,6 +16,7 @@ pub use key::Key;
 pub use query::Query;
 pub use raw::{DECORATOR_ANNOTATION, Object, Owner};
 pub use resource::{Resource, group_of, version_path};
+pub use shard::Shard;
 
 /// A hash for telling values apart within one process. It is never stored.
 pub fn fingerprint(value: impl Hash) -> u64 {

@@ -22,7 +22,7 @@ impl Sandbox {
 
     /// Each object comes with its file, for errors. A CRD is served before this goes on.
     pub async fn apply_files(&self, objects: impl Iterator<Item = (&Path, &Value)>) -> Result<()> {
-        let api = Arc::new(Api::new(self.config().await?, None)?);
+        let api = Arc::new(Api::new(self.config().await?)?);
         for (file, object) in objects {
             let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
             apply(&api, object).await.with_context(|| format!("{}: cannot apply {kind} {name}", file.display()))?;

@@ -106,7 +106,7 @@ impl Sandbox {
     }
 
     async fn await_path(&mut self, path: &str) -> Result<()> {
-        let (api, started) = (Api::new(self.config().await?, None)?, Instant::now());
+        let (api, started) = (Api::new(self.config().await?)?, Instant::now());
         while let Err(error) = api.fetch(path).await {
             self.check()?;
             ensure!(started.elapsed() < START_LIMIT, "the sandbox is not ready after {START_LIMIT:?}: {error}");

@@ -43,4 +43,5 @@ mod folders {
 }
 
 mod generated;
+mod scale;
 mod takeover;

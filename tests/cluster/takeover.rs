@@ -1,6 +1,6 @@
 //! Swapping the program changes no object, in either direction.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::drop_in::rollouts::{gadget_set, rolling, set_of};
 use crate::support::program::BOATHOOK;
@@ -72,7 +72,7 @@ async fn create_parents(world: &World) {
     }
 }
 
-async fn settle(world: &World, program: &PathBuf, flags: &[&str]) -> Vec<Value> {
+async fn settle(world: &World, program: &Path, flags: &[&str]) -> Vec<Value> {
     world.start_program(program, flags);
     for parent in PARENTS {
         world.settle_parent("Thing", parent).await;
@@ -94,7 +94,7 @@ async fn stored(world: &World) -> Vec<Value> {
 }
 
 /// Without a poke, which would itself change the parents.
-async fn assert_untouched_by(world: &World, program: &PathBuf, flags: &[&str]) {
+async fn assert_untouched_by(world: &World, program: &Path, flags: &[&str]) {
     let (before, earlier) = (stored(world).await, world.hook.calls().len());
     world.start_program(program, &[flags, &["--cache-flush-interval=1s"]].concat());
     for parent in PARENTS {
@@ -133,7 +133,7 @@ async fn restore(world: &World) {
 async fn what_metacontroller_stored_is_taken_over_untouched() {
     let world = with_controllers().await;
     restore(&world).await;
-    assert_untouched_by(&world, &BOATHOOK.into(), &[]).await;
+    assert_untouched_by(&world, BOATHOOK.as_ref(), &[]).await;
     assert_eq!(world.proxy.writes_since(0), NOTHING);
 }
 
@@ -159,7 +159,7 @@ async fn boathook_stores_the_same_records_as_metacontroller() {
         serde_json::from_str::<Value>(&objects.iter().fold(text, |text, it| text.replace(uid(it), "UID"))).unwrap()
     };
     let theirs: Vec<Value> = serde_json::from_slice(&std::fs::read(FIXTURE).unwrap()).unwrap();
-    assert_eq!(marks(&settle(&world, &BOATHOOK.into(), &[]).await, &world.name), marks(&theirs, "NAMESPACE"));
+    assert_eq!(marks(&settle(&world, BOATHOOK.as_ref(), &[]).await, &world.name), marks(&theirs, "NAMESPACE"));
 }
 
 #[tokio::test]
@@ -167,11 +167,11 @@ async fn boathook_stores_the_same_records_as_metacontroller() {
 async fn takeover_and_hand_back_change_nothing() {
     let peer = PathBuf::from(std::env::var_os("BOATHOOK_TEST_PEER").expect("BOATHOOK_TEST_PEER is not set"));
     for flags in [&[][..], &["--apply-strategy=server-side-apply"]] {
-        for (first, second) in [(&peer, &BOATHOOK.into()), (&BOATHOOK.into(), &peer)] {
+        for (first, second) in [(&*peer, Path::new(BOATHOOK)), (Path::new(BOATHOOK), &*peer)] {
             let world = with_controllers().await;
             create_parents(&world).await;
             let objects = settle(&world, first, flags).await;
-            if *first == peer && flags.is_empty() && std::env::var_os("BOATHOOK_TEST_UPDATE").is_some() {
+            if first == peer && flags.is_empty() && std::env::var_os("BOATHOOK_TEST_UPDATE").is_some() {
                 std::fs::write(FIXTURE, format!("{:#}\n", Value::from(objects)).replace(&world.name, "NAMESPACE"))
                     .unwrap();
             }

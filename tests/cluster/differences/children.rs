@@ -112,8 +112,9 @@ async fn a_held_name_is_left_alone(flags: &[&str]) {
     world.composite(json!({})).await;
     world.start(flags);
     world.thing(json!({"children": [config_map("a", json!({"k": "ours"}))]})).await;
-    assert_eq!(world.settle().await, NOTHING);
+    let requests = world.settle().await;
     assert_eq!(world.get("ConfigMap", "a").await, holder);
+    assert_eq!(requests, NOTHING);
     world.until_event(&["Warning NameConflict", "ConfigMap", "/a "]).await;
     world.delete("ConfigMap", "a").await;
     world.until_has("ConfigMap", "a", "/data/k", "ours").await;
@@ -182,16 +183,6 @@ async fn server_side_apply_repairs_labels_and_reports_refusals() {
     answer(&world, &[gadget("a", json!({"v": 2}))]);
     world.poke("Thing", "p").await;
     world.until_event(&["SyncError", "injected 403"]).await;
-}
-
-#[tokio::test]
-async fn server_side_apply_keeps_a_pod_that_admission_extended_across_a_restart() {
-    let tolerant = patched(pod("a", "app:1"), json!({"spec": {"tolerations": [{"key": "own", "operator": "Exists"}]}}));
-    let world = settled(&[rule("v1/pods", "Recreate")], &[SERVER_SIDE], &[tolerant]).await;
-    let mark = world.proxy.mark();
-    world.start(&[SERVER_SIDE]);
-    assert_eq!(world.settle().await, NOTHING);
-    assert_eq!(world.proxy.writes_since(mark), NOTHING);
 }
 
 #[tokio::test]

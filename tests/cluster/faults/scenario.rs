@@ -68,7 +68,7 @@ pub async fn set_up(server: &Server) -> World {
 }
 
 pub fn start(world: &World) {
-    world.start_program(&BOATHOOK.into(), &[]);
+    world.start_program(BOATHOOK.as_ref(), &[]);
 }
 
 pub async fn create_parent(world: &World, spec: Value) {

@@ -145,7 +145,7 @@ async fn the_api_server_may_restart_and_crds_may_go_and_come_back() {
         [0, 1].map(|value| Change::Spec(json!({"extras": ["y", "z"], "value": value, "template": {"v": value + 5}})));
     let (states, _) = without_faults(&server, &changes).await;
     let world = scenario::set_up(&server).await;
-    world.start_program(&program::BOATHOOK.into(), &["--discovery-interval=1s"]);
+    world.start_program(program::BOATHOOK.as_ref(), &["--discovery-interval=1s"]);
     scenario::create_parent(&world, scenario::first_spec()).await;
     scenario::make(&world, &changes[0]).await;
     server.sandbox.restart_api_server().await.unwrap();

@@ -104,3 +104,17 @@ async fn a_pod_that_admission_rewrote_on_create_survives_an_edit_and_a_restart()
     world.patch("Pod", "a", json!({"spec": {"containers": containers}})).await;
     assert_ne!(uid(&world.until_has("Pod", "a", "/spec/containers/0/image", "mirror/app:1").await), uid(&before));
 }
+
+#[tokio::test]
+async fn server_side_apply_keeps_a_pod_that_admission_extended_across_a_restart() {
+    let (world, flags) = (World::new().await, ["--apply-strategy=server-side-apply"]);
+    world.composite(json!({"childResources": [rule("v1/pods", "Recreate")]})).await;
+    world.start(&flags);
+    let tolerations = json!({"spec": {"tolerations": [{"key": "own", "operator": "Exists"}]}});
+    world.thing(json!({"children": [patched(pod("a", "app:1"), tolerations)]})).await;
+    world.settle().await;
+    let mark = world.proxy.mark();
+    world.start(&flags);
+    assert_eq!(world.settle().await, NOTHING);
+    assert_eq!(world.proxy.writes_since(mark), NOTHING);
+}

@@ -1,7 +1,7 @@
 //! The controller under test, as a process.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use boathook::sandbox::process::{Scratch, Tethered};
@@ -21,7 +21,7 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn start(path: &PathBuf, server: &str, flags: &[String]) -> Self {
+    pub fn start(path: &Path, server: &str, flags: &[String]) -> Self {
         let dir = Scratch::new().unwrap();
         let kubeconfig = json!({
             "apiVersion": "v1",

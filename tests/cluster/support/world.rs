@@ -1,7 +1,7 @@
 //! One test's share of a server: a namespace, a hook, a proxy and a controller process.
 
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -69,12 +69,12 @@ impl World {
         self.start_program(&program::under_test(), flags);
     }
 
-    pub fn start_program(&self, path: &PathBuf, flags: &[&str]) {
+    pub fn start_program(&self, path: &Path, flags: &[&str]) {
         self.kill();
         *self.program.lock() = Some(self.launch(path, self.proxy.url(), flags));
     }
 
-    pub fn launch(&self, path: &PathBuf, server: &str, flags: &[&str]) -> Program {
+    pub fn launch(&self, path: &Path, server: &str, flags: &[&str]) -> Program {
         let selector = format!("--target-label-selector=test={}", self.name);
         Program::start(
             path,

@@ -1,0 +1,109 @@
+//! Boathook against Metacontroller, on real API servers. `docs/performance.md` has the method. Linux only.
+
+mod hook;
+mod latency;
+mod rig;
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/cluster/support/mod.rs"]
+mod support;
+mod workloads;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use rig::Contender;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+struct Options {
+    /// The workloads to run. The default is all
+    workloads: Vec<Workload>,
+    /// Metacontroller's binary. Without it, only Boathook is measured
+    #[arg(long)]
+    peer: Option<PathBuf>,
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// Divide every size by this, for a quick look
+    #[arg(long, default_value_t = 1)]
+    shrink: usize,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Workload {
+    Converge,
+    Settled,
+    Unrelated,
+    Wide,
+    Controllers,
+    Defaults,
+}
+
+pub struct Bench {
+    boathook: Contender,
+    peer: Option<Contender>,
+    shrink: usize,
+    /// The figure, who it is of, and its value in one run.
+    samples: Vec<(String, String, f64)>,
+}
+
+impl Bench {
+    fn contenders(&self) -> Vec<Contender> {
+        [self.boathook.clone()].into_iter().chain(self.peer.clone()).collect()
+    }
+
+    fn scaled(&self, size: usize) -> usize {
+        size / self.shrink
+    }
+
+    fn note(&mut self, figure: &str, who: &str, value: f64) {
+        eprintln!("{figure} [{who}] {value:.2}");
+        self.samples.push((figure.to_owned(), who.to_owned(), value));
+    }
+
+    /// Medians, each with the range of its runs.
+    fn print(&self) {
+        println!("| Figure | Boathook | Metacontroller | Floor |\n|---|---|---|---|");
+        let mut printed = std::collections::HashSet::new();
+        for (figure, ..) in self.samples.iter().filter(|(figure, ..)| printed.insert(figure)) {
+            let cells = ["boathook", "peer", "floor"].map(|who| {
+                let runs = self.samples.iter().filter(|it| it.0 == *figure && it.1 == who);
+                let mut values: Vec<_> = runs.map(|it| it.2).collect();
+                values.sort_by(f64::total_cmp);
+                match values[..] {
+                    [] => String::new(),
+                    [least, .., most] if least < most => format!("{:.2} ({least:.2}–{most:.2})", values[values.len() / 2]),
+                    [only, ..] => format!("{only:.2}"),
+                }
+            });
+            println!("| {figure} | {} |", cells.join(" | "));
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let Options { workloads, peer, rounds, shrink, .. } = Options::parse();
+    // The peer at its best: no rate limit. Both have their default of five workers.
+    let peer = peer.map(|path| Contender { name: "peer", path, flags: vec!["--client-go-qps=-1".into()] });
+    let boathook = Contender { name: "boathook", path: support::program::BOATHOOK.into(), flags: Vec::new() };
+    let mut bench = Bench { boathook, peer, shrink, samples: Vec::new() };
+    for workload in if workloads.is_empty() { Workload::value_variants() } else { &workloads } {
+        for round in 0..rounds {
+            match workload {
+                Workload::Converge => bench.converge().await,
+                Workload::Settled => bench.settled().await,
+                Workload::Wide => bench.wide().await,
+                Workload::Controllers => bench.controllers().await,
+                Workload::Unrelated if round == 0 => bench.unrelated(rounds).await,
+                Workload::Defaults if round == 0 => bench.defaults().await,
+                Workload::Unrelated | Workload::Defaults => {}
+            }
+        }
+    }
+    bench.print();
+}

@@ -1,0 +1,125 @@
+//! An API server, the hook and the programs under measurement, with the gauges that are read off them.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use boathook::api::API_VERSION;
+use boathook::sandbox::process::Tethered;
+use futures::{StreamExt, stream};
+use http::Method;
+
+use crate::hook::Hook;
+use crate::support::client::Client;
+use crate::support::*;
+
+/// As many as the syncs that Boathook has in flight with five workers.
+pub const CONCURRENCY: usize = 20;
+const RESOURCES: [&str; 4] = ["things", "deployments", "services", "configmaps"];
+
+#[derive(Clone)]
+pub struct Contender {
+    pub name: &'static str,
+    pub path: PathBuf,
+    pub flags: Vec<String>,
+}
+
+pub struct Rig {
+    server: Server,
+    pub client: Client,
+    pub hook: Hook,
+}
+
+pub struct Process {
+    process: Tethered,
+    pub started: Instant,
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        let (server, hook) = (Server::without_controllers().await, Hook::start().await);
+        let rig = Self { client: Client::new(&server.access, "bench"), server, hook };
+        rig.client.create(object("v1", "Namespace", "bench", json!({}))).await;
+        rig
+    }
+
+    /// A new API server process over the same objects, with its caches full.
+    pub async fn refresh(&mut self) {
+        self.server.sandbox.restart_api_server().await.unwrap();
+        for kind in ["Thing", "Deployment", "Service", "ConfigMap"] {
+            let path = self.client.collection(kind) + "?resourceVersion=0&labelSelector=none";
+            until("the server's cache is full", async || self.client.fetch(&path).await.is_ok()).await;
+        }
+    }
+
+    pub async fn controller(&self, name: &str, patch: Value) {
+        let spec = json!({
+            "generateSelector": true,
+            "parentResource": {"apiVersion": TEST_API, "resource": "things"},
+            "childResources": (["apps/v1/deployments", "v1/services", "v1/configmaps"].map(|resource| rule(resource, "InPlace"))),
+            "hooks": {"sync": {"webhook": {"url": self.hook.url(), "timeout": "5m"}}},
+        });
+        self.client.create(object(API_VERSION, "CompositeController", name, json!({"spec": patched(spec, patch)}))).await;
+    }
+
+    pub async fn create_all(&self, objects: impl Iterator<Item = Value>) -> Vec<Value> {
+        let marks = objects.map(async |object| self.client.create(object).await["metadata"].take());
+        stream::iter(marks).buffered(CONCURRENCY).collect().await
+    }
+
+    /// Returns their metadata.
+    pub async fn parents(&self, count: usize) -> Vec<Value> {
+        self.create_all((0..count).map(|n| object(TEST_API, "Thing", &format!("p{n}"), json!({"spec": {"value": 0}})))).await
+    }
+
+    pub fn start(&self, contender: &Contender, flags: &[&str]) -> Process {
+        *self.hook.tally() = Default::default();
+        let kubeconfig = self.server.sandbox.kubeconfig();
+        let log = File::options().append(true).create(true).open(kubeconfig.with_file_name("program.log")).unwrap();
+        let mut command = Tethered::command(&contender.path);
+        command.env_clear().arg("--kubeconfig").arg(kubeconfig).args(["--metrics-address=0", "--health-probe-bind-address=0"]);
+        Process { started: Instant::now(), process: Tethered::spawn(command.args(&contender.flags).args(flags).stderr(log)).unwrap() }
+    }
+
+    /// When the last of `count` parents was seen settled.
+    pub async fn until_settled(&self, count: usize) -> Instant {
+        wait("the parents have settled", || self.hook.tally().settled.len() >= count).await;
+        self.hook.tally().last_settled.unwrap()
+    }
+
+    /// The server's own count of `metric` for the parents' and children's resources, by verb.
+    pub async fn by_verb(&self, metric: &str) -> BTreeMap<String, f64> {
+        let page = self.client.request(Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
+        let mut counts = BTreeMap::new();
+        for line in page.lines().filter(|line| line.starts_with(metric)) {
+            let label = |name: &str| line.split(&format!(",{name}=\"")).nth(1)?.split('"').next();
+            if RESOURCES.contains(&label("resource").unwrap_or_default()) {
+                *counts.entry(label("verb").unwrap().to_owned()).or_default() += line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+            }
+        }
+        counts
+    }
+}
+
+impl Process {
+    /// User and system time, which Linux counts in hundredths of a second.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
+        stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    }
+
+    pub fn peak_mib(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("the process has ended");
+        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+    }
+}
+
+pub async fn wait(what: &str, holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed().as_secs() < 1800, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
