@@ -14,12 +14,13 @@ mod web;
 mod controller;
 
 mod cluster;
+pub use cluster::WatchEvent;
 mod hook;
 
 mod metrics;
 mod pace;
 
-mod plan;
+pub mod plan;
 
 pub mod merge;
 

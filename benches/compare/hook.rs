@@ -81,8 +81,9 @@ pub fn children(name: &str, value: u64) -> [String; 3] {
         let deployment = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
         // Headless, or the server's address allocator would be what is measured.
         let service = json!({"clusterIP": "None", "selector": labels, "ports": [{"port": 80, "targetPort": 8080}]});
-        [("apps/v1", "Deployment", deployment), ("v1", "Service", service)]
-            .map(|(version, kind, spec)| json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string())
+        [("apps/v1", "Deployment", deployment), ("v1", "Service", service)].map(|(version, kind, spec)| {
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string()
+        })
     });
     [TEMPLATES[0].replace("NAME", name), TEMPLATES[1].replace("NAME", name), config_map(name, value)]
 }
@@ -91,13 +92,16 @@ fn answer(body: &[u8], tally: &Mutex<Tally>) -> anyhow::Result<String> {
     let Request { parent: Parent { metadata, spec, status }, children: observed } = serde_json::from_slice(body)?;
     let (name, observed) = (metadata.name, observed.values().map(HashMap::len).sum::<usize>());
     let desired = match spec.many {
-        Some(count) => (0..count).map(|n| config_map(&format!("{name}-{n}"), if n == 0 { spec.value } else { 0 })).collect(),
+        Some(count) => {
+            (0..count).map(|n| config_map(&format!("{name}-{n}"), if n == 0 { spec.value } else { 0 })).collect()
+        }
         None => Vec::from(children(name, spec.value)),
     };
     let mut tally = tally.lock();
     tally.calls += 1;
     tally.first_call.get_or_insert_with(Instant::now);
-    let is_settled = (status.children, observed, status.observed_generation) == (desired.len(), desired.len(), metadata.generation);
+    let is_settled =
+        (status.children, observed, status.observed_generation) == (desired.len(), desired.len(), metadata.generation);
     if is_settled && tally.settled.get(name) != Some(&spec.value) {
         tally.settled.insert(name.to_owned(), spec.value);
         tally.last_settled = Some(Instant::now());

@@ -28,7 +28,9 @@ pub async fn measure(rig: &Rig, parents: usize) -> [f64; 2] {
         // A prime stride spreads the edits over the backlog, and repeats no parent.
         let value = NEXT_VALUE.fetch_add(1, Ordering::Relaxed);
         sent.lock().insert(value.to_string(), Instant::now());
-        client.patch("Thing", &format!("p{}", value as usize * 7919 % parents), json!({"spec": {"value": value}})).await;
+        client
+            .patch("Thing", &format!("p{}", value as usize * 7919 % parents), json!({"spec": {"value": value}}))
+            .await;
     });
     let arrivals = async {
         let (mut times, mut buffer) = (Vec::new(), Vec::new());

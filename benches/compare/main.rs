@@ -76,7 +76,9 @@ impl Bench {
                 values.sort_by(f64::total_cmp);
                 match values[..] {
                     [] => String::new(),
-                    [least, .., most] if least < most => format!("{:.2} ({least:.2}–{most:.2})", values[values.len() / 2]),
+                    [least, .., most] if least < most => {
+                        format!("{:.2} ({least:.2}–{most:.2})", values[values.len() / 2])
+                    }
                     [only, ..] => format!("{only:.2}"),
                 }
             });
@@ -90,7 +92,7 @@ async fn main() {
     let Options { workloads, peer, rounds, shrink, .. } = Options::parse();
     // The peer at its best: no rate limit. Both have their default of five workers.
     let peer = peer.map(|path| Contender { name: "peer", path, flags: vec!["--client-go-qps=-1".into()] });
-    let boathook = Contender { name: "boathook", path: support::program::BOATHOOK.into(), flags: Vec::new() };
+    let boathook = Contender { name: "boathook", path: support::program::under_test(), flags: Vec::new() };
     let mut bench = Bench { boathook, peer, shrink, samples: Vec::new() };
     for workload in if workloads.is_empty() { Workload::value_variants() } else { &workloads } {
         for round in 0..rounds {

@@ -60,7 +60,9 @@ impl Rig {
             "childResources": (["apps/v1/deployments", "v1/services", "v1/configmaps"].map(|resource| rule(resource, "InPlace"))),
             "hooks": {"sync": {"webhook": {"url": self.hook.url(), "timeout": "5m"}}},
         });
-        self.client.create(object(API_VERSION, "CompositeController", name, json!({"spec": patched(spec, patch)}))).await;
+        self.client
+            .create(object(API_VERSION, "CompositeController", name, json!({"spec": patched(spec, patch)})))
+            .await;
     }
 
     pub async fn create_all(&self, objects: impl Iterator<Item = Value>) -> Vec<Value> {
@@ -70,7 +72,8 @@ impl Rig {
 
     /// Returns their metadata.
     pub async fn parents(&self, count: usize) -> Vec<Value> {
-        self.create_all((0..count).map(|n| object(TEST_API, "Thing", &format!("p{n}"), json!({"spec": {"value": 0}})))).await
+        self.create_all((0..count).map(|n| object(TEST_API, "Thing", &format!("p{n}"), json!({"spec": {"value": 0}}))))
+            .await
     }
 
     pub fn start(&self, contender: &Contender, flags: &[&str]) -> Process {
@@ -78,8 +81,15 @@ impl Rig {
         let kubeconfig = self.server.sandbox.kubeconfig();
         let log = File::options().append(true).create(true).open(kubeconfig.with_file_name("program.log")).unwrap();
         let mut command = Tethered::command(&contender.path);
-        command.env_clear().arg("--kubeconfig").arg(kubeconfig).args(["--metrics-address=0", "--health-probe-bind-address=0"]);
-        Process { started: Instant::now(), process: Tethered::spawn(command.args(&contender.flags).args(flags).stderr(log)).unwrap() }
+        command
+            .env_clear()
+            .arg("--kubeconfig")
+            .arg(kubeconfig)
+            .args(["--metrics-address=0", "--health-probe-bind-address=0"]);
+        Process {
+            started: Instant::now(),
+            process: Tethered::spawn(command.args(&contender.flags).args(flags).stderr(log)).unwrap(),
+        }
     }
 
     /// When the last of `count` parents was seen settled.
@@ -95,7 +105,8 @@ impl Rig {
         for line in page.lines().filter(|line| line.starts_with(metric)) {
             let label = |name: &str| line.split(&format!(",{name}=\"")).nth(1)?.split('"').next();
             if RESOURCES.contains(&label("resource").unwrap_or_default()) {
-                *counts.entry(label("verb").unwrap().to_owned()).or_default() += line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+                *counts.entry(label("verb").unwrap().to_owned()).or_default() +=
+                    line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
             }
         }
         counts
@@ -106,7 +117,14 @@ impl Process {
     /// User and system time, which Linux counts in hundredths of a second.
     pub fn cpu_seconds(&self) -> f64 {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
-        stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+        stat.rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+            .sum()
     }
 
     pub fn peak_mib(&self) -> f64 {

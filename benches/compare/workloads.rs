@@ -105,16 +105,19 @@ impl Bench {
         rig.client.delete("CompositeController", "bench").await;
         let ports = [(); 3].map(|()| boathook::sandbox::process::free_port().unwrap());
         let replicas = ports.map(|port| {
-            let flags = ["--sharding", "--leader-election-namespace=bench", &format!("--metrics-address=127.0.0.1:{port}")];
+            let flags =
+                ["--sharding", "--leader-election-namespace=bench", &format!("--metrics-address=127.0.0.1:{port}")];
             rig.start(&self.boathook, &flags)
         });
-        let agrees = |lease: &&Value| text(&lease["metadata"]["annotations"]["boathook/members"]).split(',').count() == 3;
+        let agrees =
+            |lease: &&Value| text(&lease["metadata"]["annotations"]["boathook/members"]).split(',').count() == 3;
         until("the replicas agree", async || rig.client.list("Lease").await.iter().filter(agrees).count() == 3).await;
         rig.controller("bench", json!({})).await;
         rig.until_settled(count).await;
         let mut syncs = Vec::new();
         for port in ports {
-            let page = reqwest::Client::builder().no_proxy().build().unwrap().get(format!("http://127.0.0.1:{port}/metrics"));
+            let page =
+                reqwest::Client::builder().no_proxy().build().unwrap().get(format!("http://127.0.0.1:{port}/metrics"));
             let page = page.send().await.unwrap().text().await.unwrap();
             let line = page.lines().find(|line| line.starts_with("metacontroller_sync_requests_total")).unwrap();
             syncs.push(line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
@@ -123,7 +126,11 @@ impl Bench {
         let (who, total) = (self.boathook.name, syncs.iter().sum::<f64>());
         self.note("shards: smallest share of syncs, %", who, syncs[0] / total * 100.0);
         self.note("shards: largest share of syncs, %", who, syncs[2] / total * 100.0);
-        self.note("shards: largest peak MiB of three", who, replicas.iter().map(|it| it.peak_mib()).fold(0.0, f64::max));
+        self.note(
+            "shards: largest peak MiB of three",
+            who,
+            replicas.iter().map(|it| it.peak_mib()).fold(0.0, f64::max),
+        );
     }
 
     /// Filling the server takes long, so all rounds share its objects.
@@ -149,7 +156,9 @@ impl Bench {
         for contender in self.contenders() {
             let rig = Rig::new().await;
             rig.controller("bench", json!({})).await;
-            rig.client.create(object(TEST_API, "Thing", "p", json!({"spec": {"value": 0, "many": self.scaled(2000)}}))).await;
+            rig.client
+                .create(object(TEST_API, "Thing", "p", json!({"spec": {"value": 0, "many": self.scaled(2000)}})))
+                .await;
             let (process, mut cpu) = (rig.start(&contender, &[]), 0.0);
             for value in 0..=CHANGES + 1 {
                 rig.client.patch("Thing", "p", json!({"spec": {"value": value}})).await;
@@ -169,7 +178,8 @@ impl Bench {
         for contender in self.contenders() {
             let rig = Rig::new().await;
             for name in (0..count).map(|n| format!("c{n}")) {
-                rig.controller(&name, json!({"parentResource": {"labelSelector": {"matchLabels": {"for": name}}}})).await;
+                rig.controller(&name, json!({"parentResource": {"labelSelector": {"matchLabels": {"for": name}}}}))
+                    .await;
                 let parent = object(TEST_API, "Thing", &name, json!({"spec": {"value": 0}}));
                 rig.client.create(labelled(parent, json!({"for": name}))).await;
             }
@@ -196,6 +206,9 @@ async fn write_by_hand(rig: &Rig, metadata: &Value) {
     let mut parent = json!({"apiVersion": TEST_API, "kind": "Thing", "metadata": metadata, "spec": {"value": 0}});
     for children in [0, 3] {
         parent["status"] = json!({"children": children, "observedGeneration": 1});
-        parent = client.send(Method::PUT, &(client.path("Thing", name) + "/status"), "application/json", &parent).await.unwrap();
+        parent = client
+            .send(Method::PUT, &(client.path("Thing", name) + "/status"), "application/json", &parent)
+            .await
+            .unwrap();
     }
 }

@@ -22,7 +22,7 @@ pub use fence::Fence;
 pub use membership::Member;
 pub use openapi::OpenApi;
 pub use store::{Store, Subscriber};
-pub use watch::{Scope, Subscription, Watches};
+pub use watch::{Scope, Subscription, WatchEvent, Watches};
 
 use crate::pace::Bucket;
 

@@ -111,10 +111,10 @@ struct PageMetadata {
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
+pub struct WatchEvent<'a> {
+    pub r#type: &'a str,
     #[serde(borrow)]
-    object: &'a RawValue,
+    pub object: &'a RawValue,
 }
 
 impl Feed {
@@ -231,7 +231,7 @@ impl Feed {
     }
 
     fn handle(&self, line: &[u8], version: &mut String) -> Result<(), ApiError> {
-        let Ok(Event { r#type, object: raw }) = serde_json::from_slice(line) else {
+        let Ok(WatchEvent { r#type, object: raw }) = serde_json::from_slice(line) else {
             warn!(resource = self.store.resource.hook_key, "skipped a watch event that is not JSON");
             return Ok(());
         };

@@ -59,6 +59,10 @@ impl<'a> Writer<'a> {
         });
         let written =
             written.await.with_context(|| format!("cannot {} {} {key}", action.verb_name(), resource.kind))?;
+        // A child of an undeclared kind that exists already.
+        if written.is_none() && matches!(verb, Verb::Create(_)) {
+            return Ok(None);
+        }
         self.controller.writes.fetch_add(1, Ordering::Relaxed);
         info!(target: ACTIONS, controller = self.controller.policy().name, parent = %self.parent, "{action}");
         Ok(written)

@@ -22,6 +22,7 @@ mod related;
 mod rolling;
 mod sync;
 mod triggers;
+mod turn;
 
 use std::time::Duration;
 

@@ -240,7 +240,8 @@ async fn a_generated_name_is_refused() {
 
 #[tokio::test]
 async fn a_composite_leaves_a_decorators_attachments_alone() {
-    let world = World::with_composite(json!({})).await;
+    let mut world = World::with_composite(json!({})).await;
+    world.witnesses = BOTH_KINDS;
     world.decorator(json!({})).await;
     world
         .thing(

@@ -2,7 +2,8 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_bad_reply_names_its_cause_touches_nothing_and_stops_no_one_else() {
-    let world = World::new().await;
+    let mut world = World::new().await;
+    world.witnesses = BOTH_KINDS;
     world.composite(json!({})).await;
     world.decorator(json!({"hooks": {"sync": world.hook.at("other")}, "attachments": []})).await;
     world.start(&["--max-hook-response-bytes=100000", "--events-burst=1000"]);

@@ -56,7 +56,8 @@ fn reply(call: &Call) -> Value {
 }
 
 pub async fn set_up(server: &Server) -> World {
-    let world = World::on(server).await;
+    let mut world = World::on(server).await;
+    world.witnesses = BOTH_KINDS;
     let hooks = json!({"finalize": world.hook.at("finalize")});
     let children =
         [rule("gadgets", "RollingRecreate"), rule("v1/configmaps", "InPlace"), rule("v1/secrets", "Recreate")];
@@ -144,13 +145,16 @@ pub async fn state(world: &World) -> State {
 pub async fn until_state(world: &World, expected: &State) {
     eventually("the state is that of the run without faults", async || {
         world.revive();
-        let found = state(world).await;
-        let differing = expected.keys().chain(found.keys()).find(|key| expected.get(*key) != found.get(*key));
-        differing.map_or(Ok(()), |key| {
-            Err(format!("{key} is {}\ninstead of {}", json!(found.get(key)), json!(expected.get(key))))
-        })
+        compare(&state(world).await, expected)
     })
     .await;
+}
+
+fn compare(found: &State, expected: &State) -> Result<(), String> {
+    match expected.keys().chain(found.keys()).find(|key| expected.get(*key) != found.get(*key)) {
+        Some(key) => Err(format!("{key} is {}\ninstead of {}", json!(found.get(key)), json!(expected.get(key)))),
+        None => Ok(()),
+    }
 }
 
 /// The state once both controllers have done all there is to do.
@@ -171,7 +175,7 @@ pub async fn settled_state(world: &World) -> State {
 
 pub async fn assert_safe_and_quiet(world: &World, expected: &State) {
     until("syncs cost nothing", async || world.settle().await.is_empty()).await;
-    assert_eq!(state(world).await, *expected);
+    assert_eq!(compare(&state(world).await, expected), Ok(()));
     let wrong: Vec<_> =
         world.proxy.writes_since(0).into_iter().filter(|it| it.starts_with("DELETE") && it.contains("/kept")).collect();
     assert_eq!(wrong, NOTHING);
@@ -191,7 +195,7 @@ pub async fn clean_up(world: World) {
     for path in KINDS
         .map(|kind| world.collection(kind))
         .into_iter()
-        .chain(["CompositeController", "DecoratorController"].map(|kind| world.path(kind, &world.name)))
+        .chain(BOTH_KINDS.iter().map(|kind| world.path(kind, &world.name)))
     {
         world.request(http::Method::DELETE, &path).send().await.unwrap();
     }

@@ -19,7 +19,7 @@ pub use objects::*;
 pub use proxy::Fault;
 pub use serde_json::{Value, json};
 pub use server::Server;
-pub use world::World;
+pub use world::{BOTH_KINDS, World};
 
 /// Asks until `probe` gives a value. Its error says what it found instead.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T, String>) -> T {

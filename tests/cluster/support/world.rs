@@ -23,6 +23,8 @@ pub struct World {
     pub hook: Hook,
     pub proxy: Proxy,
     pub program: Mutex<Option<Program>>,
+    /// If a parent has several controllers, the kinds that a poke waits for.
+    pub witnesses: &'static [&'static str],
     client: Client,
 }
 
@@ -36,6 +38,8 @@ impl Deref for World {
     }
 }
 
+pub const BOTH_KINDS: &[&str] = &["CompositeController", "DecoratorController"];
+
 impl World {
     pub async fn new() -> Self {
         Self::on(server::shared()).await
@@ -45,7 +49,7 @@ impl World {
         let name = format!("test-{}", COUNTER.fetch_add(1, Ordering::Relaxed));
         let client = Client::new(&server.access, &name);
         let (hook, proxy) = (Hook::start(None).await, Proxy::start(client.clone()).await);
-        let world = Self { name, hook, proxy, program: Mutex::default(), client };
+        let world = Self { name, hook, proxy, program: Mutex::default(), witnesses: &[], client };
         world.create(world.ours(object("v1", "Namespace", &world.name, json!({})))).await;
         // Pods need it, and the controller manager may not have come to it.
         _ = world.try_create(&object("v1", "ServiceAccount", "default", json!({}))).await;
@@ -211,6 +215,9 @@ impl World {
         self.patch(kind, parent, json!({"metadata": {"annotations": {"poke": poke}}})).await;
         let is_it =
             |call: &Call| name(call.parent()) == parent && call.parent()["metadata"]["annotations"]["poke"] == poke;
+        for kind in self.witnesses {
+            self.until_call("the poked parent", |call| is_it(call) && call.body["controller"]["kind"] == *kind).await;
+        }
         self.until_call("the poked parent", |call| call.path != "/customize" && is_it(call)).await
     }
 

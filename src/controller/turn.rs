@@ -1,0 +1,106 @@
+//! What surrounds a sync: finding its parent, and turning its outcome into a retry, Events and log lines.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::OwnedSemaphorePermit;
+use tracing::warn;
+
+use super::concurrently;
+use super::instance::Controller;
+use super::memory::Memory;
+use super::queue::{Next, ParentId, Turn};
+use super::related::Filling;
+use super::sync::SyncRun;
+use crate::cluster::EventKind;
+use crate::hook::Throttled;
+use crate::object::{Object, fingerprint};
+use crate::plan::{Outdated, Warning};
+
+/// A sync that loses so many races in a row is reported after all.
+const QUIET_REPEATS: u32 = 10;
+
+impl Controller {
+    /// `worker` is given back when the last hook has answered.
+    pub async fn sync(&self, turn: &Turn, worker: OwnedSemaphorePermit) -> Next {
+        let id = &turn.id;
+        let mut memory = self.memories.lock().remove(id).unwrap_or_default();
+        let (result, warnings) = match self.current_parent(id, &mut memory).await {
+            Ok(Some(parent)) => self.sync_parent(turn, parent, &mut memory, worker).await,
+            Ok(None) => {
+                self.triggers.forget(id);
+                self.problems.lock().remove(id);
+                return Next::Forget;
+            }
+            Err(error) => (Err(error), Vec::new()),
+        };
+        let next = self.conclude(turn, &mut memory, result, warnings);
+        self.memories.lock().insert(id.clone(), memory);
+        next
+    }
+
+    /// Settles all doubts first: a hook must never see a state older than its last answer caused.
+    async fn current_parent(&self, id: &ParentId, memory: &mut Memory) -> Result<Option<Arc<Object>>> {
+        let doubts = std::mem::take(&mut memory.doubts);
+        let reads =
+            doubts.iter().filter_map(|(resource, key)| Some(self.store(resource)?.fetch(&self.cluster.api, key)));
+        if let Some(error) = Box::pin(concurrently(reads.collect())).await.into_iter().find_map(Result::err) {
+            memory.doubts = doubts;
+            return Err(error.into());
+        }
+        Ok(self.parents[id.kind].get(&id.key)?.filter(|parent| self.triggers.is_parent(id.kind, parent)))
+    }
+
+    async fn sync_parent(
+        &self,
+        turn: &Turn,
+        parent: Arc<Object>,
+        memory: &mut Memory,
+        worker: OwnedSemaphorePermit,
+    ) -> (Result<Next>, Vec<Warning>) {
+        if memory.parent != fingerprint(parent.uid()) {
+            *memory = Memory::default();
+            memory.parent = fingerprint(parent.uid());
+        }
+        let mut run = SyncRun::new(self, turn, parent, memory);
+        let result = run.run(worker).await;
+        run.memory.doubts = run.writer.doubts.into_inner();
+        (result, run.writer.warnings.into_inner())
+    }
+
+    fn conclude(&self, turn: &Turn, memory: &mut Memory, result: Result<Next>, mut warnings: Vec<Warning>) -> Next {
+        let (next, error) = match result {
+            Ok(next) => (next, None),
+            Err(error) => match error.downcast_ref() {
+                Some(Throttled(pause)) if pause.is_zero() => (Next::Retry, None),
+                Some(Throttled(pause)) => (Next::Pause(*pause), None),
+                None if error.is::<Filling>() => (Next::Stall, None),
+                None if error.is::<Outdated>() => (Next::Repeat, (turn.failures >= QUIET_REPEATS).then_some(error)),
+                None => (Next::Retry, Some(error)),
+            },
+        };
+        let error = error.map(|error| Warning { reason: "SyncError", message: format!("Sync error: {error:#}") });
+        if next != Next::Rest && error.is_none() && warnings.is_empty() {
+            return next;
+        }
+        warnings.extend(memory.breaker.as_ref().and_then(|breaker| breaker.warning.clone()));
+        let ParentId { kind, key } = &turn.id;
+        let store = &self.parents[*kind];
+        for Warning { reason, message } in memory.unreported(&warnings).into_iter().chain(&error) {
+            warn!(controller = self.policy().name, parent = %key, reason, "{message}");
+            match store.get(key) {
+                Ok(Some(parent)) => {
+                    self.cluster.events.record(&store.resource, &parent, EventKind::Warning, reason, message)
+                }
+                Ok(None) => {}
+                Err(_) => self.origin.record(EventKind::Warning, reason, message),
+            }
+        }
+        let blocks = |warning: &Warning| matches!(warning.reason, "NameConflict" | "NotSettling");
+        match error.or_else(|| warnings.into_iter().find(blocks)) {
+            Some(problem) => self.problems.lock().insert(turn.id.clone(), problem.message),
+            None => self.problems.lock().remove(&turn.id),
+        };
+        next
+    }
+}
