@@ -19,7 +19,8 @@ use super::{Api, ApiError, Store, Subscriber};
 use crate::object::{Key, Object, Resource};
 use crate::pace::backoff;
 
-const PAGE_SIZE: &str = "500";
+/// A page is in memory whole, with the bodies that nobody wants.
+const PAGE_SIZE: &str = "250";
 const WATCH_SECONDS: std::ops::Range<u64> = 240..300;
 /// The server sends a bookmark each minute, but need not.
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS.end + 10);
