@@ -38,7 +38,7 @@ spec:
   hooks:
     sync:
       webhook:
-        url: http://notes-hook.notes/sync
+        url: http://hook.notes/sync
 ---
 apiVersion: starter.example.com/v1
 kind: Note

@@ -11,6 +11,8 @@ pub mod sandbox;
 
 mod web;
 
+pub mod files;
+
 mod controller;
 
 mod cluster;

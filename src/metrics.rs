@@ -46,6 +46,8 @@ pub struct Metrics {
     pub reconcile_time: Histograms,
     pub api_requests: Family<Labels, Counter>,
     pub leader: Family<Labels, Gauge>,
+    ready: Family<Labels, Gauge>,
+    failing: Family<Labels, Gauge>,
 }
 
 pub struct HookFamilies {
@@ -100,6 +102,8 @@ impl Metrics {
             reconcile_time: timings(r, &reconcile("_time_seconds"), "Time to start a controller", REQUEST_SECONDS),
             api_requests: register(r, "rest_client_requests", "Requests to the API server", Family::default()),
             leader: register(r, "leader_election_master_status", "1 on the leader, else 0", Family::default()),
+            ready: register(r, "boathook_controller_ready", "1 while the controller runs, else 0", Family::default()),
+            failing: register(r, "boathook_controller_failing_parents", "Parents that fail", Family::default()),
             queues,
             registry,
         }
@@ -115,6 +119,34 @@ impl Metrics {
     pub fn render(&self) -> Result<String, fmt::Error> {
         let mut page = String::new();
         text::encode(&mut page, &self.registry).map(|()| page)
+    }
+}
+
+/// The series of one controller's status, which go when this is dropped.
+pub struct ControllerGauges {
+    /// The last is the reason, which only `ready` has.
+    labels: Labels,
+}
+
+impl ControllerGauges {
+    pub fn new(name: &str, kind: &str) -> Self {
+        Self { labels: vec![("controller_name", name.into()), ("controller_type", kind.into()), ("reason", "".into())] }
+    }
+
+    pub fn set(&mut self, reason: &str, is_ready: bool, failing: u64) {
+        if self.labels[2].1 != reason {
+            METRICS.ready.remove(&self.labels);
+            self.labels[2].1 = reason.into();
+        }
+        METRICS.ready.get_or_create(&self.labels).set(is_ready.into());
+        METRICS.failing.get_or_create(&self.labels[..2].to_vec()).set(failing as i64);
+    }
+}
+
+impl Drop for ControllerGauges {
+    fn drop(&mut self) {
+        METRICS.ready.remove(&self.labels);
+        METRICS.failing.remove(&self.labels[..2].to_vec());
     }
 }
 

@@ -17,8 +17,8 @@ spec:
   hooks:
     sync:
       webhook:
-        url: http://disruption-budget-hook.disruption-budget/sync
+        url: http://hook.disruption-budget/sync
     # Without this, a budget would stay when its workload loses the annotation.
     finalize:
       webhook:
-        url: http://disruption-budget-hook.disruption-budget/sync
+        url: http://hook.disruption-budget/sync

@@ -12,4 +12,4 @@ spec:
   hooks:
     sync:
       webhook:
-        url: http://hello-hook.hello/sync
+        url: http://hook.hello/sync

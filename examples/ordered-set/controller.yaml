@@ -21,7 +21,7 @@ spec:
   hooks:
     sync:
       webhook:
-        url: http://ordered-set-hook.ordered-set/sync
+        url: http://hook.ordered-set/sync
     finalize:
       webhook:
-        url: http://ordered-set-hook.ordered-set/sync
+        url: http://hook.ordered-set/sync

@@ -11,9 +11,9 @@ spec:
     sync:
       version: v2
       webhook:
-        url: http://secret-copier-hook.secret-copier/sync
+        url: http://hook.secret-copier/sync
     # Strict decoding, the default in v2, catches a typo in the selector before it selects everything.
     customize:
       version: v2
       webhook:
-        url: http://secret-copier-hook.secret-copier/customize
+        url: http://hook.secret-copier/customize

@@ -11,7 +11,7 @@ spec:
   hooks:
     sync:
       webhook:
-        url: http://tenant-hook.tenant/tenant
+        url: http://hook.tenant/tenant
 ---
 # That Namespace is the parent of what is in it, so nothing is created before it exists.
 apiVersion: metacontroller.k8s.io/v1alpha1
@@ -31,4 +31,4 @@ spec:
   hooks:
     sync:
       webhook:
-        url: http://tenant-hook.tenant/namespace
+        url: http://hook.tenant/namespace

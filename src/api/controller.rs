@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::webhook::{EndpointConfig, Hook};
+use crate::object::Resource;
 use crate::object::selector::{Expression, LabelSelector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -31,6 +32,27 @@ impl ControllerKind {
             Self::Composite => "compositecontrollers",
             Self::Decorator => "decoratorcontrollers",
         }
+    }
+
+    pub fn short_names(self) -> [&'static str; 2] {
+        match self {
+            Self::Composite => ["cc", "cctl"],
+            Self::Decorator => ["dec", "decorators"],
+        }
+    }
+
+    /// By any of the names that kubectl takes.
+    pub fn is_called(self, alias: &str) -> bool {
+        self.short_names().into_iter().chain([self.name(), self.plural()]).any(|name| name.eq_ignore_ascii_case(alias))
+    }
+
+    pub fn resource(self) -> Resource {
+        Resource { has_status: true, ..Resource::new(super::API_VERSION, self.name(), self.plural(), false) }
+    }
+
+    /// What the controller of this kind and name puts on its parents.
+    pub fn finalizer(self, name: &str) -> String {
+        format!("metacontroller.io/{}-{name}", self.name().to_lowercase())
     }
 }
 
@@ -71,18 +93,23 @@ impl Spec {
         }
     }
 
-    /// Every parent and child resource that the spec names.
-    pub fn rules(&self) -> Vec<&ResourceRule> {
+    pub fn parent_rules(&self) -> Vec<&ResourceRule> {
         match self {
-            Self::Composite(spec) => {
-                let children = spec.child_resources.iter().map(|child| &child.rule);
-                children.chain([&spec.parent_resource.rule]).collect()
-            }
-            Self::Decorator(spec) => {
-                let attachments = spec.attachments.iter().map(|attachment| &attachment.rule);
-                attachments.chain(spec.resources.iter().map(|target| &target.rule)).collect()
-            }
+            Self::Composite(spec) => vec![&spec.parent_resource.rule],
+            Self::Decorator(spec) => spec.resources.iter().map(|target| &target.rule).collect(),
         }
+    }
+
+    pub fn child_rules(&self) -> Vec<&ResourceRule> {
+        match self {
+            Self::Composite(spec) => spec.child_resources.iter().map(|child| &child.rule).collect(),
+            Self::Decorator(spec) => spec.attachments.iter().map(|attachment| &attachment.rule).collect(),
+        }
+    }
+
+    /// Every child and parent resource that the spec names.
+    pub fn rules(&self) -> Vec<&ResourceRule> {
+        [self.child_rules(), self.parent_rules()].concat()
     }
 
     /// Settings that are accepted, but do not do what their names suggest.
@@ -289,6 +316,12 @@ pub struct Hooks {
     pub finalize: Option<Hook>,
     /// Names the related objects that sync and finalize are sent.
     pub customize: Option<Hook>,
+}
+
+impl Hooks {
+    pub fn all(&self) -> impl Iterator<Item = &Hook> {
+        [&self.sync, &self.finalize, &self.customize].into_iter().flatten()
+    }
 }
 
 /// The hooks that hold the controller's logic.

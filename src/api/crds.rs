@@ -7,39 +7,39 @@ use serde_json::{Value, json};
 
 use super::controller::{CompositeSpec, ControllerKind, DecoratorSpec};
 use super::revision::{self, ControllerRevision};
+use super::status::ControllerStatus;
 use super::{GROUP, VERSION};
 
 pub fn all() -> Vec<Value> {
     let composite = controller::<CompositeSpec>(
         ControllerKind::Composite,
-        &["cc", "cctl"],
         "Keeps the children of each parent object as a web hook says they should be.",
     );
     let decorator = controller::<DecoratorSpec>(
         ControllerKind::Decorator,
-        &["dec", "decorators"],
         "Adds labels, annotations, status and attached objects to existing objects, as a web hook says.",
     );
     let revision = definition(revision::KIND, revision::PLURAL, "Namespaced", structural::<ControllerRevision>());
     vec![composite, decorator, revision]
 }
 
-/// The definitions as one YAML stream, with sorted keys so that every build prints the same.
-pub fn yaml() -> anyhow::Result<String> {
-    let mut definitions = all();
-    definitions.iter_mut().for_each(Value::sort_all_objects);
-    Ok(serde_saphyr::to_string_multiple(&definitions)?)
-}
-
-fn controller<S: JsonSchema>(kind: ControllerKind, short_names: &[&str], description: &str) -> Value {
+fn controller<S: JsonSchema>(kind: ControllerKind, description: &str) -> Value {
     let schema = json!({
         "type": "object",
         "description": description,
-        "properties": {"spec": structural::<S>(), "status": {"type": "object"}},
+        "properties": {"spec": structural::<S>(), "status": structural::<ControllerStatus>()},
         "required": ["spec"],
     });
     let mut definition = definition(kind.name(), kind.plural(), "Cluster", schema);
-    definition["spec"]["names"]["shortNames"] = json!(short_names);
+    definition["spec"]["names"]["shortNames"] = json!(kind.short_names());
+    definition["spec"]["versions"][0]["additionalPrinterColumns"] = json!([
+        {"name": "Ready", "type": "string", "jsonPath": r#".status.conditions[?(@.type=="Ready")].status"#},
+        {"name": "Reason", "type": "string", "jsonPath": r#".status.conditions[?(@.type=="Ready")].reason"#},
+        {"name": "Parents", "type": "integer", "jsonPath": ".status.parents"},
+        {"name": "Failing", "type": "integer", "jsonPath": ".status.failing"},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        {"name": "Message", "type": "string", "jsonPath": r#".status.conditions[?(@.message!="")].message"#},
+    ]);
     definition
 }
 
@@ -86,7 +86,11 @@ fn structural<T: JsonSchema>() -> Value {
 fn drop_rust_details(schema: &mut Schema) {
     schema.remove("title");
     schema.remove("nullable");
-    if schema.get("default").is_some_and(|default| !default.is_string()) {
+    // The server knows no unsigned format, and warns.
+    if schema.get("format").is_some_and(|format| format == "uint64") {
+        schema.insert("format".into(), "int64".into());
+    }
+    if schema.get("default").is_some_and(|default| default.as_str().is_none_or(str::is_empty)) {
         schema.remove("default");
     }
     if schema.get("additionalProperties").is_some_and(Value::is_boolean) {

@@ -1,13 +1,22 @@
 //! The types that users write and hooks exchange. CRDs and JSON Schemas are generated from them,
 //! so their doc comments are user-facing text.
 
+pub mod annotations;
 pub mod controller;
 pub mod crds;
 pub mod duration;
 pub mod protocol;
 pub mod revision;
+pub mod status;
 pub mod webhook;
 
 pub const GROUP: &str = "metacontroller.k8s.io";
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "metacontroller.k8s.io/v1alpha1";
+
+/// With sorted keys, so that every build prints the same.
+pub fn yaml(value: &serde_json::Value) -> anyhow::Result<String> {
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    Ok(serde_saphyr::to_string(&sorted)?)
+}

@@ -81,6 +81,9 @@ pub struct CompositeReply {
     pub resync_after_seconds: Option<f64>,
     /// From the finalize hook: clean-up is done, so remove the finalizer.
     pub finalized: Option<bool>,
+    /// Events to record on the parent.
+    #[schemars(with = "Option<Vec<HookEvent>>")]
+    pub events: Option<Box<RawValue>>,
 }
 
 /// The reply of a DecoratorController's sync or finalize hook.
@@ -99,6 +102,28 @@ pub struct DecoratorReply {
     pub resync_after_seconds: Option<f64>,
     /// From the finalize hook: clean-up is done, so remove the finalizer.
     pub finalized: Option<bool>,
+    /// Events to record on the target.
+    #[schemars(with = "Option<Vec<HookEvent>>")]
+    pub events: Option<Box<RawValue>>,
+}
+
+/// A Kubernetes Event.
+#[derive(Clone, Debug, PartialEq, Hash, JsonSchema)]
+pub struct HookEvent {
+    /// The default is `Normal`.
+    #[schemars(rename = "type", with = "Option<EventKind>")]
+    pub kind: EventKind,
+    /// A short word in CamelCase.
+    #[schemars(length(min = 1, max = 128))]
+    pub reason: String,
+    #[schemars(with = "Option<String>")]
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash, JsonSchema)]
+pub enum EventKind {
+    Normal,
+    Warning,
 }
 
 /// A JSON object, left unparsed.

@@ -88,6 +88,21 @@ pub struct Connection {
     pub basic_auth: Option<BasicAuth>,
 }
 
+impl Connection {
+    /// The Secrets and ConfigMaps that it names, each with the plural of its kind.
+    pub fn sources(&self) -> impl Iterator<Item = (&'static str, &ObjectReference)> {
+        let bundle = self.ca_bundle.as_ref();
+        let secrets = [
+            bundle.and_then(|it| it.secret_ref.as_ref()).map(|it| &it.object),
+            self.client_tls.as_ref().map(|it| &it.secret_ref),
+            self.authorization.as_ref().map(|it| &it.secret_ref.object),
+            self.basic_auth.as_ref().map(|it| &it.secret_ref),
+        ];
+        let config_map = bundle.and_then(|it| it.config_map_ref.as_ref()).map(|it| ("configmaps", &it.object));
+        secrets.into_iter().flatten().map(|secret| ("secrets", secret)).chain(config_map)
+    }
+}
+
 /// PEM certificates to trust instead of the system's. Give exactly one source.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -15,7 +15,8 @@ use super::{Cli, signals};
 use crate::api::{crds, duration};
 use crate::cluster::{Api, Cluster};
 use crate::controller::{ACTIONS, Manager, Settings};
-use crate::sandbox::{Folder, HookProcess, Sandbox};
+use crate::files::Folder;
+use crate::sandbox::{HookProcess, Sandbox};
 
 /// Long enough for the workload controllers to react to a write.
 const QUIET: Duration = Duration::from_secs(1);
@@ -44,7 +45,7 @@ pub async fn run(options: Options) -> Result<()> {
             let is_alive = || hook.check().and_then(|()| sandbox.check());
             let supervise = async {
                 let _stop_the_manager = stop.drop_guard_ref();
-                stop.run_until_cancelled(supervise(&options, &manager, folder.controllers(), is_alive)).await
+                stop.run_until_cancelled(supervise(&options, &manager, folder.controllers().count(), is_alive)).await
             };
             // The controllers stop first, or they would complain that the API server is gone.
             let (outcome, ()) = tokio::join!(supervise, manager.run(&stop));
@@ -62,9 +63,10 @@ async fn set_up(folder: &Folder) -> Result<(Sandbox, HookProcess)> {
     let mut sandbox = Sandbox::start().await?;
     sandbox.apply_all(&crds::all()).await?;
     // The garbage collector learns of later kinds only after half a minute.
-    sandbox.apply_files(folder.definitions()).await?;
+    let (definitions, objects) = folder.objects.split_at(folder.objects.partition_point(|it| it.is_definition()));
+    sandbox.apply_files(definitions).await?;
     sandbox.start_controller_manager().await?;
-    sandbox.apply_files(folder.objects()).await?;
+    sandbox.apply_files(objects).await?;
     hook.ready().await?;
     println!("The sandbox is ready. It has no nodes, so Pods stay Pending. To use kubectl with it:\n");
     println!("    export KUBECONFIG='{}'\n", sandbox.kubeconfig().to_string_lossy().replace('\'', r"'\''"));

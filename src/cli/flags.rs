@@ -8,8 +8,8 @@ use clap::{ArgAction, Args, ValueEnum};
 use super::logs::LogFlags;
 use crate::api::duration;
 use crate::controller::Settings;
-use crate::object::Shard;
 use crate::object::selector::Selector;
+use crate::object::{Namespaces, Shard, is_dns_label};
 use crate::pace::Bucket;
 
 #[derive(Args)]
@@ -29,6 +29,9 @@ pub struct Flags {
     /// Run only the controllers whose labels match, in kubectl's syntax
     #[arg(long, value_name = "SELECTOR", default_value = "", hide_default_value = true)]
     target_label_selector: String,
+    /// Confine namespaced kinds to these namespaces. Repeat it, or use commas
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', value_parser = namespace)]
+    namespace: Vec<String>,
     /// How children are written
     #[arg(long, value_name = "STRATEGY", default_value = "dynamic-apply")]
     apply_strategy: ApplyStrategy,
@@ -81,7 +84,7 @@ pub struct Flags {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum ApplyStrategy {
+pub enum ApplyStrategy {
     #[value(alias = "")]
     DynamicApply,
     ServerSideApply,
@@ -93,6 +96,10 @@ pub fn go_bool(text: &str) -> Result<bool, &'static str> {
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
         _ => Err("use true or false"),
     }
+}
+
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    is_dns_label(text).then(|| text.to_owned()).ok_or("this is not the name of a namespace")
 }
 
 impl Flags {
@@ -109,6 +116,7 @@ impl Flags {
             server_side: is_server_side.then(|| self.apply_strategy_ssa_field_manager.clone()),
             largest_reply: self.max_hook_response_bytes,
             shard: Shard::default(),
+            namespaces: Namespaces::only(self.namespace.clone()),
             hook_server: None,
         })
     }

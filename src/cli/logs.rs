@@ -15,6 +15,7 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::flags::go_bool;
+use super::traces::Traces;
 
 #[derive(Args)]
 pub struct LogFlags {
@@ -65,7 +66,7 @@ fn level(text: &str) -> Result<LevelFilter, &'static str> {
 }
 
 impl LogFlags {
-    pub fn install(&self) {
+    pub fn install(&self, traces: Option<&Traces>) {
         let (level, encoder) = match self.zap_devel {
             true => (LevelFilter::DEBUG, Encoder::Console),
             false => (LevelFilter::INFO, Encoder::Json),
@@ -74,7 +75,7 @@ impl LogFlags {
         // Libraries stay silent: they may log bodies and headers.
         let ours = Targets::new().with_target("boathook", self.zap_log_level.unwrap_or(level));
         let lines = tracing_subscriber::fmt::layer().event_format(format).with_writer(std::io::stderr);
-        tracing_subscriber::registry().with(ours).with(lines).init();
+        tracing_subscriber::registry().with(traces.map(Traces::layer)).with(lines.with_filter(ours)).init();
     }
 }
 

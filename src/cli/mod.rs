@@ -1,24 +1,33 @@
 //! The command line. Without a command, `boathook` runs the controllers and takes Metacontroller's flags.
 
+mod connection;
 #[cfg(feature = "sandbox")]
 mod dev;
 mod flags;
 mod go_syntax;
 mod logs;
+mod output;
+mod rbac;
+mod release;
 mod run;
 mod signals;
+mod status;
+mod survey;
+mod traces;
 
-use std::io::Write;
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use output::Format;
 
 use crate::api::crds;
 
 /// Runs Kubernetes controllers whose logic is a web hook.
 #[derive(Parser)]
 #[command(name = "boathook", version, args_conflicts_with_subcommands = true, args_override_self = true)]
+#[command(after_help = "Example:\n  boathook --kubeconfig ~/.kube/config --workers 10")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -28,11 +37,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Print the CustomResourceDefinitions
-    Crds,
     /// Run a controller folder on a local control plane
     #[cfg(feature = "sandbox")]
     Dev(dev::Options),
+    /// Show the controllers of a cluster, or one parent with its children and what blocks it
+    Status(status::Options),
+    /// Remove the finalizers that a deleted controller left on its parents
+    Release(release::Options),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  boathook crds | kubectl apply --server-side -f -")]
+    Crds,
+    /// Print the least roles and bindings that some controllers need
+    Rbac(rbac::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -40,20 +56,25 @@ pub fn main() -> ExitCode {
     let Cli { command, flags } = Cli::parse_from(arguments);
     let result = match command {
         None => block_on(run::run(flags, &ignored)),
-        Some(Command::Crds) => crds::yaml().and_then(|yaml| Ok(std::io::stdout().write_all(yaml.as_bytes())?)),
         #[cfg(feature = "sandbox")]
         Some(Command::Dev(options)) => block_on(dev::run(options)),
+        Some(Command::Status(options)) => block_on(status::run(options)),
+        Some(Command::Release(options)) => block_on(release::run(options)),
+        Some(Command::Crds) => Format::Yaml.print_objects(&crds::all()),
+        Some(Command::Rbac(options)) => rbac::run(options),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    result.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)
 }
 
-fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
+    // A reader such as `head` has seen enough.
+    if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+        format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", output::printable(line)));
+    }
+    code.into()
+}
+
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(command);
     // A name lookup cannot be cancelled, and must not hold up the exit.

@@ -4,20 +4,20 @@ use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::flags::Flags;
-use super::signals;
+use super::traces::Traces;
+use super::{connection, signals};
 use crate::cluster::lease::Candidate;
 use crate::cluster::{Api, Cluster, Fence, Member};
 use crate::controller::{Manager, Settings};
 use crate::object::{Key, Shard};
-use crate::web;
+use crate::web::{self, Vitals};
 
 const CONTACT_TRIES: u32 = 6;
 const CONTACT_INTERVAL: Duration = Duration::from_secs(5);
@@ -26,7 +26,12 @@ const LAST_WRITES: Duration = Duration::from_secs(25);
 const GOODBYE: Duration = Duration::from_secs(2);
 
 pub async fn run(flags: Flags, ignored: &[OsString]) -> Result<()> {
-    flags.logs.install();
+    // A collector that is set up wrongly is no reason to run no controllers.
+    let traces = Traces::from_environment();
+    flags.logs.install(traces.as_ref().ok().and_then(Option::as_ref));
+    if let Err(error) = &traces {
+        warn!("traces are off: {error:#}");
+    }
     let stop = signals::stop_token()?;
     info!(version = env!("CARGO_PKG_VERSION"), "Starting Boathook");
     if !ignored.is_empty() {
@@ -41,12 +46,13 @@ pub async fn run(flags: Flags, ignored: &[OsString]) -> Result<()> {
     // A standby must not wait for its turn to find a bad flag.
     flags.settings()?;
     let lease = lease(&flags)?;
-    let api = Arc::new(Api::new(config(&flags.kubeconfig).await?)?);
+    let api = Arc::new(Api::new(connection::config(&flags.kubeconfig, None).await?)?);
+    let vitals = Arc::new(Vitals::new(api.clone(), stop.clone()));
     web::serve("metrics", &flags.metrics_address, web::metrics()).await?;
-    web::serve("health probes", &flags.health_probe_bind_address, web::probes()).await?;
+    web::serve("health probes", &flags.health_probe_bind_address, web::probes(vitals.clone())).await?;
     stop.run_until_cancelled(contact(&api)).await.transpose()?;
 
-    let process = Process { flags, api, stop };
+    let process = Process { flags, api, vitals, stop };
     match lease {
         None => process.work(Shard::default(), None, &process.stop).await,
         Some(group) if process.flags.sharding => process.work_as_shard(group).await,
@@ -60,6 +66,7 @@ struct Process {
     flags: Flags,
     /// Not rate-limited, so that no backlog of writes can cost us a Lease.
     api: Arc<Api>,
+    vitals: Arc<Vitals>,
     stop: CancellationToken,
 }
 
@@ -67,7 +74,8 @@ impl Process {
     /// It starts from empty caches, which then hold all that an earlier owner of these parents wrote.
     async fn work(&self, shard: Shard, fence: Option<Fence>, stop: &CancellationToken) -> Result<()> {
         let cluster = Cluster::new(self.api.restricted(self.flags.request_limit(), fence), self.flags.event_limit());
-        let manager = Manager::new(cluster.clone(), Settings { shard, ..self.flags.settings()? });
+        let manager = Arc::new(Manager::new(cluster.clone(), Settings { shard, ..self.flags.settings()? }));
+        self.vitals.follow(&manager);
         let overdue = async {
             stop.cancelled().await;
             sleep(LAST_WRITES).await;
@@ -83,7 +91,7 @@ impl Process {
     }
 
     async fn work_as_leader(&self, lease: Key) -> Result<()> {
-        let mut candidate = Candidate::new(self.api.clone(), lease);
+        let mut candidate = Candidate::new(self.api.clone(), lease, self.vitals.lease.clone());
         let Some(fence) = self.stop.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
         tokio::select! {
             result = self.work(Shard::default(), Some(fence.clone()), &self.stop) => result?,
@@ -94,7 +102,7 @@ impl Process {
     }
 
     async fn work_as_shard(&self, group: Key) -> Result<()> {
-        let mut member = Member::new(self.api.clone(), group);
+        let mut member = Member::new(self.api.clone(), group, self.vitals.lease.clone());
         while let Some((shard, fence)) = self.stop.run_until_cancelled(member.agree()).await {
             let split_is_over = self.stop.child_token();
             let renew = async {
@@ -115,24 +123,6 @@ impl Process {
 async fn give_up_lease(request: impl Future<Output = Result<()>>) {
     if !matches!(timeout(GOODBYE, request).await, Ok(Ok(()))) {
         warn!("cannot give up the lease: it will run out instead");
-    }
-}
-
-async fn config(file: &str) -> Result<Config> {
-    let options = KubeConfigOptions::default();
-    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-    // The parser's message quotes the file, which holds credentials.
-    let explain = |error| match error {
-        kube::config::KubeconfigError::Parse(_) => anyhow!("it is not valid YAML of that form"),
-        other => other.into(),
-    };
-    if !file.is_empty() {
-        let config = async { Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await };
-        config.await.map_err(explain).with_context(|| format!("cannot use the kubeconfig {file}"))
-    } else if !is_set("KUBECONFIG") && is_set("KUBERNETES_SERVICE_HOST") {
-        Config::incluster().context("cannot use the Pod's service account")
-    } else {
-        Config::from_kubeconfig(&options).await.map_err(explain).context("cannot use the kubeconfig")
     }
 }
 

@@ -1,5 +1,6 @@
 //! Requests to the API server, over raw JSON.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -27,11 +28,15 @@ const JSON: &str = "application/json";
 
 type Result<T> = std::result::Result<T, ApiError>;
 
+#[derive(Clone)]
 pub struct Api {
     client: kube::Client,
-    limit: Option<Mutex<Bucket>>,
+    limit: Option<Arc<Mutex<Bucket>>>,
     fence: Option<Fence>,
     host: String,
+    /// Whom to impersonate.
+    user: Option<HeaderValue>,
+    kubeconfig_impersonates: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,12 +59,20 @@ impl Api {
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("boathook/", env!("CARGO_PKG_VERSION")))));
         let host =
             config.cluster_url.authority().map(|it| it.as_str().rsplit('@').take(1).collect()).unwrap_or_default();
-        Ok(Self { client: config.try_into()?, limit: None, fence: None, host })
+        let kubeconfig_impersonates = config.auth_info.impersonate.is_some();
+        Ok(Self { client: config.try_into()?, limit: None, fence: None, host, user: None, kubeconfig_impersonates })
     }
 
     /// The same connections, under a limit on requests, and writing only while `fence` is open.
     pub fn restricted(&self, limit: Option<Bucket>, fence: Option<Fence>) -> Self {
-        Self { client: self.client.clone(), limit: limit.map(Mutex::new), fence, host: self.host.clone() }
+        Self { limit: limit.map(|limit| Arc::new(Mutex::new(limit))), fence, ..self.clone() }
+    }
+
+    /// The same connections, limit and fence, with the rights of `user`.
+    pub(super) fn impersonating(&self, user: &str) -> anyhow::Result<Self> {
+        // kube's header would replace ours, and with it the confinement.
+        anyhow::ensure!(!self.kubeconfig_impersonates, "the kubeconfig impersonates another user already");
+        Ok(Self { user: Some(user.try_into()?), ..self.clone() })
     }
 
     pub fn check_fence(&self) -> std::result::Result<(), Lapsed> {
@@ -67,7 +80,10 @@ impl Api {
     }
 
     /// Sends a request until it is not throttled, and returns before the body of a good reply is read.
-    pub(super) async fn open(&self, request: Request<Bytes>) -> Result<Response<Body>> {
+    pub(super) async fn open(&self, mut request: Request<Bytes>) -> Result<Response<Body>> {
+        if let Some(user) = &self.user {
+            request.headers_mut().insert("impersonate-user", user.clone());
+        }
         let mut tries = 1;
         loop {
             if let Some(wait) = self.limit.as_ref().map(|limit| limit.lock().reserve()) {
@@ -124,9 +140,15 @@ impl Api {
         object(resource, self.send(Method::PUT, path, JSON, body).await)
     }
 
-    pub async fn update_status(&self, resource: &Resource, key: &Key, body: &impl Serialize) -> Result<Object> {
+    pub async fn update_status(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        body: &impl Serialize,
+        mode: Mode,
+    ) -> Result<Object> {
         let subresource = if resource.has_status { "/status" } else { "" };
-        let path = resource.object_path(key) + subresource + &Mode::Write.query(FIELD_MANAGER);
+        let path = resource.object_path(key) + subresource + &mode.query(FIELD_MANAGER);
         object(resource, self.send(Method::PUT, path, JSON, body).await)
     }
 

@@ -87,25 +87,42 @@ impl Discovery {
     }
 
     async fn fetch(&self, api_version: &str) -> Result<Vec<Arc<Resource>>> {
-        #[derive(Deserialize)]
-        struct List {
-            resources: Option<Vec<Entry>>,
-        }
-        #[derive(Deserialize)]
-        struct Entry {
-            name: String,
-            kind: String,
-            namespaced: bool,
-        }
-        let mut entries = match self.api.fetch(&version_path(api_version)).await {
-            Err(error) if error.code == 404 => Vec::new(),
-            body => serde_json::from_slice::<List>(&body?)?.resources.unwrap_or_default(),
-        };
-        entries.sort_by(|a, b| a.name.cmp(&b.name));
-        let resources = entries.iter().filter(|entry| !entry.name.contains('/')).map(|entry| {
-            let has_status = entries.iter().any(|other| other.name.strip_suffix("/status") == Some(&entry.name));
-            Arc::new(Resource { has_status, ..Resource::new(api_version, &entry.kind, &entry.name, entry.namespaced) })
-        });
-        Ok(resources.collect())
+        let entries = entries(&self.api, api_version).await?;
+        Ok(entries.into_iter().map(|entry| entry.resource).collect())
     }
+}
+
+/// A resource, with what only commands need to know of it.
+pub struct Entry {
+    pub resource: Arc<Resource>,
+    pub short_names: Vec<String>,
+    pub verbs: Vec<String>,
+}
+
+pub(super) async fn entries(api: &Api, api_version: &str) -> Result<Vec<Entry>> {
+    #[derive(Deserialize)]
+    struct List {
+        resources: Option<Vec<Item>>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Item {
+        name: String,
+        kind: String,
+        namespaced: bool,
+        short_names: Option<Vec<String>>,
+        verbs: Option<Vec<String>>,
+    }
+    let mut items = match api.fetch(&version_path(api_version)).await {
+        Err(error) if error.code == 404 => Vec::new(),
+        body => serde_json::from_slice::<List>(&body?)?.resources.unwrap_or_default(),
+    };
+    items.sort_by(|a, b| a.name.cmp(&b.name));
+    let entries = items.iter().filter(|item| !item.name.contains('/')).map(|item| {
+        let has_status = items.iter().any(|other| other.name.strip_suffix("/status") == Some(&item.name));
+        let resource = Resource { has_status, ..Resource::new(api_version, &item.kind, &item.name, item.namespaced) };
+        let [short_names, verbs] = [&item.short_names, &item.verbs].map(|list| list.clone().unwrap_or_default());
+        Entry { resource: Arc::new(resource), short_names, verbs }
+    });
+    Ok(entries.collect())
 }

@@ -38,18 +38,30 @@ pub struct Cause {
 impl ApiError {
     pub(super) fn from_reply(code: http::StatusCode, body: &[u8]) -> Self {
         let status = serde_json::from_slice::<Self>(body).ok().filter(|status| !status.message.is_empty());
-        let plain = || Self { message: format!("the API server answered {code}"), ..Self::default() };
+        let plain = || Self::plain(format!("the API server answered {code}"));
         Self { code: code.as_u16(), ..status.unwrap_or_else(plain) }
     }
 
+    pub(super) fn plain(message: String) -> Self {
+        Self { message, ..Self::default() }
+    }
+
     pub(super) fn no_reply(error: impl Into<anyhow::Error>) -> Self {
-        Self { message: format!("no reply from the API server: {:#}", error.into()), ..Self::default() }
+        Self::plain(format!("no reply from the API server: {:#}", error.into()))
     }
 
     pub(super) fn about(self, resource: &Resource) -> Self {
         // A webhook that denies a request picks its own code.
         let quotes_content = matches!(self.code, 400 | 422 | 500) || self.message.contains("denied");
-        Self { is_sensitive: resource.is_secret() && quotes_content, ..self }
+        // Admission names neither the verb nor the resource that these need.
+        let hint = match &*self.message {
+            text if text.contains("cannot set blockOwnerDeletion") => {
+                " (that needs update on the parent's finalizers)".into()
+            }
+            text if text.contains("cannot set an ownerRef") => format!(" (that needs delete on {})", resource.plural),
+            _ => String::new(),
+        };
+        Self { is_sensitive: resource.is_secret() && quotes_content, message: self.message + &hint, ..self }
     }
 
     /// The object does not exist. A 404 without a name means that its whole resource is not served.
@@ -67,9 +79,15 @@ impl ApiError {
 
     /// The server objects to the content of the request, and not to who sent it or when.
     pub fn is_refusal(&self) -> bool {
-        let lacks_permission =
-            self.code == 403 && self.message.contains("cannot ") && self.message.contains(" resource ");
-        (400..500).contains(&self.code) && !matches!(self.code, 401 | 404 | 409 | 429) && !lacks_permission
+        (400..500).contains(&self.code) && !matches!(self.code, 401 | 404 | 409 | 429) && !self.lacks_permission()
+    }
+
+    /// Quotas, policies and closing namespaces answer 403 too.
+    pub fn lacks_permission(&self) -> bool {
+        let says = |words| self.message.contains(words);
+        self.code == 403
+            && !says("denied")
+            && ((says("cannot ") && says(" resource ")) || says("RBAC permissions not currently held"))
     }
 
     /// The write may have gone through.

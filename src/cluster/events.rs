@@ -10,19 +10,14 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::{debug, warn};
 
 use super::{Api, ApiError, Mode};
+use crate::api::protocol::{EventKind, HookEvent};
+use crate::api::status::shorten;
 use crate::object::{Key, Object, Resource, fingerprint};
 use crate::pace::{Bucket, backoff};
 
-const LONGEST_MESSAGE: usize = 1024;
 const BACKLOG: usize = 4096;
 const REMEMBERED: usize = 8192;
 const TRIES: u32 = 4;
-
-#[derive(Clone, Copy, Debug)]
-pub enum EventKind {
-    Normal,
-    Warning,
-}
 
 pub struct Recorder(mpsc::Sender<Job>);
 
@@ -34,8 +29,9 @@ enum Job {
 struct Event {
     subject: Value,
     key: Key,
+    budget: &'static str,
     kind: EventKind,
-    reason: &'static str,
+    reason: String,
     message: String,
 }
 
@@ -55,7 +51,17 @@ impl Recorder {
         Self(sender)
     }
 
+    /// Each reason has its own rate limit, so that repeated errors cannot crowd out a different warning.
     pub fn record(&self, resource: &Resource, object: &Object, kind: EventKind, reason: &'static str, message: &str) {
+        self.send(resource, object, reason, HookEvent { kind, reason: reason.into(), message: message.into() });
+    }
+
+    /// A hook can make up any number of reasons, so they share one rate limit.
+    pub fn relay(&self, resource: &Resource, object: &Object, event: &HookEvent) {
+        self.send(resource, object, "", event.clone());
+    }
+
+    fn send(&self, resource: &Resource, object: &Object, budget: &'static str, content: HookEvent) {
         let key = object.key().clone();
         let subject = json!({
             "apiVersion": resource.api_version,
@@ -64,12 +70,10 @@ impl Recorder {
             "namespace": key.namespace(),
             "uid": object.uid(),
         });
-        let message = match message.floor_char_boundary(LONGEST_MESSAGE) {
-            end if end < message.len() => format!("{}…", &message[..end]),
-            _ => message.to_owned(),
-        };
-        if self.0.try_send(Job::Record(Event { subject, key, kind, reason, message })).is_err() {
-            debug!(reason, "dropped an Event: too many are waiting");
+        let HookEvent { kind, reason, message } = content;
+        let event = Event { subject, key, budget, kind, reason, message: shorten(&message) };
+        if self.0.try_send(Job::Record(event)).is_err() {
+            debug!("dropped an Event: too many are waiting");
         }
     }
 
@@ -97,9 +101,8 @@ impl Writer {
             self.limits.clear();
             self.written.clear();
         }
-        // By reason too, so that repeated errors cannot crowd out a different warning.
         let limit =
-            self.limits.entry(fingerprint((&event.subject, event.reason))).or_insert_with(|| self.limit.clone());
+            self.limits.entry(fingerprint((&event.subject, event.budget))).or_insert_with(|| self.limit.clone());
         if !limit.try_take() {
             return;
         }
@@ -115,7 +118,7 @@ impl Writer {
     }
 
     async fn write(&mut self, event: &Event) -> Result<(), ApiError> {
-        let identity = fingerprint((&event.subject, event.reason, &event.message));
+        let identity = fingerprint((&event.subject, event.kind, &event.reason, &event.message));
         let now = Timestamp::now();
         let time = format!("{now:.0}");
         if let Some((key, count)) = self.written.get_mut(&identity) {

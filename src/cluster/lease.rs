@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
@@ -16,6 +17,13 @@ use crate::object::{Key, Resource};
 
 pub const DURATION: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_secs(2);
+/// Marks a holder that is known to stop at `RENEW_DEADLINE`.
+const FENCED: &str = "_boathook";
+/// After such a holder's fence has shut, and early enough to replace it within `DURATION` of a crash.
+const FENCED_SILENCE: Duration = RENEW_DEADLINE.saturating_add(RETRY);
+
+/// Why the last request about our Lease failed, if it did.
+pub type Trouble = Arc<Mutex<Option<String>>>;
 
 pub fn resource() -> Resource {
     Resource::new("coordination.k8s.io/v1", "Lease", "leases", true)
@@ -23,24 +31,34 @@ pub fn resource() -> Resource {
 
 /// A name for this process that no other has.
 fn identity() -> String {
-    format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
+    format!("{}_{}{FENCED}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
 }
 
 pub fn now() -> Value {
     format!("{:.6}", Timestamp::now()).into()
 }
 
+/// For how long a Lease must stay as it is before it can be taken.
+fn patience(holder: &str, seconds: Option<u64>) -> Duration {
+    match holder {
+        "" => Duration::ZERO,
+        _ if holder.ends_with(FENCED) => FENCED_SILENCE,
+        _ => seconds.map_or(DURATION, Duration::from_secs),
+    }
+}
+
 pub struct Candidate {
     api: Arc<Api>,
     key: Key,
     identity: String,
+    trouble: Trouble,
     /// The spec as last read, and since when it has been so. Only our own clock is trusted.
     seen: (Value, Instant),
 }
 
 impl Candidate {
-    pub fn new(api: Arc<Api>, key: Key) -> Self {
-        Self { api, key, identity: identity(), seen: (Value::Null, Instant::now()) }
+    pub fn new(api: Arc<Api>, key: Key, trouble: Trouble) -> Self {
+        Self { api, key, trouble, identity: identity(), seen: (Value::Null, Instant::now()) }
     }
 
     pub async fn acquire(&mut self) -> Fence {
@@ -81,6 +99,7 @@ impl Candidate {
     async fn claim(&mut self, deadline: Instant) -> Option<Instant> {
         let started = Instant::now();
         let result = timeout_at(deadline, self.try_claim()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        *self.trouble.lock() = result.as_ref().err().map(|error| format!("{error:#}"));
         let is_ours = result.inspect_err(|error| warn!(lock = %self.key, "cannot claim the lease: {error:#}"));
         is_ours.is_ok_and(|is_ours| is_ours).then_some(started)
     }
@@ -95,8 +114,7 @@ impl Candidate {
         }
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
         if holder != self.identity {
-            let duration = spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
-            if !holder.is_empty() && self.seen.1.elapsed() < duration {
+            if self.seen.1.elapsed() < patience(holder, spec["leaseDurationSeconds"].as_u64()) {
                 return Ok(false);
             }
             spec["leaseTransitions"] = spec["leaseTransitions"].as_u64().map_or(0, |count| count + 1).into();
@@ -117,5 +135,20 @@ impl Candidate {
 
     fn report(&self, status: i64) {
         METRICS.leader.get_or_create(&vec![("name", self.key.name().to_owned())]).set(status);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_fenced_holder_is_replaced_before_its_lease_has_run_out() {
+        for (holder, seconds, expected) in [("", 15, 0), (&*identity(), 15, 12), ("host_1", 15, 15), ("host_1", 60, 60)]
+        {
+            assert_eq!(patience(holder, Some(seconds)).as_secs(), expected, "{holder}");
+        }
+        // A standby looks at least every half `RETRY`: once to see the last renewal, and once to take over.
+        assert!(RENEW_DEADLINE < FENCED_SILENCE && FENCED_SILENCE + RETRY < DURATION);
     }
 }

@@ -34,6 +34,7 @@ pub struct Member {
     renewed: Instant,
     members: BTreeMap<String, Sighting>,
     fence: Option<Fence>,
+    trouble: lease::Trouble,
 }
 
 struct Sighting {
@@ -44,10 +45,10 @@ struct Sighting {
 
 impl Member {
     /// `group` is the namespace of the Leases, and the start of their names.
-    pub fn new(api: Arc<Api>, group: Key) -> Self {
+    pub fn new(api: Arc<Api>, group: Key, trouble: lease::Trouble) -> Self {
         let name = format!("{}-{}", group.name(), uuid::Uuid::new_v4());
         let (published, members, fence) = Default::default();
-        Self { api, group, name, published, renewed: Instant::now(), members, fence }
+        Self { api, group, name, published, renewed: Instant::now(), members, fence, trouble }
     }
 
     /// Waits until all members agree. Call it only while no sync runs.
@@ -122,6 +123,7 @@ impl Member {
             self.look().await
         };
         let result = timeout(RENEW_DEADLINE / 2, beat).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        *self.trouble.lock() = result.as_ref().err().map(|error| format!("{error:#}"));
         result.inspect_err(|error| warn!(member = self.name, "cannot renew the shard's lease: {error:#}")).is_ok()
     }
 

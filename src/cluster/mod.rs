@@ -2,49 +2,74 @@
 
 mod api;
 mod cache;
+mod catalog;
 mod discovery;
 mod error;
 mod events;
 mod fence;
 pub mod lease;
+mod list;
 mod membership;
 mod openapi;
 mod store;
+mod subscription;
 mod watch;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
 pub use api::{Api, FIELD_MANAGER, Mode};
+pub use catalog::Catalog;
 pub use discovery::Discovery;
 pub use error::ApiError;
-pub use events::{EventKind, Recorder};
+pub use events::Recorder;
 pub use fence::Fence;
+pub use list::Scope;
 pub use membership::Member;
 pub use openapi::OpenApi;
-pub use store::{Store, Subscriber};
-pub use watch::{Scope, Subscription, WatchEvent, Watches};
+use parking_lot::Mutex;
+pub use store::Subscriber;
+pub use subscription::{Subscription, Watches};
+pub use watch::WatchEvent;
 
+use crate::api::annotations::Account;
 use crate::pace::Bucket;
 
-/// One API server, and what all controllers share of it.
+/// One API server as one identity sees it, and what the controllers of that identity share.
 pub struct Cluster {
     pub api: Arc<Api>,
-    pub discovery: Discovery,
-    pub openapi: OpenApi,
+    /// Every account may read these two, so all identities share them.
+    pub discovery: Arc<Discovery>,
+    pub openapi: Arc<OpenApi>,
     pub watches: Watches,
     pub events: Recorder,
+    event_limit: Bucket,
+    accounts: Mutex<HashMap<Account, Weak<Cluster>>>,
 }
 
 impl Cluster {
-    /// `events` is the limit per object.
-    pub fn new(api: Api, events: Bucket) -> Arc<Self> {
+    /// `event_limit` is per object.
+    pub fn new(api: Api, event_limit: Bucket) -> Arc<Self> {
         let api = Arc::new(api);
-        Arc::new(Self {
-            discovery: Discovery::new(api.clone()),
-            openapi: OpenApi::new(api.clone()),
-            watches: Watches::new(api.clone()),
-            events: Recorder::start(api.clone(), events),
-            api,
-        })
+        Self::assemble(Discovery::new(api.clone()).into(), OpenApi::new(api.clone()).into(), api, event_limit)
+    }
+
+    fn assemble(discovery: Arc<Discovery>, openapi: Arc<OpenApi>, api: Arc<Api>, event_limit: Bucket) -> Arc<Self> {
+        let (watches, events) = (Watches::new(api.clone()), Recorder::start(api.clone(), event_limit.clone()));
+        Arc::new(Self { api, discovery, openapi, watches, events, event_limit, accounts: Mutex::default() })
+    }
+
+    /// The same server with the rights of `account`, and with caches that hold only what it may read.
+    pub fn as_account(&self, account: &Account) -> anyhow::Result<Arc<Self>> {
+        let mut accounts = self.accounts.lock();
+        accounts.retain(|_, cluster| cluster.strong_count() > 0);
+        if let Some(shared) = accounts.get(account).and_then(Weak::upgrade) {
+            return Ok(shared);
+        }
+        let api = self.api.impersonating(&format!("system:serviceaccount:{account}"))?;
+        let cluster =
+            Self::assemble(self.discovery.clone(), self.openapi.clone(), api.into(), self.event_limit.clone());
+        accounts.insert(account.clone(), Arc::downgrade(&cluster));
+        Ok(cluster)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, ensure};
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{Notify, watch};
 
@@ -27,7 +27,7 @@ struct Health {
     /// How many lists have completed.
     lists: u64,
     is_listing: bool,
-    failure: Option<Arc<str>>,
+    failure: Option<Arc<ApiError>>,
 }
 
 pub struct Store {
@@ -52,13 +52,17 @@ impl Store {
 
     /// A cache that is not full, or no longer watched, must not pass for an empty one.
     fn readable(&self) -> Result<RwLockReadGuard<'_, Cache>> {
+        self.check().map(|()| self.cache.read())
+    }
+
+    pub fn check(&self) -> Result<()> {
         let Health { lists, failure, .. } = self.health.borrow().clone();
         let Resource { plural, api_version, .. } = &*self.resource;
-        match failure {
-            Some(failure) => bail!("cannot watch {plural} in {api_version}: {failure}"),
-            None if lists == 0 => bail!("the cache of {plural} in {api_version} is not full yet"),
-            None => Ok(self.cache.read()),
+        if let Some(failure) = failure {
+            return Err(ApiError::clone(&failure)).context(format!("cannot watch {plural} in {api_version}"));
         }
+        ensure!(lists > 0, "the cache of {plural} in {api_version} is not full yet");
+        Ok(())
     }
 
     pub fn get(&self, key: &Key) -> Result<Option<Arc<Object>>> {
@@ -69,31 +73,27 @@ impl Store {
         Ok(self.readable()?.select(query, self.resource.namespaced))
     }
 
-    /// What `owner` controls in `namespace`, or anywhere if it is empty.
     pub fn owned_by(&self, owner: &Object, namespace: &str) -> Result<Vec<Arc<Object>>> {
         Ok(self.readable()?.owned_by(owner.uid(), namespace).cloned().collect())
     }
 
-    /// Waits until the store is full, and has the bodies that `subscriber` wants.
     pub(super) async fn fill_for(&self, subscriber: &dyn Subscriber) -> Result<()> {
         self.await_lists(1).await;
         let lacks_bodies = self.readable()?.iter().any(|object| !object.has_body() && subscriber.wants(object));
         if lacks_bodies { self.refill().await } else { Ok(()) }
     }
 
-    /// Lists everything again, for bodies that are wanted now and were not before.
     pub async fn refill(&self) -> Result<()> {
         let Health { lists, is_listing, .. } = *self.health.borrow();
         self.relist.notify_one();
         self.await_lists(lists + 1 + u64::from(is_listing)).await;
-        self.readable().map(drop)
+        self.check()
     }
 
     async fn await_lists(&self, count: u64) {
         _ = self.health.subscribe().wait_for(|health| health.lists >= count || health.failure.is_some()).await;
     }
 
-    /// Asks the server for one object, and takes note of the answer.
     pub async fn fetch(&self, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
         let known = self.cache.read().get(key).cloned();
         let object = api.get(&self.resource, key).await?;
@@ -103,7 +103,6 @@ impl Store {
         Ok(object.map(|object| self.learn(object)))
     }
 
-    /// Takes the server's reply to a request of ours.
     pub fn learn(&self, object: Object) -> Arc<Object> {
         let object = Arc::new(object);
         if object.is_removed() {
@@ -114,7 +113,6 @@ impl Store {
         object
     }
 
-    /// A reply showed that this object is gone.
     pub fn bury(&self, object: &Object) {
         self.remove(|cache| cache.bury(object.key(), object.uid()).into_iter().collect());
     }
@@ -163,7 +161,7 @@ impl Store {
     /// After a restore from a backup, nothing that is cached can be compared with what comes.
     pub(super) fn forget_if_rewound(&self, list_version: u64) {
         if self.cache.read().is_rewound(list_version) {
-            self.fail("the API server went back to an earlier state");
+            self.fail(ApiError::plain("the API server went back to an earlier state".into()));
             self.remove(|cache| cache.end_list(u64::MAX, &HashSet::new()));
             self.advance(0);
         }
@@ -179,7 +177,7 @@ impl Store {
     }
 
     /// Makes the store unreadable until a list completes.
-    pub(super) fn fail(&self, cause: &str) {
+    pub(super) fn fail(&self, cause: ApiError) {
         self.health.send_modify(|health| (health.failure, health.is_listing) = (Some(cause.into()), false));
     }
 

@@ -51,7 +51,7 @@ impl SyncRun<'_> {
         for ((position, pair), result) in positions.into_iter().zip(&pairs).zip(results) {
             let (verdict, matched) = result.unwrap_or_else(|error| {
                 is_outdated |= error.is::<Outdated>();
-                (Verdict::Unknown(format!("{error:#}")), None)
+                (Verdict::Unknown(error), None)
             });
             matches.extend(matched);
             standings[position].1 = Standing::Observed(pair.live.clone(), verdict);

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::time::Instant;
 
+use super::problem::Invalid;
 use super::queue::Queue;
 use crate::api::webhook::{self, CaBundle, Connection, ObjectReference};
 use crate::cluster::{Cluster, Scope, Subscriber, Subscription};
@@ -64,7 +65,9 @@ impl Keyring {
         let alarm = Arc::new(Alarm { has_rung: AtomicBool::new(false), queue: queue.clone() });
         let mut sources = Sources { cluster: cluster.clone(), alarm, watches: HashMap::new() };
         let credentials = sources.credentials(connection).await?;
-        let (transport, connection) = (Transport::new(&credentials)?, connection.clone());
+        let is_inline = connection.sources().next().is_none();
+        let transport = Transport::new(&credentials).map_err(|it| if is_inline { Invalid(it).into() } else { it })?;
+        let connection = connection.clone();
         Ok(Self { connection, sources, credentials, transport, read_at: Instant::now(), has_failed: false })
     }
 
@@ -74,7 +77,7 @@ impl Keyring {
 
     /// After an error the last good credentials stay in use.
     pub async fn refresh(&mut self) -> Result<()> {
-        let is_blind = self.has_failed || self.sources.watches.iter().any(|((_, key), watch)| watch.get(key).is_err());
+        let is_blind = self.has_failed || self.sources.watches.values().any(|watch| watch.check().is_err());
         let is_poll_due = is_blind && self.read_at.elapsed() > POLL_INTERVAL;
         if self.sources.alarm.has_rung.swap(false, Ordering::SeqCst) || is_poll_due {
             (self.read_at, self.has_failed) = (Instant::now(), true);
@@ -100,10 +103,13 @@ impl Sources {
             credentials.identity = Some(pair.join(&b'\n'));
         }
         credentials.authorization = match (&connection.authorization, &connection.basic_auth) {
-            (Some(_), Some(_)) => bail!("authorization and basicAuth exclude each other"),
+            (Some(_), Some(_)) => bail!(invalid("authorization and basicAuth exclude each other")),
             (Some(header), None) => {
                 let (scheme, source) = (or(&header.scheme, webhook::AUTHORIZATION_TYPE), &header.secret_ref);
-                ensure!(!scheme.eq_ignore_ascii_case("basic"), "authorization.type cannot be Basic: use basicAuth");
+                ensure!(
+                    !scheme.eq_ignore_ascii_case("basic"),
+                    invalid("authorization.type cannot be Basic: use basicAuth")
+                );
                 let [token] =
                     self.read(Holder::Secret, &source.object, [&source.key]).await.context("authorization")?;
                 Some([scheme.as_bytes(), &token].join(&b' '))
@@ -125,7 +131,7 @@ impl Sources {
             (Some(pem), None, None) => return Ok((!pem.is_empty()).then(|| pem.clone().into())),
             (None, Some(source), None) => (Holder::Secret, source),
             (None, None, Some(source)) => (Holder::ConfigMap, source),
-            _ => bail!("give exactly one of inline, secretRef and configMapRef"),
+            _ => bail!(invalid("give exactly one of inline, secretRef and configMapRef")),
         };
         let [pem] = self.read(holder, &source.object, [or(&source.key, webhook::CA_KEY)]).await?;
         ensure!(!pem.is_empty(), "the key in {holder:?} {} is empty", source.object.name);
@@ -143,7 +149,7 @@ impl Sources {
         let resource = Arc::new(Resource::new("v1", &kind, &format!("{}s", kind.to_lowercase()), true));
         let object = self.cluster.api.get(&resource, &name).await?;
         let object = object.with_context(|| format!("{kind} {name} does not exist"))?;
-        let watch = || self.cluster.watches.subscribe(&resource, Scope::One(name.clone()), self.alarm.clone());
+        let watch = || self.cluster.watches.subscribe(&resource, [Scope::one(&name)], self.alarm.clone());
         self.watches.entry((holder, name.clone())).or_insert_with(watch);
         let data: BTreeMap<String, String> = object.fields()?.get("data")?;
         let mut values = keys.map(|_| Vec::new());
@@ -157,6 +163,10 @@ impl Sources {
         }
         Ok(values)
     }
+}
+
+fn invalid(cause: &'static str) -> Invalid {
+    Invalid(anyhow!(cause))
 }
 
 fn or<'a>(setting: &'a Option<String>, default: &'a str) -> &'a str {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tracing::info;
+use tracing::field::Empty;
+use tracing::{info, info_span};
 
-use super::ACTIONS;
 use super::instance::Controller;
 use super::memory::Doubt;
+use super::{ACTIONS, TRACES, traced};
 use crate::cluster::{Api, ApiError, FIELD_MANAGER, Mode};
 use crate::merge::{self, Merge, Path, managers, record};
 use crate::object::{Key, Object, Resource};
@@ -40,10 +41,25 @@ impl<'a> Writer<'a> {
         &self.controller.cluster.api
     }
 
+    fn is_revision(&self, resource: &Arc<Resource>) -> bool {
+        self.controller.revisions.as_ref().is_some_and(|store| store.resource == *resource)
+    }
+
     pub async fn execute(&self, action: &Action) -> Result<Written> {
         let Action { resource, key, verb } = action;
         // Boxed, so that the many syncs that write nothing do not carry room for this.
-        let written = Box::pin(async {
+        let span = info_span!(
+            target: TRACES,
+            "write",
+            otel.name = format!("{} {}", action.verb_name(), resource.kind),
+            otel.kind = "client",
+            otel.status_description = Empty,
+            boathook.object = %key,
+        );
+        let written = Box::pin(traced(span, async {
+            if !self.is_revision(resource) {
+                self.controller.settings.namespaces.check(key.namespace())?;
+            }
             match verb {
                 Verb::Create(body) => self.create(resource, key, body).await,
                 Verb::Update(change) => self.update(resource, key, &change.write).await,
@@ -56,7 +72,7 @@ impl<'a> Writer<'a> {
                 Verb::Delete(live) => self.delete(resource, live).await,
                 Verb::Amend(live, amendment) => self.amend(resource, live, amendment).await,
             }
-        });
+        }));
         let written =
             written.await.with_context(|| format!("cannot {} {} {key}", action.verb_name(), resource.kind))?;
         // A child of an undeclared kind that exists already.
@@ -69,8 +85,7 @@ impl<'a> Writer<'a> {
     }
 
     async fn create(&self, resource: &Arc<Resource>, key: &Key, body: &Value) -> Result<Written> {
-        let is_child = self.controller.revisions.as_ref().is_none_or(|store| store.resource != *resource);
-        let reply = match self.controller.settings.server_side.as_ref().filter(|_| is_child) {
+        let reply = match self.controller.settings.server_side.as_ref().filter(|_| !self.is_revision(resource)) {
             Some(manager) => {
                 // A creation ignores this, and an object that exists has another, so it is not overwritten.
                 let mut body = body.clone();
@@ -160,7 +175,7 @@ impl<'a> Writer<'a> {
             }
             let mut causes = error.details.causes.iter();
             if !causes.any(|it| replacement::drop_held_allocation(&mut replacement, &old, &it.field, &it.message)) {
-                bail!("it is kept, since its replacement would not be created: {error}");
+                return Err(error).context("it is kept, since its replacement would not be created");
             }
         }
     }
@@ -202,7 +217,7 @@ impl<'a> Writer<'a> {
             let Some(current) = current.filter(|current| current.uid() == observed.uid()) else { return Ok(None) };
             let Some(body) = amendment.apply(observed, &current)? else { return Ok(Some(current)) };
             let reply = match amendment {
-                Amendment::Status { .. } => self.api().update_status(resource, key, &body).await,
+                Amendment::Status { .. } => self.api().update_status(resource, key, &body, Mode::Write).await,
                 _ => self.api().update(resource, key, &body, Mode::Write).await,
             };
             if !reply.as_ref().is_err_and(|error| error.is_conflict() || error.is_gone()) {

@@ -6,12 +6,15 @@ use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::Mutex;
+use tracing::field::Empty;
+use tracing::info_span;
 
-use super::Settings;
 use super::credentials::Keyring;
 use super::observe::Observation;
+use super::problem::Invalid;
 use super::sync::SyncRun;
 use super::triggers::Triggers;
+use super::{Settings, TRACES, traced};
 use crate::api::controller::Spec;
 use crate::api::protocol::{CompositeReply, DecoratorReply};
 use crate::api::webhook::{self, HookVersion};
@@ -39,7 +42,9 @@ impl Hooks {
         let bind = async |name, hook: &Option<webhook::Hook>, families: &'static HookFamilies| {
             let Some(webhook::Hook { version, webhook: Some(webhook) }) = hook else { return anyhow::Ok(None) };
             let place = || format!("hooks.{name}.webhook");
-            let mut endpoint = Endpoint::new(webhook, *version, &spec.common().endpoint_configs).with_context(place)?;
+            let mut endpoint = Endpoint::new(webhook, *version, &spec.common().endpoint_configs)
+                .with_context(place)
+                .map_err(Invalid)?;
             if let Some(server) = &settings.hook_server {
                 endpoint = endpoint.redirected_to(server);
             }
@@ -122,7 +127,17 @@ impl SyncRun<'_> {
         let slot = (bound.name, revision.cloned());
         let mut tagged = self.memory.tagged.remove(&slot);
         let is_sensitive = is_sensitive || self.family.policy.involves_secrets();
-        let reply = bound.hook.call(Call { transport: &transport, body, tagged: &mut tagged, is_sensitive }).await;
+        let span = info_span!(
+            target: TRACES,
+            "hook",
+            otel.name = format!("{} hook", bound.name),
+            otel.kind = "client",
+            otel.status_description = Empty,
+            url.full = bound.hook.endpoint.label,
+        );
+        let reply =
+            traced(span, bound.hook.call(Call { transport: &transport, body, tagged: &mut tagged, is_sensitive }))
+                .await;
         self.memory.tagged.extend(tagged.map(|tagged| (slot, tagged)));
         reply.with_context(|| format!("{} hook", bound.name))
     }

@@ -9,22 +9,23 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use futures::FutureExt;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Settings;
 use super::hooks::Hooks;
-use super::manager::Origin;
 use super::memory::Memory;
+use super::origin::Origin;
+use super::problem::{Invalid, Problem};
 use super::queue::{Cause, Next, ParentId};
 use super::triggers::{Listener, Role, Triggers};
-use crate::api::controller::Spec;
+use crate::api::annotations::Annotations;
 use crate::api::{API_VERSION, revision};
-use crate::cluster::{Cluster, Scope, Store, Subscription};
-use crate::object::{Object, Query, Resource};
+use crate::cluster::{Cluster, Scope, Subscription};
+use crate::object::{Namespaces, Object, Resource};
 use crate::plan::Policy;
 use crate::plan::request::controller_for_hooks;
 
@@ -32,6 +33,7 @@ use crate::plan::request::controller_for_hooks;
 const SYNCS_PER_WORKER: usize = 4;
 
 pub struct Controller {
+    /// With the rights of the controller's account, if it has one.
     pub cluster: Arc<Cluster>,
     pub settings: Arc<Settings>,
     pub origin: Origin,
@@ -45,8 +47,8 @@ pub struct Controller {
     related: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
     resync_period: Option<Duration>,
     pub memories: Mutex<HashMap<ParentId, Box<Memory>>>,
-    /// What keeps each parent from settling.
-    pub problems: Mutex<BTreeMap<ParentId, String>>,
+    pub problems: Mutex<BTreeMap<ParentId, Problem>>,
+    pub sync_requested: Mutex<Instant>,
     pub writes: AtomicU64,
     pub stop: CancellationToken,
 }
@@ -58,13 +60,12 @@ pub struct LacksStatus(String);
 impl Controller {
     /// Checks the spec and starts the watches.
     pub async fn new(origin: Origin, settings: Arc<Settings>, stop: CancellationToken) -> Result<Self> {
-        let (cluster, tree) = (origin.cluster.clone(), origin.object.tree()?);
-        let spec = Spec::parse(origin.kind, &tree["spec"])?;
-        let mut resources = HashMap::new();
-        for rule in spec.rules() {
-            resources.insert(rule.clone(), cluster.discovery.by_plural(&rule.api_version, &rule.resource).await?);
-        }
-        let triggers = Triggers::new(Policy::new(origin.name(), &spec, &resources)?, settings.shard.clone());
+        let cluster = match Annotations::of(&origin.object)?.account().map_err(Invalid)? {
+            Some(account) => origin.cluster.as_account(&account).map_err(Invalid)?,
+            None => origin.cluster.clone(),
+        };
+        let spec = origin.spec()?;
+        let triggers = Triggers::new(origin.policy(&cluster.discovery).await?, settings.shard.clone());
         let policy = &triggers.policy;
         if let Some(parent) = policy.parents.first().filter(|_| policy.is_composite()).map(|kind| &kind.resource) {
             ensure!(parent.has_status, LacksStatus(format!("{}.{}", parent.plural, parent.api_version)));
@@ -74,18 +75,22 @@ impl Controller {
             true => Some(cluster.discovery.by_plural(API_VERSION, revision::PLURAL).await?),
             false => None,
         };
-        let watch = |resource, role| subscribe(&cluster, &triggers, resource, role);
+        let watch = |resource, role| subscribe(&cluster, &triggers, &settings.namespaces, resource, role);
+        let revision_namespaces = policy.revision_namespaces(&settings.namespaces);
         let own_period = spec.common().resync_period_seconds.map(|seconds| Duration::from_secs(seconds.max(1) as u64));
         let (related, memories, problems, writes) = Default::default();
         spec.caveats().iter().for_each(|caveat| origin.warn("IgnoredSetting", caveat));
         Ok(Self {
             parents: policy.parents.iter().zip(0..).map(|(kind, n)| watch(&kind.resource, Role::Parent(n))).collect(),
             children: policy.children.iter().map(|kind| watch(&kind.resource, Role::Child)).collect(),
-            revisions: revisions.as_ref().map(|resource| watch(resource, Role::Revision)),
+            revisions: revisions
+                .as_ref()
+                .map(|resource| subscribe(&cluster, &triggers, &revision_namespaces, resource, Role::Revision)),
             resync_period: own_period.into_iter().chain([settings.resync_interval]).filter(|it| !it.is_zero()).min(),
-            for_hooks: controller_for_hooks(origin.kind, tree)?,
+            for_hooks: controller_for_hooks(origin.kind, origin.object.tree()?)?,
             triggers: triggers.clone(),
             cluster: cluster.clone(),
+            sync_requested: Mutex::new(Instant::now()),
             settings,
             origin,
             hooks,
@@ -105,8 +110,8 @@ impl Controller {
         self.parents.iter().chain(&self.children).chain(&self.revisions)
     }
 
-    pub fn store(&self, resource: &Arc<Resource>) -> Option<&Store> {
-        self.subscriptions().find(|store| store.resource == *resource).map(|store| &**store)
+    pub fn store(&self, resource: &Arc<Resource>) -> Option<&Subscription> {
+        self.subscriptions().find(|store| store.resource == *resource)
     }
 
     /// The caches of a kind, in whatever version.
@@ -116,7 +121,8 @@ impl Controller {
 
     /// A watch of related objects starts on first use, and lasts until the controller stops.
     pub fn related_store(&self, resource: &Arc<Resource>) -> Arc<Subscription> {
-        let watch = || Arc::new(subscribe(&self.cluster, &self.triggers, resource, Role::Related));
+        let watch =
+            || Arc::new(subscribe(&self.cluster, &self.triggers, &self.settings.namespaces, resource, Role::Related));
         self.related.lock().entry(resource.clone()).or_insert_with(watch).clone()
     }
 
@@ -127,14 +133,32 @@ impl Controller {
         Ok(())
     }
 
+    /// Syncs every parent behind all real changes, and asks the customize hook again.
+    pub fn sync_all(&self) {
+        *self.sync_requested.lock() = Instant::now();
+        self.queue_all(|_| Cause::Timer);
+    }
+
     fn queue_all(&self, cause: impl Fn(&Object) -> Cause) {
-        for (kind, store) in self.parents.iter().enumerate() {
-            // A cache that has failed reports each change when it recovers.
-            let parents = store.select(&Query::default()).unwrap_or_default();
-            for parent in parents.iter().filter(|parent| self.triggers.is_parent(kind, parent)) {
-                self.triggers.queue.add(ParentId { kind, key: parent.key().clone() }, cause(parent));
-            }
+        for (kind, parent) in self.all_parents() {
+            self.triggers.queue.add(ParentId { kind, key: parent.key().clone() }, cause(&parent));
         }
+    }
+
+    pub fn count_parents(&self) -> u64 {
+        self.all_parents().count() as u64
+    }
+
+    fn all_parents(&self) -> impl Iterator<Item = (usize, Arc<Object>)> {
+        let cached = self.parents.iter().enumerate().flat_map(|(kind, store)| {
+            // A cache that has failed reports each change when it recovers.
+            store.readable_objects().map(move |parent| (kind, parent))
+        });
+        cached.filter(|(kind, parent)| self.triggers.is_parent(*kind, parent))
+    }
+
+    pub fn check_watches(&self) -> Result<()> {
+        self.subscriptions().try_for_each(Subscription::check)
     }
 
     /// Syncs until `stop`, or until discovery changes one of its resources, and lets running syncs finish.
@@ -190,22 +214,19 @@ impl Controller {
     }
 }
 
-fn subscribe(cluster: &Cluster, triggers: &Arc<Triggers>, resource: &Arc<Resource>, role: Role) -> Subscription {
+fn subscribe(
+    cluster: &Cluster,
+    triggers: &Arc<Triggers>,
+    namespaces: &Namespaces,
+    resource: &Arc<Resource>,
+    role: Role,
+) -> Subscription {
     let listener = Listener { triggers: triggers.clone(), resource: resource.clone(), role };
-    cluster.watches.subscribe(resource, Scope::Everything, Arc::new(listener))
+    let scopes = namespaces.scopes(resource.namespaced).into_iter().map(Scope::within);
+    cluster.watches.subscribe(resource, scopes, Arc::new(listener))
 }
 
 /// Whether the parent was edited while nobody was watching.
 fn is_behind(parent: &Object) -> bool {
-    #[derive(Deserialize)]
-    struct Parent {
-        status: Status,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Status {
-        observed_generation: i64,
-    }
-    parent.generation() > 1
-        && parent.decode().is_ok_and(|it: Parent| it.status.observed_generation < parent.generation())
+    parent.generation() > 1 && parent.lagging_generation().is_some()
 }

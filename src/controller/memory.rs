@@ -1,6 +1,7 @@
 //! What a controller remembers of one parent between syncs. Losing it costs requests, never objects.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +13,9 @@ use super::related::Rules;
 use crate::hook::Tagged;
 use crate::merge::content_fingerprint;
 use crate::object::{Key, Object, Resource, fingerprint};
-use crate::plan::Warning;
 
-/// Events expire after an hour, so a lasting warning is repeated.
-const WARNING_INTERVAL: Duration = Duration::from_secs(30 * 60);
+/// Events expire after an hour, so a lasting one is repeated.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(30 * 60);
 
 /// An object that the cache may be wrong about.
 pub type Doubt = (Arc<Resource>, Key);
@@ -33,7 +33,8 @@ pub struct Memory {
     pub tagged: BTreeMap<(&'static str, Option<Key>), Tagged>,
     pub rules: Option<Arc<Rules>>,
     pub breaker: Option<Box<Breaker>>,
-    warned: BTreeMap<u64, Instant>,
+    pub warnings: Said,
+    pub hook_events: Said,
 }
 
 /// Fingerprints of an answer and of a child that needs no write for it.
@@ -84,16 +85,22 @@ impl Memory {
             self.matches.retain(|it| kept.binary_search(&it.child).is_ok());
         }
     }
+}
 
-    /// Those of the current warnings that are due an Event.
-    pub fn unreported<'a>(&mut self, warnings: &'a [Warning]) -> Vec<&'a Warning> {
-        let before = std::mem::take(&mut self.warned);
-        let is_due = |warning: &&Warning| {
-            let id = fingerprint(warning);
-            let reported = before.get(&id).filter(|time| time.elapsed() < WARNING_INTERVAL);
-            self.warned.insert(id, reported.copied().unwrap_or_else(Instant::now));
-            reported.is_none()
+/// What the last sync had to say, and when each was last recorded as an Event.
+#[derive(Default)]
+pub struct Said(BTreeMap<u64, Instant>);
+
+impl Said {
+    /// Those of the current remarks that are due an Event.
+    pub fn news<'a, T: Hash>(&mut self, remarks: &'a [T]) -> Vec<&'a T> {
+        let before = std::mem::take(&mut self.0);
+        let is_due = |remark: &&T| {
+            let id = fingerprint(remark);
+            let recorded = before.get(&id).filter(|time| time.elapsed() < REPEAT_INTERVAL);
+            self.0.insert(id, recorded.copied().unwrap_or_else(Instant::now));
+            recorded.is_none()
         };
-        warnings.iter().filter(is_due).collect()
+        remarks.iter().filter(is_due).collect()
     }
 }

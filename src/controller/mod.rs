@@ -10,6 +10,7 @@
 mod breaker;
 mod compare;
 mod credentials;
+mod declaration;
 mod execute;
 mod hooks;
 mod instance;
@@ -17,9 +18,13 @@ mod interests;
 mod manager;
 mod memory;
 mod observe;
+mod origin;
+mod problem;
 mod queue;
 mod related;
+mod reporter;
 mod rolling;
+mod supervisor;
 mod sync;
 mod triggers;
 mod turn;
@@ -27,15 +32,20 @@ mod turn;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use tracing::{Instrument, Span};
 use url::Url;
 
+pub use declaration::Declaration;
 pub use manager::Manager;
 
-use crate::object::Shard;
 use crate::object::selector::Selector;
+use crate::object::{Namespaces, Shard};
 
 /// The `tracing` target of the line that each write logs.
 pub const ACTIONS: &str = "boathook::action";
+
+/// The `tracing` target of spans. It is outside `boathook`, so that they cost nothing unless they are exported.
+pub const TRACES: &str = "traces";
 
 /// How many requests one sync has in flight.
 const CONCURRENT_REQUESTS: usize = 16;
@@ -50,11 +60,19 @@ pub struct Settings {
     pub selector: Selector,
     /// Which parents to sync.
     pub shard: Shard,
+    pub namespaces: Namespaces,
     /// The field manager, if children are written by server-side apply.
     pub server_side: Option<String>,
     pub largest_reply: usize,
     /// A local server that takes the place of every hook's.
     pub hook_server: Option<Url>,
+}
+
+/// Runs `work` in `span`, which has the field `otel.status_description` for its error.
+async fn traced<T>(span: Span, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    work.instrument(span.clone()).await.inspect_err(|error| {
+        span.record("otel.status_description", format!("{error:#}"));
+    })
 }
 
 /// The results, in order.

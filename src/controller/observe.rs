@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::concurrently;
 use super::interests::{Interest, Reason};
 use super::sync::SyncRun;
-use crate::cluster::Store;
+use crate::cluster::Subscription;
 use crate::object::selector::Selector;
 use crate::object::{Object, Query, Resource};
 use crate::plan::claims::Claim;
@@ -49,7 +49,7 @@ impl SyncRun<'_> {
     /// What the parent has in `store`, once it has adopted and released what `claim` says.
     pub async fn claim(
         &self,
-        store: &Store,
+        store: &Subscription,
         namespace: &str,
         orphans: &[Query],
         claim: impl Fn(&Arc<Object>) -> Claim,
@@ -96,7 +96,7 @@ impl SyncRun<'_> {
     /// An object without its body is not absent: it has only just come to be wanted.
     pub async fn with_bodies(
         &self,
-        store: &Store,
+        store: &Subscription,
         mut objects: Vec<Arc<Object>>,
         read_again: impl Fn() -> Result<Vec<Arc<Object>>>,
     ) -> Result<Objects> {

@@ -17,6 +17,7 @@ use crate::pace::{Bucket, backoff};
 /// One turn in so many goes to the slow lane, so that it never starves.
 const SLOW_LANE_SHARE: u32 = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(5);
+const LONGEST_DENIED_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(1000);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -48,6 +49,8 @@ pub enum Next {
     Forget,
     /// It failed: back off, within the controller's limit on retries.
     Retry,
+    /// It lacks a permission: the same, but not for long, since no event tells of a grant.
+    Denied,
     /// It lost a race: back off, but without using up that limit.
     Repeat,
     /// Come back after this long, or at the next trigger.
@@ -150,13 +153,16 @@ impl Queue {
         let (failures, delay) = match next {
             Next::Rest | Next::Forget => (0, None),
             Next::Retry => (entry.failures + 1, Some(curve.max(state.retry_limit.reserve()))),
+            Next::Denied => {
+                (entry.failures + 1, Some(curve.min(LONGEST_DENIED_RETRY).max(state.retry_limit.reserve())))
+            }
             Next::Repeat => (entry.failures + 1, Some(curve)),
             Next::Pause(delay) => (entry.failures, Some(delay)),
             // The wake-up may have come while the sync ran.
             Next::Stall => (entry.failures, Some(Duration::from_secs(1))),
         };
         entry.failures = failures;
-        entry.is_stalled = matches!(next, Next::Retry | Next::Stall);
+        entry.is_stalled = matches!(next, Next::Retry | Next::Denied | Next::Stall);
         if let Some((cause, _)) = entry.due {
             state.lanes[cause as usize].push_back(id.clone());
             self.wake.notify_one();
@@ -288,6 +294,17 @@ mod tests {
         queue.add(id("a"), Cause::Change);
         assert_eq!(wait_after(&queue, Next::Rest).await, 0);
         assert_eq!(wait_after(&queue, Next::Retry).await, 5);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_missing_permission_is_tried_again_soon_however_long_it_lasts() {
+        let queue = Queue::new("test");
+        queue.add(id("a"), Cause::Change);
+        queue.next().await;
+        for _ in 0..20 {
+            wait_after(&queue, Next::Denied).await;
+        }
+        assert_eq!(wait_after(&queue, Next::Denied).await, 5000);
     }
 
     #[tokio::test(start_paused = true)]

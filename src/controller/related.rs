@@ -50,7 +50,10 @@ impl SyncRun<'_> {
     async fn rules(&mut self, hook: &BoundHook) -> Result<Arc<Rules>> {
         let (controller, parent) = (self.controller, self.family.parent.clone());
         let parent_edit = parent.edit_fingerprint()?;
-        let is_fresh = |rules: &Arc<Rules>| rules.parent_edit == parent_edit && rules.asked.elapsed() < RULES_LIFETIME;
+        let (requested, asked) = (*controller.sync_requested.lock(), Instant::now());
+        let is_fresh = |rules: &Arc<Rules>| {
+            rules.parent_edit == parent_edit && rules.asked >= requested && rules.asked.elapsed() < RULES_LIFETIME
+        };
         if let Some(rules) = self.memory.rules.clone().filter(is_fresh) {
             return Ok(rules);
         }
@@ -60,9 +63,14 @@ impl SyncRun<'_> {
         for (index, rule) in reply.related_resources.iter().flatten().enumerate() {
             let resource = controller.cluster.discovery.by_plural(&rule.api_version, &rule.resource).await;
             let related = resource.and_then(|resource| Related::new(rule, resource, parent.key(), hook.version()));
+            // A namespace that is out of bounds must not pass for an empty one.
+            let related = related.and_then(|related| {
+                related.query.scopes().try_for_each(|namespace| controller.settings.namespaces.check(namespace))?;
+                Ok(related)
+            });
             rules.push(related.with_context(|| format!("customize hook: relatedResources[{index}]"))?);
         }
-        Ok(self.memory.rules.insert(Arc::new(Rules { rules, parent_edit, asked: Instant::now() })).clone())
+        Ok(self.memory.rules.insert(Arc::new(Rules { rules, parent_edit, asked })).clone())
     }
 
     /// The query of each rule, narrowed to the namespaces that it selects now.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::observe::Observation;
 use super::sync::SyncRun;
-use crate::cluster::Store;
+use crate::cluster::Subscription;
 use crate::object::Query;
 use crate::plan::children::Standing;
 use crate::plan::revision::Revision;
@@ -22,7 +22,7 @@ pub struct Versions {
 }
 
 impl SyncRun<'_> {
-    pub async fn ask_per_revision(&mut self, store: &Store, observation: &Observation) -> Result<Versions> {
+    pub async fn ask_per_revision(&mut self, store: &Subscription, observation: &Observation) -> Result<Versions> {
         let family = &self.family;
         let current = family.current_revision()?;
         let by_labels = observation.selector.iter().map(|selector| family.orphan_revisions(selector));
@@ -51,7 +51,7 @@ impl SyncRun<'_> {
     /// is at, and the first of `answers` speaks for all. Returns the `Updated` condition.
     pub async fn roll<'d>(
         &mut self,
-        store: &Store,
+        store: &Subscription,
         observation: &Observation,
         (answers, desired, revisions): (&mut [Answer], &'d [Vec<Desired>], Vec<Revision>),
         standings: &mut [(&'d Desired, Standing)],

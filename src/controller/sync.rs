@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -13,11 +13,12 @@ use super::instance::Controller;
 use super::interests::{Interest, Reason};
 use super::memory::{Match, Memory};
 use super::observe::Observation;
+use super::problem::{Forbidden, is_forbidden};
 use super::queue::{Cause, Next, ParentId, Turn};
 use super::rolling::Versions;
 use crate::object::{Object, Query, fingerprint};
 use crate::plan::children::{Plan, Standing};
-use crate::plan::{Action, Amendment, Answer, Desired, Family, Outdated, Verb, status};
+use crate::plan::{Action, Amendment, Answer, Desired, Family, Outdated, Verb, events, status};
 
 const ERRORS_SHOWN: usize = 5;
 
@@ -42,6 +43,9 @@ impl<'a> SyncRun<'a> {
     }
 
     pub async fn run(&mut self, worker: OwnedSemaphorePermit) -> Result<Next> {
+        if self.is_paused() {
+            return Ok(Next::Rest);
+        }
         if let Some(action) = self.family.finalizer_change() {
             self.family.parent = self.writer.execute(&action).await?.ok_or(Outdated)?;
             if !self.family.is_of_interest() {
@@ -71,12 +75,29 @@ impl<'a> SyncRun<'a> {
         }
         let Some(versions) = stop.run_until_cancelled(self.ask_all(&observation)).await else { return Ok(Next::Rest) };
         drop(worker);
+        if self.is_paused() {
+            return Ok(Next::Rest);
+        }
 
         self.apply(&observation, versions?).await?;
         if self.memory.breaker.is_some() || !self.deeds.is_empty() {
             Breaker::record(&mut self.memory.breaker, &scene(), &self.deeds);
         }
         self.verdict().map(|()| Next::Rest)
+    }
+
+    /// By the cache, since the pause may have come while the hook was called.
+    fn is_paused(&self) -> bool {
+        let parent = self.controller.parents[self.id.kind].get(&self.id.key);
+        matches!(parent, Ok(Some(parent)) if self.family.policy.is_paused(&parent))
+    }
+
+    fn relay_events(&mut self, answer: &Answer) {
+        let (events, warning) = answer.events.as_deref().map(events::read).unwrap_or_default();
+        self.writer.warnings.lock().extend(warning);
+        for event in self.memory.hook_events.news(&events) {
+            self.controller.cluster.events.relay(&self.family.kind.resource, &self.family.parent, event);
+        }
     }
 
     async fn ask_all(&mut self, observation: &Observation) -> Result<Versions> {
@@ -91,6 +112,7 @@ impl<'a> SyncRun<'a> {
     async fn apply(&mut self, observation: &Observation, versions: Versions) -> Result<()> {
         let (controller, Versions { mut answers, desired, revisions }) = (self.controller, versions);
         let (is_composite, is_terminating) = (self.family.policy.is_composite(), self.family.parent.is_terminating());
+        self.relay_events(&answers[0]);
         let (mut standings, mut condition) = (Vec::new(), None);
         if observation.phase.writes_children {
             standings = self.standings(observation, desired[0].iter()).await?;
@@ -145,7 +167,7 @@ impl<'a> SyncRun<'a> {
 
     async fn write_children(&mut self, observation: &Observation, plan: Plan<'_>) {
         self.writer.warnings.lock().extend(plan.warnings);
-        self.errors.extend(plan.errors.into_iter().map(anyhow::Error::msg));
+        self.errors.extend(plan.errors);
         let results = concurrently(plan.deletions.iter().map(|action| self.writer.execute(action)).collect()).await;
         for (action, result) in plan.deletions.into_iter().zip(results) {
             let before = if let Verb::Delete(live) = &action.verb { Some(live.clone()) } else { None };
@@ -207,10 +229,15 @@ impl<'a> SyncRun<'a> {
 
     /// A lost race must not hide a real error.
     fn verdict(&mut self) -> Result<()> {
-        let (races, errors): (Vec<_>, Vec<_>) = self.errors.drain(..).partition(|error| error.is::<Outdated>());
+        let (races, mut errors): (Vec<_>, Vec<_>) = self.errors.drain(..).partition(|error| error.is::<Outdated>());
+        errors.sort_by_key(|error| !is_forbidden(error));
         let shown = errors.iter().take(ERRORS_SHOWN).map(|error| format!("{error:#}"));
         let rest = (errors.len() > ERRORS_SHOWN).then(|| format!("and {} more", errors.len() - ERRORS_SHOWN));
-        ensure!(errors.is_empty(), anyhow!(shown.chain(rest).collect::<Vec<_>>().join("; ")));
-        races.into_iter().next().map_or(Ok(()), Err)
+        let message = shown.chain(rest).collect::<Vec<_>>().join("; ");
+        match errors.first() {
+            Some(first) if is_forbidden(first) => bail!(Forbidden(message)),
+            Some(_) => bail!(message),
+            None => races.into_iter().next().map_or(Ok(()), Err),
+        }
     }
 }

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::sync::OwnedSemaphorePermit;
-use tracing::warn;
+use tracing::field::Empty;
+use tracing::{info_span, warn};
 
-use super::concurrently;
 use super::instance::Controller;
 use super::memory::Memory;
+use super::problem::{Problem, is_forbidden};
 use super::queue::{Next, ParentId, Turn};
 use super::related::Filling;
 use super::sync::SyncRun;
-use crate::cluster::EventKind;
+use super::{TRACES, concurrently, traced};
+use crate::api::protocol::EventKind;
 use crate::hook::Throttled;
 use crate::object::{Object, fingerprint};
 use crate::plan::{Outdated, Warning};
@@ -63,7 +65,15 @@ impl Controller {
             memory.parent = fingerprint(parent.uid());
         }
         let mut run = SyncRun::new(self, turn, parent, memory);
-        let result = run.run(worker).await;
+        let span = info_span!(
+            target: TRACES,
+            "sync",
+            otel.status_description = Empty,
+            boathook.controller = self.policy().name,
+            boathook.parent.kind = run.family.kind.resource.kind,
+            boathook.parent = %turn.id.key,
+        );
+        let result = traced(span, run.run(worker)).await;
         run.memory.doubts = run.writer.doubts.into_inner();
         (result, run.writer.warnings.into_inner())
     }
@@ -76,6 +86,7 @@ impl Controller {
                 Some(Throttled(pause)) => (Next::Pause(*pause), None),
                 None if error.is::<Filling>() => (Next::Stall, None),
                 None if error.is::<Outdated>() => (Next::Repeat, (turn.failures >= QUIET_REPEATS).then_some(error)),
+                None if is_forbidden(&error) => (Next::Denied, Some(error)),
                 None => (Next::Retry, Some(error)),
             },
         };
@@ -86,7 +97,7 @@ impl Controller {
         warnings.extend(memory.breaker.as_ref().and_then(|breaker| breaker.warning.clone()));
         let ParentId { kind, key } = &turn.id;
         let store = &self.parents[*kind];
-        for Warning { reason, message } in memory.unreported(&warnings).into_iter().chain(&error) {
+        for Warning { reason, message } in memory.warnings.news(&warnings).into_iter().chain(&error) {
             warn!(controller = self.policy().name, parent = %key, reason, "{message}");
             match store.get(key) {
                 Ok(Some(parent)) => {
@@ -98,7 +109,10 @@ impl Controller {
         }
         let blocks = |warning: &Warning| matches!(warning.reason, "NameConflict" | "NotSettling");
         match error.or_else(|| warnings.into_iter().find(blocks)) {
-            Some(problem) => self.problems.lock().insert(turn.id.clone(), problem.message),
+            Some(Warning { message, .. }) => {
+                let message = format!("{} {key}: {message}", store.resource.kind);
+                self.problems.lock().insert(turn.id.clone(), Problem { message, is_forbidden: next == Next::Denied })
+            }
             None => self.problems.lock().remove(&turn.id),
         };
         next

@@ -5,6 +5,7 @@ mod endpoint;
 mod timing;
 mod transport;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -12,9 +13,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_TYPE, ETAG, IF_NONE_MATCH, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, StatusCode};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 use tracing::trace;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 pub use endpoint::Endpoint;
 pub use timing::Meters;
@@ -94,6 +98,9 @@ impl Hook {
         let send = async |reuse| {
             let turn = Turn::take(&self.endpoint.url);
             let mut request = transport.post(&self.endpoint.url, reuse)?.header(CONTENT_TYPE, "application/json");
+            for (name, value) in trace_context() {
+                request = request.header(name, value);
+            }
             if let Some(tag) = tag {
                 request = request.header(IF_NONE_MATCH, tag);
             }
@@ -120,6 +127,15 @@ impl Hook {
         }
         Ok((reply.status(), std::mem::take(reply.headers_mut()), body.into()))
     }
+}
+
+/// `traceparent`, if traces are on.
+fn trace_context() -> Vec<(String, String)> {
+    let (span, mut headers) = (tracing::Span::current(), HashMap::new());
+    if !span.is_disabled() {
+        TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
+    }
+    headers.into_iter().filter(|(_, value)| !value.is_empty()).collect()
 }
 
 /// Whole seconds, or a date that is rounded up.

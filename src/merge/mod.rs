@@ -15,7 +15,7 @@ mod three_way;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-pub use clean::{clean, content_fingerprint, differences, normalize_numbers, strip_server_fields};
+pub use clean::{SERVER_METADATA, clean, content_fingerprint, differences, normalize_numbers, strip_server_fields};
 pub use path::Path;
 pub use schema::{KindSchema, Schemas};
 use three_way::Force;

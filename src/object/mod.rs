@@ -1,18 +1,20 @@
 //! Kubernetes objects as raw JSON with a small parsed header, and ways to name and select them.
 
+pub mod built_in;
 mod fields;
 mod key;
+mod namespaces;
 mod query;
 mod raw;
 mod resource;
 pub mod selector;
 mod shard;
-pub mod yaml;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub use fields::Fields;
 pub use key::Key;
+pub use namespaces::{Namespaces, is_dns_label, is_dns_name};
 pub use query::Query;
 pub use raw::{DECORATOR_ANNOTATION, Object, Owner};
 pub use resource::{Resource, group_of, version_path};

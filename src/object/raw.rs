@@ -25,6 +25,7 @@ pub struct Object {
     terminating: bool,
     grace_is_over: bool,
     has_kind: bool,
+    is_paused: bool,
     body: Option<Box<RawValue>>,
 }
 
@@ -80,6 +81,8 @@ struct Metadata<'a> {
 struct Annotations<'a> {
     #[serde(rename = "metacontroller.k8s.io/decorator-controller")]
     decorator: Text<'a>,
+    #[serde(rename = "boathook/paused")]
+    paused: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,13 +104,14 @@ impl Object {
         // The server allows neither `,` nor `=` in finalizers and labels.
         let finalizers = metadata.finalizers.iter().flatten().flat_map(|name| [&*name.0, ","]);
         let labels = metadata.labels.iter().flatten().flat_map(|(key, value)| [&*key.0, "=", &*value.0, ","]);
+        let annotations = metadata.annotations.unwrap_or_default();
         let parts: [&str; _] = [
             &metadata.uid.0,
             group_of(&owner.api_version.0),
             &owner.kind.0,
             &owner.name.0,
             &owner.uid.0,
-            &metadata.annotations.unwrap_or_default().decorator.0,
+            &annotations.decorator.0,
             &finalizers.collect::<String>(),
             &labels.collect::<String>(),
         ];
@@ -124,6 +128,7 @@ impl Object {
             terminating: metadata.deletion_timestamp.is_some(),
             grace_is_over: metadata.deletion_grace_period_seconds == Some(0),
             has_kind: kind.is_some(),
+            is_paused: annotations.paused.0 == "true",
             body: Some(raw.to_owned()),
         })
     }
@@ -199,8 +204,17 @@ impl Object {
         Some(self.part(Part::Decorator)).filter(|name| !name.is_empty())
     }
 
+    /// Whether it is annotated with `boathook/paused: "true"`.
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    pub fn finalizers(&self) -> impl Iterator<Item = &str> {
+        self.part(Part::Finalizers).split_terminator(',')
+    }
+
     pub fn has_finalizer(&self, name: &str) -> bool {
-        self.part(Part::Finalizers).split_terminator(',').any(|finalizer| finalizer == name)
+        self.finalizers().any(|finalizer| finalizer == name)
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -230,6 +244,20 @@ impl Object {
 
     pub fn tree(&self) -> Result<Value> {
         self.decode()
+    }
+
+    /// `status.observedGeneration`, if it is behind the object's own.
+    pub fn lagging_generation(&self) -> Option<i64> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            status: Status,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Status {
+            observed_generation: i64,
+        }
+        Some(self.decode::<Envelope>().ok()?.status.observed_generation).filter(|seen| *seen < self.generation)
     }
 
     pub fn annotations(&self) -> Result<BTreeMap<String, String>> {

@@ -9,6 +9,9 @@ use super::Key;
 pub struct Shard {
     own: u64,
     others: Vec<u64>,
+    pub name: String,
+    /// The names of all, ours included.
+    pub members: Vec<String>,
 }
 
 /// Replicas of different releases run side by side, so this and `score` must never change.
@@ -25,7 +28,9 @@ fn score(member: u64, key: u64) -> u64 {
 
 impl Shard {
     pub fn new<'a>(own: &str, members: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { own: hash(own), others: members.into_iter().filter(|member| *member != own).map(hash).collect() }
+        let members = Vec::from_iter(members.into_iter().map(String::from));
+        let others = members.iter().filter(|member| *member != own).map(|member| hash(member)).collect();
+        Self { own: hash(own), others, name: own.to_owned(), members }
     }
 
     pub fn has(&self, key: &Key) -> bool {

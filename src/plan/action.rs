@@ -35,7 +35,7 @@ pub enum Verdict {
     Settled,
     Differs(Change),
     /// The comparison failed. Nothing is written for this child.
-    Unknown(String),
+    Unknown(anyhow::Error),
 }
 
 pub struct Change {

@@ -23,7 +23,7 @@ pub struct Plan<'a> {
     pub deletions: Vec<Action>,
     pub writes: Vec<(&'a Desired, Action)>,
     pub warnings: Vec<Warning>,
-    pub errors: Vec<String>,
+    pub errors: Vec<anyhow::Error>,
 }
 
 impl Family<'_> {
@@ -57,7 +57,7 @@ impl Family<'_> {
                 }
                 Standing::Observed(_, Verdict::Differs(change)) => Verb::Update(change),
                 Standing::Observed(_, Verdict::Unknown(error)) => {
-                    plan.errors.push(format!("cannot compare {child}: {error}"));
+                    plan.errors.push(error.context(format!("cannot compare {child}")));
                     continue;
                 }
                 Standing::Taken(holder) => {
@@ -126,7 +126,7 @@ mod tests {
                 Standing::Observed(plain("wrong"), differs()),
                 Standing::Observed(terminating("going"), differs()),
                 Standing::Taken(plain("taken")),
-                Standing::Observed(plain("unclear"), Verdict::Unknown("why".into())),
+                Standing::Observed(plain("unclear"), Verdict::Unknown(anyhow::anyhow!("why"))),
             ];
             let observed = [plain("fine"), plain("unclear"), plain("old"), terminating("gone"), attachment];
             let observed = [observed.map(|live| (live.key().clone(), live)).into()];
@@ -137,7 +137,10 @@ mod tests {
             let actions: Vec<_> = actions.map(Action::to_string).collect();
             assert_eq!(actions, ["delete Pod ns/old", "create Pod ns/new", &format!("{verb} Pod ns/wrong")]);
             assert_eq!(plan.warnings.iter().map(|warning| warning.reason).collect::<Vec<_>>(), ["NameConflict"]);
-            assert_eq!(plan.errors, ["cannot compare Pod ns/unclear: why"]);
+            assert_eq!(
+                Vec::from_iter(plan.errors.iter().map(|it| format!("{it:#}"))),
+                ["cannot compare Pod ns/unclear: why"]
+            );
         }
     }
 }

@@ -24,6 +24,7 @@ pub struct Answer {
     pub annotations: MetadataPatch,
     pub resync_after: Option<Duration>,
     pub finalized: bool,
+    pub events: Option<Box<RawValue>>,
 }
 
 impl From<CompositeReply> for Answer {
@@ -33,6 +34,7 @@ impl From<CompositeReply> for Answer {
             status: reply.status.map(|status| status.0),
             resync_after: delay(reply.resync_after_seconds),
             finalized: reply.finalized == Some(true),
+            events: reply.events,
             ..Self::default()
         }
     }
@@ -40,11 +42,12 @@ impl From<CompositeReply> for Answer {
 
 impl From<DecoratorReply> for Answer {
     fn from(reply: DecoratorReply) -> Self {
-        let DecoratorReply { labels, annotations, status, attachments, resync_after_seconds, finalized } = reply;
+        let DecoratorReply { labels, annotations, status, attachments, resync_after_seconds, finalized, events } =
+            reply;
         Self {
             labels: labels.unwrap_or_default(),
             annotations: annotations.unwrap_or_default(),
-            ..CompositeReply { status, children: attachments, resync_after_seconds, finalized }.into()
+            ..CompositeReply { status, children: attachments, resync_after_seconds, finalized, events }.into()
         }
     }
 }

@@ -9,12 +9,16 @@ mod amendment;
 pub mod children;
 pub mod claims;
 mod desired;
+pub mod events;
 mod family;
+pub mod health;
 mod policy;
 pub mod related;
 pub mod replacement;
 pub mod request;
 pub mod revision;
+pub mod rights;
+pub mod roles;
 pub mod rollout;
 pub mod status;
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::revision::CLUSTER_PARENTS_NAMESPACE;
 use crate::api::controller::{
     CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, Method, ResourceRule, Spec,
 };
 use crate::object::selector::{LabelSelector, Selector};
-use crate::object::{Object, Resource};
+use crate::object::{Namespaces, Object, Resource};
 
 /// The API server's limit on the part of a finalizer after the slash.
 const LONGEST_FINALIZER_NAME: usize = 63;
@@ -47,11 +48,10 @@ impl Policy {
     /// `resources` has an entry for each of `spec.rules()`.
     pub fn new(name: &str, spec: &Spec, resources: &Resources) -> Result<Self> {
         let hooks = spec.hooks().context("the spec has no hooks")?;
-        let finalizer_name = format!("{}-{name}", spec.kind().name().to_lowercase());
         let mut policy = Self {
             name: name.to_owned(),
             kind: spec.kind(),
-            finalizer: format!("metacontroller.io/{finalizer_name}"),
+            finalizer: spec.kind().finalizer(name),
             has_finalize_hook: hooks.finalize.as_ref().is_some_and(|hook| hook.webhook.is_some()),
             parents: Vec::new(),
             children: Vec::new(),
@@ -59,7 +59,7 @@ impl Policy {
             field_paths: Vec::new(),
         };
         ensure!(
-            !policy.has_finalize_hook || finalizer_name.len() <= LONGEST_FINALIZER_NAME,
+            !policy.has_finalize_hook || policy.finalizer.rsplit('/').all(|part| part.len() <= LONGEST_FINALIZER_NAME),
             "the name of a controller with a finalize hook is part of its finalizer, and can have at most 43 characters"
         );
         match spec {
@@ -141,6 +141,19 @@ impl Policy {
     pub fn declared(&self, api_version: &str, kind: &str) -> Option<&Arc<Resource>> {
         let mut resources = self.children.iter().map(|child| &child.resource);
         resources.find(|resource| resource.kind == kind && resource.api_version == api_version)
+    }
+
+    /// Where the revisions are, if the parents are confined to `namespaces`.
+    pub fn revision_namespaces(&self, namespaces: &Namespaces) -> Namespaces {
+        match namespaces.is_confined() && self.parents.iter().all(|kind| !kind.resource.namespaced) {
+            true => Namespaces::only([CLUSTER_PARENTS_NAMESPACE.into()]),
+            false => namespaces.clone(),
+        }
+    }
+
+    /// A decorator's target cannot opt out, and a deletion goes ahead.
+    pub fn is_paused(&self, parent: &Object) -> bool {
+        self.is_composite() && parent.is_paused() && !parent.is_terminating()
     }
 
     pub fn is_of_interest(&self, kind: &ParentKind, parent: &Object) -> bool {

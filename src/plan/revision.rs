@@ -17,7 +17,7 @@ use crate::object::selector::Selector;
 use crate::object::{Key, Object, Query, Resource};
 
 /// Where the revisions of a parent without a namespace live. It exists in every cluster.
-const CLUSTER_PARENTS_NAMESPACE: &str = "kube-system";
+pub const CLUSTER_PARENTS_NAMESPACE: &str = "kube-system";
 const LONGEST_NAME_PREFIX: usize = 212;
 
 pub struct Revision {

@@ -152,7 +152,7 @@ fn obstacle(child: &Rolling) -> Option<String> {
     let unchecked = |error: &str| Some(format!("can't check if child {kind} {name} is updated: {error}"));
     match child.standing {
         Standing::Missing | Standing::Taken(_) => Some(format!("missing child {kind} {name}")),
-        Standing::Observed(_, Verdict::Unknown(error)) => unchecked(error),
+        Standing::Observed(_, Verdict::Unknown(error)) => unchecked(&format!("{error:#}")),
         Standing::Observed(_, Verdict::Differs(_)) => Some(format!("child {kind} {name} is not updated yet")),
         Standing::Observed(live, Verdict::Settled) => match unhealthy(live, child.kind) {
             Ok(cause) => cause.map(|cause| format!("child {kind} {name} {cause}")),

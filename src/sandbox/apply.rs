@@ -1,15 +1,15 @@
 //! Puts objects into the sandbox, as `kubectl apply --server-side` would.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::Sandbox;
-use crate::cluster::{Api, Discovery, Mode};
+use crate::cluster::{Api, ApiError, Discovery, Mode};
+use crate::files::{Document, text};
 use crate::object::Key;
 
 /// How long a kind may take to be served after its CRD is created.
@@ -17,24 +17,32 @@ const NEW_KIND_LIMIT: Duration = Duration::from_secs(10);
 
 impl Sandbox {
     pub async fn apply_all(&self, objects: &[Value]) -> Result<()> {
-        self.apply_files(objects.iter().map(|object| (Path::new("built-in"), object))).await
+        let api = Arc::new(Api::new(self.config().await?)?);
+        for object in objects {
+            apply(&api, object).await?;
+        }
+        Ok(())
     }
 
-    /// Each object comes with its file, for errors. A CRD is served before this goes on.
-    pub async fn apply_files(&self, objects: impl Iterator<Item = (&Path, &Value)>) -> Result<()> {
+    pub async fn apply_files(&self, documents: &[Document]) -> Result<()> {
         let api = Arc::new(Api::new(self.config().await?)?);
-        for (file, object) in objects {
-            let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
-            apply(&api, object).await.with_context(|| format!("{}: cannot apply {kind} {name}", file.display()))?;
+        for document in documents {
+            apply(&api, &document.value).await.map_err(|error| {
+                let place = document.at(error.downcast_ref().map_or("", blamed_field));
+                error.context(format!("{place}: cannot apply {} {}", document.kind(), document.name()))
+            })?;
         }
         Ok(())
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+/// An unknown field has no cause of its own: it is only in the message, as in `…: .spec.replica: field not declared`.
+fn blamed_field(error: &ApiError) -> &str {
+    let unknown = || error.message.split_once(": field not declared")?.0.rsplit_once(" .").map(|(_, field)| field);
+    error.details.causes.first().map(|cause| &*cause.field).or_else(unknown).unwrap_or_default()
 }
 
+/// A CRD is served before this returns.
 async fn apply(api: &Arc<Api>, object: &Value) -> Result<()> {
     let find =
         async |api_version: &str, kind: &Value| Discovery::new(api.clone()).by_kind(api_version, text(kind)).await;

@@ -7,8 +7,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use super::Folder;
 use super::process::{Tethered, free_port};
+use crate::files::Folder;
 
 /// A Procfile may compile the hook first.
 const START_LIMIT: Duration = Duration::from_secs(300);
@@ -24,7 +24,7 @@ impl HookProcess {
     pub fn start(folder: &Folder) -> Result<Self> {
         let port = free_port()?;
         let mut command = Tethered::command("/bin/sh");
-        command.args(["-c", &folder.hook_command]).current_dir(&folder.dir).stdout(std::io::stderr());
+        command.args(["-c", &folder.hook_command()?]).current_dir(&folder.dir).stdout(std::io::stderr());
         command.env("PORT", port.to_string()).env("HOST", "127.0.0.1");
         Ok(Self { process: Tethered::spawn(&mut command)?, url: format!("http://127.0.0.1:{port}").parse()?, port })
     }

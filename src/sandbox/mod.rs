@@ -4,7 +4,6 @@
 
 mod apply;
 pub mod binaries;
-mod folder;
 mod hook;
 mod identity;
 pub mod process;
@@ -16,7 +15,6 @@ use anyhow::{Result, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::time::{Instant, sleep};
 
-pub use folder::Folder;
 pub use hook::HookProcess;
 use process::{Scratch, Tethered, free_port};
 
@@ -67,6 +65,7 @@ impl Sandbox {
         let flags = format!(
             "--etcd-servers={} --secure-port={} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --allow-privileged
+             --enable-admission-plugins=OwnerReferencesPermissionEnforcement
              --tls-cert-file=server.crt --tls-private-key-file=server.key --cert-dir=.
              --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-issuer=https://kubernetes.default.svc
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key",

@@ -1,6 +1,9 @@
 //! The HTTP endpoints: metrics and health probes.
 
+mod vitals;
+
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,6 +14,7 @@ use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
 use tower_http::timeout::TimeoutLayer;
 use tracing::info;
+pub use vitals::Vitals;
 
 use crate::metrics::METRICS;
 
@@ -24,8 +28,11 @@ pub fn metrics() -> Router {
     Router::new().route("/metrics", get(page))
 }
 
-pub fn probes() -> Router {
-    Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"))
+pub fn probes(vitals: Arc<Vitals>) -> Router {
+    let ready = move || async move {
+        vitals.check().await.map(|()| "ok").map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}")))
+    };
+    Router::new().route("/healthz", get("ok")).route("/readyz", get(ready))
 }
 
 /// Serves in the background. `address` is in Go's syntax, where `:port` is every interface; `0` is off.

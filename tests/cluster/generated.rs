@@ -1,7 +1,10 @@
 //! Files that are generated from the Rust types. `BOATHOOK_TEST_UPDATE=1` rewrites them.
 
+use boathook::object::{built_in, version_path};
+
 use crate::support::dev::in_repository;
 use crate::support::program::BOATHOOK;
+use crate::support::*;
 
 fn assert_current(file: &str, content: &str) {
     if std::env::var_os("BOATHOOK_TEST_UPDATE").is_some() {
@@ -10,13 +13,34 @@ fn assert_current(file: &str, content: &str) {
     assert!(std::fs::read_to_string(in_repository(file)).unwrap() == content, "{file} is out of date");
 }
 
-fn output(argument: &str) -> String {
-    String::from_utf8(std::process::Command::new(BOATHOOK).arg(argument).output().unwrap().stdout).unwrap()
+fn output(arguments: &str) -> String {
+    String::from_utf8(std::process::Command::new(BOATHOOK).args(arguments.split(' ')).output().unwrap().stdout).unwrap()
 }
 
 #[test]
-fn the_manifests_are_what_crds_prints() {
-    assert_current("manifests/crds.yaml", &output("crds"));
+fn the_manifests_are_what_crds_and_rbac_print() {
+    assert_current("manifests/minimal/crds.yaml", &output("crds"));
+    assert_current("manifests/minimal/rbac.yaml", &output("rbac --service-account boathook:boathook"));
+}
+
+#[tokio::test]
+async fn the_built_in_kinds_are_those_of_the_server() {
+    let world = World::new().await;
+    let groups = world.fetch("/apis").await.unwrap();
+    let versions = groups["groups"].as_array().unwrap().iter().map(|it| text(&it["preferredVersion"]["groupVersion"]));
+    let mut count = 0;
+    for version in versions.filter(|it| !it.contains("example.com") && !it.starts_with("metacontroller")).chain(["v1"])
+    {
+        let known: Vec<_> = built_in::resources(version).map(|it| json!([it.kind, it.plural, it.namespaced])).collect();
+        let list = world.fetch(&version_path(version)).await.unwrap();
+        for served in
+            list["resources"].as_array().unwrap().iter().filter(|it| it["verbs"].to_string().contains("watch"))
+        {
+            assert!(known.contains(&json!([served["kind"], served["name"], served["namespaced"]])), "{served}");
+            count += 1;
+        }
+    }
+    assert!(count > 50);
 }
 
 #[test]

@@ -42,6 +42,15 @@ mod folders {
     mod examples;
 }
 
+/// Installing and operating it in a cluster.
+mod operating {
+    mod commands;
+    pub mod installs;
+    pub mod privilege;
+    mod process;
+    mod status;
+}
+
 mod generated;
 mod scale;
 mod takeover;

@@ -44,7 +44,7 @@ async fn once_fails_with_the_cause() {
         (
             "controller.yaml",
             ("generateSelector", "generateSelektor"),
-            "controller.yaml: cannot apply CompositeController hello",
+            "controller.yaml:6: spec.generateSelektor is not a known field: did you mean generateSelector?",
         ),
         ("controller.yaml", ("kind: CompositeController", "kind: ["), "controller.yaml: "),
         ("Procfile", ("web:", "wbe:"), "Procfile has no `web:` line"),

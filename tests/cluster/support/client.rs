@@ -39,6 +39,17 @@ impl Client {
         Self { namespace: namespace.to_owned(), ..self.clone() }
     }
 
+    /// A new token of a ServiceAccount in this namespace.
+    pub async fn token(&self, account: &str) -> String {
+        let path = self.path("ServiceAccount", account) + "/token";
+        let reply = self.send(Method::POST, &path, "application/json", &serde_json::json!({"spec": {}})).await;
+        text(&reply.unwrap()["status"]["token"]).to_owned()
+    }
+
+    pub fn with_token(&self, token: String) -> Self {
+        Self { access: Access { token, ..self.access.clone() }, ..self.clone() }
+    }
+
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         self.http.request(method, format!("{}{path}", self.access.url)).bearer_auth(&self.access.token)
     }

@@ -22,7 +22,7 @@ pub fn in_repository(path: &str) -> PathBuf {
 }
 
 /// Installs the toolchain that the Procfile names, if the machine lacks it.
-async fn provide_toolchain(command: &mut Command, folder: &Path) {
+pub async fn provide_toolchain(command: &mut Command, folder: &Path) {
     let procfile = fs::read_to_string(folder.join("Procfile")).unwrap_or_default();
     for (program, package) in [("node", "nodejs=22"), ("go", "go-nocgo"), ("python3", "python=3.12")] {
         if procfile.starts_with(&format!("web: {program} ")) && which::which(program).is_err() {

@@ -1,6 +1,7 @@
 //! What the tests stand on. Each gets a `World`, and waits on conditions.
 
 pub mod client;
+pub mod command;
 pub mod dev;
 pub mod hook;
 pub mod objects;
@@ -13,6 +14,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use client::text;
+pub use command::assert_contains;
 pub use hook::{Call, Reply};
 use nix::sys::signal::Signal;
 pub use objects::*;

@@ -20,21 +20,33 @@ pub struct Program {
     dir: Scratch,
 }
 
+/// Writes a kubeconfig without credentials, whose only context is `test`.
+pub fn kubeconfig(dir: &Path, server: &str) -> PathBuf {
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "clusters": [{"name": "test", "cluster": {"server": server}}],
+        "users": [{"name": "test", "user": {}}],
+    });
+    fs::write(dir.join("kubeconfig"), kubeconfig.to_string()).unwrap();
+    dir.join("kubeconfig")
+}
+
 impl Program {
+    /// Those of `flags` that begin with `OTEL_` are variables.
     pub fn start(path: &Path, server: &str, flags: &[String]) -> Self {
-        let dir = Scratch::new().unwrap();
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "test",
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-            "clusters": [{"name": "test", "cluster": {"server": server}}],
-            "users": [{"name": "test", "user": {}}],
-        });
-        fs::write(dir.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
-        let mut command = Tethered::command(path);
-        command.arg("--kubeconfig").arg(dir.path().join("kubeconfig")).env_clear();
+        let (dir, mut command) = (Scratch::new().unwrap(), Tethered::command(path));
+        let (variables, flags): (Vec<_>, Vec<_>) = flags.iter().partition(|flag| flag.starts_with("OTEL_"));
+        command.arg("--kubeconfig").arg(kubeconfig(dir.path(), server));
+        command.env_clear().envs(variables.iter().filter_map(|variable| variable.split_once('=')));
         command.args(["--metrics-address=0", "--health-probe-bind-address=0", "--client-go-qps=-1"]).args(flags);
+        Self::spawn(command, dir)
+    }
+
+    /// `command` comes from `Tethered::command`.
+    pub fn spawn(mut command: Command, dir: Scratch) -> Self {
         let process = Tethered::spawn(command.stderr(File::create(dir.path().join("log")).unwrap())).unwrap();
         Self { process, command, dir }
     }

@@ -11,6 +11,7 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
@@ -21,6 +22,7 @@ pub struct Request {
     pub method: Method,
     pub path: String,
     pub query: String,
+    pub authorization: String,
     /// What the server answered, or 0 if it has not or was not asked.
     pub code: u16,
 }
@@ -65,12 +67,13 @@ impl Request {
         self.query.contains("dryRun")
     }
 
-    /// Events and Leases aside.
+    /// Events, Leases and the status of controllers aside.
     pub fn is_write(&self) -> bool {
         self.method != Method::GET
             && !self.is_dry_run()
             && !self.path.contains("/events")
             && !self.path.contains("/leases")
+            && !self.path.ends_with(&format!("controllers/{}/status", self.path.rsplit('/').nth(1).unwrap_or_default()))
     }
 
     /// As opposed to the upkeep of watches and discovery, and to Events.
@@ -87,12 +90,17 @@ impl Request {
 }
 
 impl Proxy {
+    /// A request without a token gets that of `upstream`.
     pub async fn start(upstream: Client) -> Self {
+        Self::start_with(upstream, None).await
+    }
+
+    pub async fn start_with(upstream: Client, tls: Option<ServerConfig>) -> Self {
         let (requests, frozen, cut) = Default::default();
         let state = Arc::new(State { upstream, requests, rule: Mutex::new(Box::new(|_| Fault::None)), frozen, cut });
         let shared = state.clone();
         // In a task of its own, so that a request goes through even if its sender dies.
-        let listener = serve(None, move |request| {
+        let listener = serve(tls, move |request| {
             let task = tokio::spawn(shared.clone().forward(request));
             async { task.await? }
         });
@@ -137,7 +145,8 @@ impl State {
     async fn forward(self: Arc<Self>, request: http::Request<Bytes>) -> Result<Response> {
         let (mut head, body) = request.into_parts();
         let (path, query) = (head.uri.path().to_owned(), head.uri.query().unwrap_or_default().to_owned());
-        let request = Request { method: head.method.clone(), path, query, code: 0 };
+        let authorization = head.headers.get("authorization").map_or("", |value| value.to_str().unwrap()).to_owned();
+        let request = Request { method: head.method.clone(), path, query, authorization, code: 0 };
         let fault = self.rule.lock()(&request);
         let number = {
             let mut requests = self.requests.lock();

@@ -1,7 +1,7 @@
 //! One test's share of a server: a namespace, a hook, a proxy and a controller process.
 
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -25,6 +25,8 @@ pub struct World {
     pub program: Mutex<Option<Program>>,
     /// If a parent has several controllers, the kinds that a poke waits for.
     pub witnesses: &'static [&'static str],
+    /// An administrator's.
+    pub kubeconfig: PathBuf,
     client: Client,
 }
 
@@ -49,7 +51,15 @@ impl World {
         let name = format!("test-{}", COUNTER.fetch_add(1, Ordering::Relaxed));
         let client = Client::new(&server.access, &name);
         let (hook, proxy) = (Hook::start(None).await, Proxy::start(client.clone()).await);
-        let world = Self { name, hook, proxy, program: Mutex::default(), witnesses: &[], client };
+        let world = Self {
+            name,
+            hook,
+            proxy,
+            program: Mutex::default(),
+            witnesses: &[],
+            kubeconfig: server.sandbox.kubeconfig(),
+            client,
+        };
         world.create(world.ours(object("v1", "Namespace", &world.name, json!({})))).await;
         // Pods need it, and the controller manager may not have come to it.
         _ = world.try_create(&object("v1", "ServiceAccount", "default", json!({}))).await;
@@ -196,6 +206,17 @@ impl World {
         .await
     }
 
+    /// Waits until the composite's `Ready` condition has this reason, and returns its message.
+    pub async fn until_readiness(&self, reason: &str) -> String {
+        let controller = self.until_has("CompositeController", &self.name, "/status/conditions/0/reason", reason).await;
+        text(&controller["status"]["conditions"][0]["message"]).to_owned()
+    }
+
+    /// Null removes it.
+    pub async fn annotate(&self, kind: &str, name: &str, key: &str, value: impl Into<Value>) -> Value {
+        self.patch(kind, name, json!({"metadata": {"annotations": {key: value.into()}}})).await
+    }
+
     pub async fn until_call(&self, what: &str, is_it: impl Fn(&Call) -> bool) -> Arc<Call> {
         let find = async || {
             self.revive();
@@ -212,7 +233,7 @@ impl World {
     /// Makes a parent sync, and returns that call. Syncs of one parent are serial, so all earlier ones are over.
     pub async fn poke(&self, kind: &str, parent: &str) -> Arc<Call> {
         let poke = COUNTER.fetch_add(1, Ordering::Relaxed).to_string();
-        self.patch(kind, parent, json!({"metadata": {"annotations": {"poke": poke}}})).await;
+        self.annotate(kind, parent, "poke", &*poke).await;
         let is_it =
             |call: &Call| name(call.parent()) == parent && call.parent()["metadata"]["annotations"]["poke"] == poke;
         for kind in self.witnesses {

@@ -1,0 +1,40 @@
+name: Release
+on:
+  push:
+    tags: ["v*"]
+permissions:
+  contents: read
+jobs:
+  check:
+    uses: ./.github/workflows/ci.yaml
+  build:
+    needs: check
+    strategy:
+      matrix:
+        include:
+          - {runner: ubuntu-22.04, platform: linux-amd64}
+          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
+          - {runner: macos-15, platform: darwin-arm64}
+    runs-on: ${{ matrix.runner }}
+    env:
+      PLATFORM: ${{ matrix.platform }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup default 1.95
+      - name: Build the binary
+        run: |
+          cargo build --locked --release
+          mkdir dist
+          tar -czf "dist/boathook-$PLATFORM.tar.gz" -C target/release boathook
+      - name: Build the image
+        if: runner.os == 'Linux'
+        run: |
+          image="boathook:${GITHUB_REF_NAME#v}"
+          docker build --tag "$image" .
+          docker run --rm --read-only --entrypoint /usr/bin/metacontroller "$image" --version
+          test "$(docker image inspect --format '{{.Size}}' "$image")" -le 25000000
+          docker save "$image" | gzip > "dist/boathook-image-$PLATFORM.tar.gz"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.platform }}
+          path: dist

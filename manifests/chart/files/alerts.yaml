@@ -1,0 +1,31 @@
+groups:
+  - name: boathook
+    rules:
+      - alert: BoathookControllerNotReady
+        expr: min by (controller_type, controller_name, reason) (boathook_controller_ready{reason!="Paused"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.controller_type }} {{ $labels.controller_name }} does not run: {{ $labels.reason }}"
+          description: "`boathook status` names the cause."
+      - alert: BoathookParentsFailing
+        expr: sum by (controller_type, controller_name) (boathook_controller_failing_parents) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} parents of {{ $labels.controller_name }} fail to sync or to settle"
+          description: "`boathook status` names one of them, and its cause."
+      - alert: BoathookHookSlow
+        expr: |
+          histogram_quantile(0.99, sum by (controller_name, le) (
+            rate(metacontroller_sync_request_duration_histogram_seconds_bucket[5m]))) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The sync hook of {{ $labels.controller_name }} is close to the default timeout"
+      - alert: BoathookNoLeader
+        expr: max by (namespace, name) (leader_election_master_status{name="metacontroller"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the Lease, so nothing is synced

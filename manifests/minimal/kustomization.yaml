@@ -1,0 +1,7 @@
+# Boathook with only the rights of the process itself. `boathook rbac` prints those of each controller.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds.yaml
+  - rbac.yaml
+  - workload.yaml

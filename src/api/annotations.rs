@@ -1,0 +1,69 @@
+//! The annotations on a controller. `boathook/paused` is in every object's header instead.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result};
+
+use crate::object::{Object, is_dns_label, is_dns_name};
+
+const SERVICE_ACCOUNT: &str = "boathook/service-account";
+const SYNC_REQUESTED: &str = "boathook/sync-requested";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Annotations {
+    pub service_account: Option<String>,
+    pub sync_requested: Option<String>,
+}
+
+impl Annotations {
+    pub fn of(controller: &Object) -> Result<Self> {
+        let mut all = controller.annotations()?;
+        Ok(Self { service_account: all.remove(SERVICE_ACCOUNT), sync_requested: all.remove(SYNC_REQUESTED) })
+    }
+
+    /// The account that the controller is confined to, if any.
+    pub fn account(&self) -> Result<Option<Account>> {
+        self.service_account.as_deref().map(str::parse).transpose().context(SERVICE_ACCOUNT)
+    }
+}
+
+/// A ServiceAccount, written as `NAMESPACE:NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Account {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl FromStr for Account {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts = text.split_once(':').filter(|(namespace, name)| is_dns_label(namespace) && is_dns_name(name));
+        let (namespace, name) = parts.with_context(|| format!("{text:?} is not NAMESPACE:NAME"))?;
+        Ok(Self { namespace: namespace.into(), name: name.into() })
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.namespace, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_account_is_a_namespace_and_a_name_and_nothing_else() {
+        for text in ["a:b", "team-1:hooks.v2"] {
+            assert_eq!(text.parse::<Account>().unwrap().to_string(), text);
+        }
+        for text in
+            ["", "a", "a:", ":b", "a/b", "a:b:c", "A:b", "a.b:c", " a:b", "a:b\n", "-a:b", "system:serviceaccount:a:b"]
+        {
+            assert!(text.parse::<Account>().is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The status of a controller.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::object::Object;
+
+const LONGEST_MESSAGE: usize = 1024;
+
+/// How the controller is doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ControllerStatus {
+    /// The `metadata.generation` that this status is about.
+    pub observed_generation: i64,
+    /// How many parents it syncs. 0 while it does not run.
+    pub parents: u64,
+    /// How many of them fail to sync or to settle.
+    pub failing: u64,
+    /// `Ready`, and `Degraded` for failing parents.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// Under `--sharding`, what each replica reports. The other fields sum it up.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub shards: BTreeMap<String, Report>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub condition_type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: i64,
+    #[schemars(extend("format" = "date-time"))]
+    pub last_transition_time: String,
+}
+
+/// What one process knows of a controller.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    pub observed_generation: i64,
+    /// The reason of the `Ready` condition.
+    pub reason: String,
+    pub message: String,
+    pub parents: u64,
+    pub failing: u64,
+    /// What one of the failing parents says.
+    pub problem: String,
+}
+
+/// The reasons of the `Ready` condition.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Readiness {
+    Running,
+    Paused,
+    InvalidSpec,
+    WaitingForResource,
+    Forbidden,
+}
+
+impl Readiness {
+    pub fn reason(self) -> String {
+        format!("{self:?}")
+    }
+}
+
+impl ControllerStatus {
+    pub fn of(controller: &Object) -> Self {
+        controller.fields().ok().and_then(|fields| fields.get("status").ok()).unwrap_or_default()
+    }
+
+    pub fn condition(&self, condition_type: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.condition_type == condition_type)
+    }
+
+    /// What is wrong, if anything.
+    pub fn message(&self) -> &str {
+        self.conditions.iter().map(|condition| &*condition.message).find(|it| !it.is_empty()).unwrap_or_default()
+    }
+}
+
+/// For a condition or an Event.
+pub fn shorten(message: &str) -> String {
+    match message.floor_char_boundary(LONGEST_MESSAGE) {
+        end if end < message.len() => format!("{}…", &message[..end]),
+        _ => message.to_owned(),
+    }
+}

@@ -1,0 +1,137 @@
+//! `boathook rbac`: the least roles and bindings for some controllers.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde_json::Value;
+
+use super::flags::{self, ApplyStrategy};
+use super::output::Format;
+use crate::api::annotations::{Account, Annotations};
+use crate::api::controller::{ControllerKind, Spec};
+use crate::files::kinds::Kinds;
+use crate::files::{self, Document};
+use crate::hook::Endpoint;
+use crate::object::{Namespaces, Object, Resource, group_of, is_dns_label, is_dns_name};
+use crate::plan::Policy;
+use crate::plan::rights::Circumstances;
+use crate::plan::roles::{RBAC, Rights, Target};
+
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  boathook rbac -f examples/hello --service-account boathook:boathook | kubectl apply -f -"
+)]
+pub struct Options {
+    /// Files or folders with the controllers and their CRDs, or - for stdin. Without any, the process's own needs
+    #[arg(long = "filename", short, value_name = "FILE", num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// The account that Boathook runs as
+    #[arg(long, value_name = "NAMESPACE:NAME")]
+    service_account: Account,
+    /// Confine namespaced kinds to these namespaces, with Roles. Give Boathook the same
+    #[arg(long, short, value_delimiter = ',', value_parser = flags::namespace)]
+    namespace: Vec<String>,
+    /// What a customize hook asks for, such as secrets or deployments.apps
+    #[arg(long, value_name = "RESOURCE", value_delimiter = ',')]
+    related: Vec<String>,
+    /// Let children bind roles with rights that the account lacks: roles, clusterroles, or one such as clusterroles/edit
+    #[arg(long, value_name = "ROLE", value_delimiter = ',', value_parser = role)]
+    bind: Vec<Target>,
+    /// Let children be roles with rights that the account lacks
+    #[arg(long)]
+    escalate: bool,
+    /// For a Boathook that runs with --sharding
+    #[arg(long)]
+    sharding: bool,
+    /// As Boathook runs with
+    #[arg(long, value_name = "STRATEGY", default_value = "dynamic-apply")]
+    apply_strategy: ApplyStrategy,
+    /// The form of the output
+    #[arg(long, short, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+fn role(text: &str) -> Result<Target> {
+    let (resource, name) =
+        text.split_once('/').map_or((text, None), |(resource, name)| (resource, Some(name.to_owned())));
+    let is_valid = matches!(resource, "roles" | "clusterroles") && !matches!(name.as_deref(), Some("" | "*"));
+    ensure!(is_valid, "use roles or clusterroles, with or without /NAME");
+    Ok(Target { name, ..Target::new(RBAC, resource) })
+}
+
+struct Generator {
+    account: Account,
+    kinds: Kinds,
+    circumstances: Circumstances,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let documents = files::objects(&options.files)?;
+    let controllers: Vec<_> = documents.iter().filter_map(|it| Some((it.controller_kind()?, it))).collect();
+    ensure!(options.files.is_empty() || !controllers.is_empty(), "the files have no controller");
+    let circumstances = Circumstances {
+        namespaces: Namespaces::only(options.namespace),
+        is_server_side: options.apply_strategy == ApplyStrategy::ServerSideApply,
+        related: Vec::new(),
+        bind: options.bind,
+        escalate: options.escalate,
+    };
+    let mut generator = Generator { account: options.service_account, kinds: Kinds::new(&documents), circumstances };
+    for name in &options.related {
+        let (plural, group) = name.split_once('.').unwrap_or((name, ""));
+        let api_version = if group.is_empty() { "v1".into() } else { format!("{group}/v1") };
+        let resource = generator.resource(&api_version, plural).context("--related")?;
+        generator.circumstances.related.push(resource);
+    }
+    let mut objects =
+        Rights::of_process(&generator.account.namespace, options.sharding).objects(&generator.account, "");
+    for (kind, controller) in controllers {
+        objects.extend(generator.objects(kind, controller).with_context(|| controller.at("spec"))?);
+    }
+    options.output.print_objects(&objects)
+}
+
+impl Generator {
+    /// Each controller has roles of its own, so that applying one's takes nothing from another.
+    fn objects(&self, kind: ControllerKind, controller: &Document) -> Result<Vec<Value>> {
+        let spec = Spec::parse(kind, &controller.value["spec"])?;
+        let resources = spec
+            .rules()
+            .into_iter()
+            .map(|rule| Ok((rule.clone(), Arc::new(self.resource(&rule.api_version, &rule.resource)?))));
+        let policy = Policy::new(controller.name(), &spec, &resources.collect::<Result<_>>()?)?;
+        let hooks = spec.hooks().context("the spec has no hooks")?;
+        let customizes = hooks.customize.is_some();
+        if customizes && self.circumstances.related.is_empty() {
+            eprintln!("warning: {} has a customize hook: name what it asks for with --related", policy.name);
+        }
+        let mut rights = Rights::default();
+        rights.grant_controller(&policy, customizes, &self.circumstances);
+        for (webhook, version) in hooks.all().filter_map(|hook| Some((hook.webhook.as_ref()?, hook.version))) {
+            rights.grant_credentials(&Endpoint::new(webhook, version, &spec.common().endpoint_configs)?.connection);
+        }
+        let purpose = format!(":{}:{}", kind.name().to_lowercase(), policy.name);
+        let Some(confined) = Annotations::of(&Object::from_tree(&controller.value)?)?.account()? else {
+            return Ok(rights.objects(&self.account, &purpose));
+        };
+        let mut own = Rights::default();
+        own.grant_impersonation(&confined);
+        Ok([own.objects(&self.account, &format!("{purpose}:process")), rights.objects(&confined, &purpose)].concat())
+    }
+
+    fn resource(&self, api_version: &str, plural: &str) -> Result<Resource> {
+        let group = group_of(api_version);
+        ensure!(
+            is_dns_label(plural) && (group.is_empty() || is_dns_name(group)),
+            "{plural:?} in {group:?} is no resource"
+        );
+        if let Some(known) = self.kinds.by_plural(api_version, plural)? {
+            return Ok(known);
+        }
+        let matters = self.circumstances.namespaces.is_confined();
+        ensure!(!matters, "give the CRD of {plural}.{group} too: with --namespace, its scope matters");
+        Ok(Resource::new(api_version, plural, plural, true))
+    }
+}

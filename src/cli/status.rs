@@ -1,0 +1,103 @@
+//! `boathook status`: a table of controllers, or one parent's tree.
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde_json::{Value, json};
+use tabwriter::TabWriter;
+use termtree::Tree;
+
+use super::connection::Connection;
+use super::output::{Format, print, printable};
+use super::survey::{Node, Survey};
+use crate::cluster::{Api, Catalog};
+use crate::controller::Declaration;
+use crate::files::text;
+use crate::object::{Key, Object, Resource};
+
+const COLUMNS: [&str; 7] = ["kind", "name", "ready", "reason", "parents", "failing", "message"];
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  boathook status\n  boathook status greeting/world -n shop")]
+pub struct Options {
+    /// A parent. Without it, all controllers are listed
+    #[arg(value_name = "KIND/NAME")]
+    parent: Option<String>,
+    /// Print data instead of text
+    #[arg(long, short, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let (api, namespace) = options.connection.open().await?;
+    let controllers = Declaration::list(&api).await?;
+    let Some(parent) = &options.parent else {
+        let rows: Vec<_> = controllers.iter().map(row).collect();
+        return options.output.map_or_else(|| table(&rows), |format| format.print(&json!(rows)));
+    };
+    let (resource, parent) = find(&api, parent, &namespace).await?;
+    let root = Survey::new(api, controllers).node(&resource, &parent).await?;
+    match options.output {
+        Some(format) => format.print(&json!(root)),
+        None => print(&tree(&root).to_string()),
+    }
+}
+
+/// The object that `KIND/NAME` stands for.
+pub async fn find(api: &Api, argument: &str, namespace: &str) -> Result<(std::sync::Arc<Resource>, Object)> {
+    let parts = argument.split_once('/').filter(|(_, name)| !name.is_empty() && !name.contains('/'));
+    let (alias, name) = parts.with_context(|| format!("{argument:?} is not KIND/NAME"))?;
+    let resource = Catalog::fetch(api).await?.by_alias(alias)?.clone();
+    let key = Key::new(if resource.namespaced { namespace } else { "" }, name);
+    let object = api.get(&resource, &key).await?.with_context(|| format!("{} {key} does not exist", resource.kind))?;
+    Ok((resource, object))
+}
+
+fn row(controller: &Declaration) -> Value {
+    let status = controller.status();
+    let (ready, reason, message) = match status.condition("Ready") {
+        None => ("Unknown", "NoStatus", "no Boathook has reported on it"),
+        Some(ready) if ready.observed_generation < controller.object.generation() => {
+            ("Unknown", "Outdated", "no Boathook has reported on its latest spec")
+        }
+        Some(ready) => (&*ready.status, &*ready.reason, status.message()),
+    };
+    json!({
+        "kind": controller.kind.name(),
+        "name": controller.name(),
+        "ready": ready,
+        "reason": reason,
+        "parents": status.parents,
+        "failing": status.failing,
+        "message": message,
+    })
+}
+
+fn table(rows: &[Value]) -> Result<()> {
+    if rows.is_empty() {
+        eprintln!("There are no controllers.");
+        return Ok(());
+    }
+    let mut table = TabWriter::new(std::io::stdout()).padding(3);
+    writeln!(table, "{}", COLUMNS.join("\t").to_uppercase())?;
+    for row in rows {
+        let cell = |value: &Value| if value.is_string() { printable(text(value)) } else { value.to_string() };
+        writeln!(table, "{}", COLUMNS.map(|column| cell(&row[column])).join("\t"))?;
+    }
+    Ok(table.flush()?)
+}
+
+fn tree(node: &Node) -> Tree<String> {
+    let mut title = format!("{} {}", node.kind, Key::new(&node.namespace, &node.name));
+    if !node.controllers.is_empty() {
+        title += &format!("  [{}]", node.controllers.join(", "));
+    }
+    let blockers = node.blockers.iter().map(|blocker| format!("  blocked: {blocker}"));
+    let warnings =
+        node.warnings.iter().map(|it| format!("  warning: {} {} (×{}): {}", it.time, it.reason, it.count, it.message));
+    let lines: Vec<_> = [title].into_iter().chain(blockers).chain(warnings).map(|line| printable(&line)).collect();
+    Tree::new(lines.join("\n")).with_multiline(true).with_leaves(node.children.iter().map(tree))
+}

@@ -1,0 +1,42 @@
+//! The object that a controller comes from, and that its Events are about.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use tracing::{info, warn};
+
+use super::Declaration;
+use crate::api::protocol::EventKind;
+use crate::cluster::Cluster;
+
+#[derive(Clone)]
+pub struct Origin {
+    /// With Boathook's own rights, whatever account the controller is confined to.
+    pub cluster: Arc<Cluster>,
+    pub declaration: Declaration,
+}
+
+impl Deref for Origin {
+    type Target = Declaration;
+
+    fn deref(&self) -> &Declaration {
+        &self.declaration
+    }
+}
+
+impl Origin {
+    pub fn record(&self, kind: EventKind, reason: &'static str, message: &str) {
+        self.cluster.events.record(&self.kind.resource(), &self.object, kind, reason, message);
+    }
+
+    pub fn warn(&self, reason: &'static str, message: &str) {
+        warn!(controller = self.name(), reason, "{message}");
+        self.record(EventKind::Warning, reason, message);
+    }
+
+    pub fn announce(&self, reason: &'static str) {
+        let message = format!("{reason} controller: {}", self.name());
+        info!(kind = self.kind.name(), "{message}");
+        self.record(EventKind::Normal, reason, &message);
+    }
+}

@@ -1,0 +1,156 @@
+//! A value that knows where in which file it was written.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::lines::Lines;
+use super::text;
+use crate::api::API_VERSION;
+use crate::api::controller::ControllerKind;
+
+#[derive(Clone)]
+pub struct Document {
+    pub value: Value,
+    source: Arc<(PathBuf, String)>,
+    /// Which of the file's documents it is in, and where in that.
+    number: usize,
+    prefix: String,
+}
+
+fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
+    // The size of the file bounds all of these. What aliases expand to stays limited.
+    let budget = serde_saphyr::budget! {
+        max_documents: usize::MAX,
+        max_nodes: usize::MAX,
+        max_events: usize::MAX,
+        max_depth: 128,
+        enforce_alias_anchor_ratio: false,
+    };
+    // kubectl reads YAML 1.1, where a file mode such as 0644 is octal. A snippet might show a Secret.
+    let options = serde_saphyr::options! { budget: budget, legacy_octal_numbers: true, with_snippet: false };
+    serde_saphyr::from_str_multiple_with_options(text, options)
+}
+
+impl Document {
+    /// YAML or JSON. Empty documents are skipped.
+    pub fn parse(file: &Path, text: String) -> Result<Vec<Self>> {
+        let values: Vec<Value> = parse_all(&text).map_err(|error| anyhow!("{}: {error}", file.display()))?;
+        let source = Arc::new((file.to_owned(), text));
+        let filled = values.into_iter().enumerate().filter(|(_, value)| !value.is_null());
+        Ok(filled
+            .map(|(number, value)| Self { value, source: source.clone(), number, prefix: String::new() })
+            .collect())
+    }
+
+    /// The document itself, or the items of a list.
+    pub fn into_objects(self) -> Result<Vec<Self>> {
+        let is_list = self.kind().ends_with("List") && self.value["items"].is_array();
+        let objects = if is_list { self.items("items") } else { vec![self] };
+        for object in &objects {
+            for field in ["apiVersion", "kind", "metadata.name"] {
+                let value = field.split('.').fold(&object.value, |value, name| &value[name]);
+                ensure!(!text(value).is_empty(), "{}: {field} is missing or not a string", object.at(field));
+            }
+        }
+        Ok(objects)
+    }
+
+    pub fn field(&self, name: &str) -> Self {
+        self.part(&self.value[name], name)
+    }
+
+    pub fn items(&self, name: &str) -> Vec<Self> {
+        let items = self.value[name].as_array().into_iter().flatten().enumerate();
+        items.map(|(index, item)| self.part(item, &format!("{name}[{index}]"))).collect()
+    }
+
+    fn part(&self, value: &Value, path: &str) -> Self {
+        let prefix = format!("{}{path}.", self.prefix);
+        Self { value: value.clone(), source: self.source.clone(), number: self.number, prefix }
+    }
+
+    /// `file:line` of a field such as `spec.ports[1].name`, or of the closest that exists. It parses the file again.
+    pub fn at(&self, path: &str) -> String {
+        let (file, text) = &*self.source;
+        let documents = parse_all::<serde_saphyr::Spanned<Lines>>(text).unwrap_or_default();
+        let line = documents.get(self.number).map_or(1, |document| {
+            document.value.find(&format!("{}{path}", self.prefix)).unwrap_or(document.referenced.line())
+        });
+        format!("{}:{line}", file.display())
+    }
+
+    pub fn api_version(&self) -> &str {
+        text(&self.value["apiVersion"])
+    }
+
+    pub fn kind(&self) -> &str {
+        text(&self.value["kind"])
+    }
+
+    pub fn name(&self) -> &str {
+        text(&self.value["metadata"]["name"])
+    }
+
+    pub fn is_definition(&self) -> bool {
+        self.kind() == "CustomResourceDefinition"
+    }
+
+    pub fn controller_kind(&self) -> Option<ControllerKind> {
+        ControllerKind::ALL.into_iter().find(|kind| kind.name() == self.kind() && self.api_version() == API_VERSION)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const CLEAN: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\nmode: 0644\nflag: yes\ntext: |\n  x\n  z\n";
+
+    fn objects(text: &str) -> Result<Vec<Document>> {
+        let lists = Document::parse(Path::new("f"), text.into())?.into_iter().map(Document::into_objects);
+        Ok(lists.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    #[test]
+    fn a_file_as_people_save_it_reads_like_a_clean_one() {
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "mode": 420, "flag": true, "text": "x\nz\n"});
+        for text in [
+            CLEAN.to_owned(),
+            format!("\u{feff}{CLEAN}"),
+            CLEAN.replace('\n', "\r\n"),
+            CLEAN.replace("metadata:\n  name: a", "metadata:\n  <<: &base {name: a}"),
+            format!("# comment\n---\n---\n{CLEAN}---\n# nothing\n"),
+            format!("{pod:#}").replace("  ", "\t"),
+            json!({"apiVersion": "v1", "kind": "List", "items": [pod]}).to_string(),
+        ] {
+            assert_eq!(Vec::from_iter(objects(&text).unwrap().iter().map(|it| &it.value)), [&pod], "{text:?}");
+        }
+    }
+
+    #[test]
+    fn errors_name_the_file_and_the_line() {
+        let error = |text: &str| objects(text).err().unwrap().to_string();
+        assert!(error("a: 1\nb: [\n").starts_with("f: ") && error("a: 1\nb: ]\n").contains("line 2"));
+        let nameless = "apiVersion: v1\nkind: Pod\nmetadata:\n  nam: a\n";
+        assert_eq!(
+            error(&format!("---\n---\n{CLEAN}---\n{nameless}")),
+            "f:15: metadata.name is missing or not a string"
+        );
+        let list = "kind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: a}}\n- apiVersion: v1\n";
+        assert_eq!(error(list), "f:4: kind is missing or not a string");
+        assert_eq!(error("\njust text"), "f:2: apiVersion is missing or not a string");
+    }
+
+    #[test]
+    fn many_documents_pass_and_an_alias_bomb_does_not() {
+        assert_eq!(objects(&format!("{CLEAN}---\n").repeat(2000)).unwrap().len(), 2000);
+        let level = |n: u32| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(10));
+        assert!(objects(&format!("{CLEAN}a0: &a0 x\n{}", String::from_iter((1..12).map(level)))).is_err());
+    }
+}

@@ -1,0 +1,47 @@
+//! The kinds that are known without a cluster: those of Kubernetes, and those of the CRDs given.
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::{Document, schema, text};
+use crate::api::crds;
+use crate::object::{Resource, built_in, group_of};
+
+pub struct Kinds {
+    definitions: Vec<Value>,
+}
+
+impl Kinds {
+    pub fn new(documents: &[Document]) -> Self {
+        let given = documents.iter().filter(|it| it.is_definition()).map(|it| it.value.clone());
+        Self { definitions: given.chain(crds::all()).collect() }
+    }
+
+    /// What is known of a group, spelt in this version of it.
+    pub fn of_version(&self, api_version: &str) -> Vec<Resource> {
+        let specs = self.definitions.iter().map(|it| &it["spec"]).filter(|spec| spec["group"] == group_of(api_version));
+        let custom = specs.map(|spec| {
+            let (kind, plural) = (text(&spec["names"]["kind"]), text(&spec["names"]["plural"]));
+            let version = schema::version_of(&self.definitions, api_version, kind);
+            let has_status = version.is_none_or(|version| version["subresources"]["status"].is_object());
+            Resource { has_status, ..Resource::new(api_version, kind, plural, spec["scope"] != "Cluster") }
+        });
+        built_in::resources(api_version).chain(custom).collect()
+    }
+
+    /// `None` for a custom resource whose CRD was not given.
+    pub fn by_plural(&self, api_version: &str, plural: &str) -> Result<Option<Resource>> {
+        let known = self.of_version(api_version);
+        match known.iter().find(|resource| resource.plural == plural) {
+            None if built_in::resources(api_version).next().is_some() => {
+                let hint = schema::suggestion(plural, known.iter().map(|resource| &*resource.plural));
+                bail!("Kubernetes has no resource {plural:?} in {api_version:?}{hint}")
+            }
+            found => Ok(found.cloned()),
+        }
+    }
+
+    pub fn schema(&self, resource: &Resource) -> Option<&Value> {
+        schema::version_of(&self.definitions, &resource.api_version, &resource.kind)?["schema"].get("openAPIV3Schema")
+    }
+}

@@ -1,0 +1,105 @@
+//! Which requests Boathook makes, as RBAC sees them.
+
+use super::roles::{RBAC, Rights, Target};
+use super::{ChildKind, Policy};
+use crate::api::annotations::Account;
+use crate::api::controller::{ControllerKind, Method};
+use crate::api::webhook::Connection;
+use crate::api::{GROUP, revision};
+use crate::object::{Namespaces, Resource};
+
+const READ: &[&str] = &["get", "list", "watch"];
+
+/// What a controller's spec does not tell.
+#[derive(Default)]
+pub struct Circumstances {
+    pub namespaces: Namespaces,
+    pub is_server_side: bool,
+    /// What customize hooks ask for.
+    pub related: Vec<Resource>,
+    /// The roles that children may bind.
+    pub bind: Vec<Target>,
+    pub escalate: bool,
+}
+
+fn target(resource: &Resource, suffix: &str) -> Target {
+    Target::new(resource.group(), &format!("{}{suffix}", resource.plural))
+}
+
+impl Rights {
+    /// What the process needs with no controller at all. Its Leases are in `namespace`.
+    pub fn of_process(namespace: &str, is_sharded: bool) -> Self {
+        let mut rights = Self::default();
+        for resource in ControllerKind::ALL.map(ControllerKind::resource) {
+            rights.grant(&[""], target(&resource, ""), &["list", "watch"]);
+            rights.grant(&[""], target(&resource, "/status"), &["update"]);
+        }
+        rights.grant_events(&["default"]);
+        let verbs: &[_] =
+            if is_sharded { &["get", "list", "create", "patch", "delete"] } else { &["get", "create", "update"] };
+        rights.grant(&[namespace], Target::new("coordination.k8s.io", "leases"), verbs);
+        rights
+    }
+
+    pub fn grant_impersonation(&mut self, account: &Account) {
+        self.grant(&[&account.namespace], Target::new("", "serviceaccounts").named(&account.name), &["impersonate"]);
+    }
+
+    pub fn grant_credentials(&mut self, connection: &Connection) {
+        for (plural, source) in connection.sources() {
+            self.grant(&[&source.namespace], Target::new("", plural).named(&source.name), READ);
+        }
+    }
+
+    pub fn grant_controller(&mut self, policy: &Policy, customizes: bool, circumstances: &Circumstances) {
+        let scopes = |resource: &Resource| circumstances.namespaces.scopes(resource.namespaced);
+        for resource in policy.parents.iter().map(|kind| &*kind.resource) {
+            let scopes = scopes(resource);
+            self.grant(&scopes, target(resource, ""), READ);
+            self.grant(&scopes, target(resource, "/status"), &["update"]);
+            if policy.has_finalize_hook || !policy.is_composite() {
+                self.grant(&scopes, target(resource, ""), &["update"]);
+            }
+            // For `blockOwnerDeletion`. Admission asks in the namespace of the parent.
+            if !policy.children.is_empty() {
+                self.grant(&scopes, target(resource, "/finalizers"), &["update"]);
+            }
+            self.grant_events(if resource.namespaced { &scopes } else { &["default"] });
+        }
+        for kind in &policy.children {
+            self.grant_child(policy, kind, &scopes(&kind.resource), circumstances);
+        }
+        if policy.rolls() {
+            let namespaces = policy.revision_namespaces(&circumstances.namespaces);
+            self.grant_revisions(&namespaces.scopes(true));
+        }
+        for resource in circumstances.related.iter().filter(|_| customizes) {
+            self.grant(&scopes(resource), target(resource, ""), READ);
+        }
+    }
+
+    fn grant_child(&mut self, policy: &Policy, kind: &ChildKind, scopes: &[&str], circumstances: &Circumstances) {
+        let mut verbs = [READ, &["create", "delete"]].concat();
+        // Adopting is an update, and so is the dry run that tells whether to recreate.
+        if policy.is_composite() || (kind.method != Method::OnDelete && !circumstances.is_server_side) {
+            verbs.push("update");
+        }
+        verbs.extend(circumstances.is_server_side.then_some("patch"));
+        match kind.resource.group_kind() {
+            (RBAC, "Role" | "ClusterRole") if circumstances.escalate => verbs.push("escalate"),
+            (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
+                circumstances.bind.iter().for_each(|role| self.grant(scopes, role.clone(), &["bind"]));
+            }
+            _ => {}
+        }
+        self.grant(scopes, target(&kind.resource, ""), &verbs);
+    }
+
+    fn grant_revisions(&mut self, namespaces: &[&str]) {
+        self.grant(namespaces, Target::new(GROUP, revision::PLURAL), &[READ, &["create", "update", "delete"]].concat());
+    }
+
+    fn grant_events(&mut self, namespaces: &[&str]) {
+        self.grant(namespaces, Target::new("", "events"), &["create", "patch"]);
+    }
+}
