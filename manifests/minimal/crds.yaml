@@ -16,7 +16,26 @@ spec:
     singular: compositecontroller
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.parents
+      name: Parents
+      type: integer
+    - jsonPath: .status.failing
+      name: Failing
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.message!="")].message
+      name: Message
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: Keeps the children of each parent object as a web hook says they should be.
@@ -1114,6 +1133,78 @@ spec:
             - parentResource
             type: object
           status:
+            description: How the controller is doing.
+            properties:
+              conditions:
+                description: "`Ready`, and `Degraded` for failing parents."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failing:
+                description: How many of them fail to sync or to settle.
+                format: int64
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The `metadata.generation` that this status is about.
+                format: int64
+                type: integer
+              parents:
+                description: How many parents it syncs. 0 while it does not run.
+                format: int64
+                minimum: 0
+                type: integer
+              shards:
+                additionalProperties:
+                  description: What one process knows of a controller.
+                  properties:
+                    failing:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    parents:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    problem:
+                      description: What one of the failing parents says.
+                      type: string
+                    reason:
+                      description: The reason of the `Ready` condition.
+                      type: string
+                  type: object
+                description: Under `--sharding`, what each replica reports. The other fields sum it up.
+                type: object
             type: object
         required:
         - metadata
@@ -1142,7 +1233,26 @@ spec:
     singular: decoratorcontroller
   scope: Cluster
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.parents
+      name: Parents
+      type: integer
+    - jsonPath: .status.failing
+      name: Failing
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.message!="")].message
+      name: Message
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: >-
@@ -1895,6 +2005,78 @@ spec:
             - resources
             type: object
           status:
+            description: How the controller is doing.
+            properties:
+              conditions:
+                description: "`Ready`, and `Degraded` for failing parents."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failing:
+                description: How many of them fail to sync or to settle.
+                format: int64
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The `metadata.generation` that this status is about.
+                format: int64
+                type: integer
+              parents:
+                description: How many parents it syncs. 0 while it does not run.
+                format: int64
+                minimum: 0
+                type: integer
+              shards:
+                additionalProperties:
+                  description: What one process knows of a controller.
+                  properties:
+                    failing:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    parents:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    problem:
+                      description: What one of the failing parents says.
+                      type: string
+                    reason:
+                      description: The reason of the `Ready` condition.
+                      type: string
+                  type: object
+                description: Under `--sharding`, what each replica reports. The other fields sum it up.
+                type: object
             type: object
         required:
         - metadata
