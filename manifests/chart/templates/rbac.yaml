@@ -1,7 +1,9 @@
 {{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "boathook.metadata" . }}
+metadata:
+  name: {{ include "boathook.account" . | quote }}
+  namespace: {{ include "boathook.namespace" . | quote }}
   annotations: {{ toJson .Values.serviceAccount.annotations }}
 {{- end }}
 {{- if .Values.rbac.create }}

@@ -41,7 +41,7 @@ async fn live_a_whole_life(strategy: &str, is_confined: bool) {
     world.hook.answer(|call| match &*call.path {
         "/customize" => json!({"relatedResources": [{"apiVersion": "v1", "resource": "serviceaccounts", "names": ["related"]}]}),
         _ if call.body.get("object").is_some() => {
-            json!({"attachments": [config_map("a", json!({"v": call.spec()["template"].to_string()}))], "labels": {"seen": "yes"}})
+            json!({"attachments": [config_map("a", json!({"v": call.spec()["template"]["v"].to_string()}))], "labels": {"seen": "yes"}})
         }
         "/finalize" => json!({"finalized": call.children().count() == 0}),
         _ => patched(gadget_set(call), json!({"events": [{"reason": "Seen"}]})),
@@ -61,7 +61,7 @@ async fn live_a_whole_life(strategy: &str, is_confined: bool) {
     world.until_gone("Gadget", "orphan").await;
     world.edit(json!({"template": {"v": 7}})).await;
     world.until_has("Gadget", "g1", "/spec/v", 7).await;
-    world.until_has("ConfigMap", "a", "/data/v", r#"{"v":7}"#).await;
+    world.until_has("ConfigMap", "a", "/data/v", "7").await;
     world.until_event(&["Seen"]).await;
     world.until_readiness("Running").await;
     world.delete("Thing", "p").await;
