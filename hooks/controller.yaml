@@ -1,31 +1,4 @@
-# The controller that every starter implements: a Note keeps its text in a ConfigMap.
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  name: notes.starter.example.com
-spec:
-  group: starter.example.com
-  scope: Namespaced
-  names: {kind: Note, plural: notes, singular: note}
-  versions:
-    - name: v1
-      served: true
-      storage: true
-      subresources: {status: {}}
-      schema:
-        openAPIV3Schema:
-          type: object
-          required: [spec]
-          properties:
-            spec:
-              type: object
-              required: [text]
-              properties:
-                text: {type: string}
-            status:
-              type: object
-              x-kubernetes-preserve-unknown-fields: true
----
+# A Note keeps its text in a ConfigMap.
 apiVersion: metacontroller.k8s.io/v1alpha1
 kind: CompositeController
 metadata:
@@ -39,10 +12,3 @@ spec:
     sync:
       webhook:
         url: http://hook.notes/sync
----
-apiVersion: starter.example.com/v1
-kind: Note
-metadata:
-  name: first
-spec:
-  text: Hello

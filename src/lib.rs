@@ -13,6 +13,7 @@ mod web;
 
 pub mod files;
 
+#[cfg_attr(not(feature = "sandbox"), expect(dead_code, reason = "some of it only serves local commands"))]
 mod controller;
 
 mod cluster;
@@ -21,6 +22,8 @@ mod hook;
 
 mod metrics;
 mod pace;
+
+pub mod transcript;
 
 pub mod plan;
 

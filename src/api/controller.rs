@@ -46,6 +46,11 @@ impl ControllerKind {
         self.short_names().into_iter().chain([self.name(), self.plural()]).any(|name| name.eq_ignore_ascii_case(alias))
     }
 
+    /// Whether `argument`, which is `NAME` or `KIND/NAME`, stands for the controller of this kind and name.
+    pub fn identifies(self, name: &str, argument: &str) -> bool {
+        argument.split_once('/').map_or(argument == name, |(alias, rest)| self.is_called(alias) && rest == name)
+    }
+
     pub fn resource(self) -> Resource {
         Resource { has_status: true, ..Resource::new(super::API_VERSION, self.name(), self.plural(), false) }
     }

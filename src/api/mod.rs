@@ -2,6 +2,7 @@
 //! so their doc comments are user-facing text.
 
 pub mod annotations;
+pub mod case;
 pub mod controller;
 pub mod crds;
 pub mod duration;

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
+use url::Url;
 
 use super::logs::LogFlags;
 use crate::api::duration;
@@ -32,12 +33,8 @@ pub struct Flags {
     /// Confine namespaced kinds to these namespaces. Repeat it, or use commas
     #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', value_parser = namespace)]
     namespace: Vec<String>,
-    /// How children are written
-    #[arg(long, value_name = "STRATEGY", default_value = "dynamic-apply")]
-    apply_strategy: ApplyStrategy,
-    /// The field manager under server-side-apply
-    #[arg(long, value_name = "NAME", default_value = "metacontroller")]
-    apply_strategy_ssa_field_manager: String,
+    #[command(flatten)]
+    apply: ApplyFlags,
     /// The largest hook reply, counted after decompression
     #[arg(long, value_name = "BYTES", default_value_t = 64 << 20)]
     max_hook_response_bytes: usize,
@@ -59,6 +56,9 @@ pub struct Flags {
     /// Where to serve /healthz and /readyz. 0 is off
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     pub health_probe_bind_address: String,
+    /// Where to serve the inspector, a page that shows every sync to whoever reaches it. 0 is off
+    #[arg(long, value_name = "ADDRESS", default_value = "0")]
+    pub inspector_address: String,
     /// Accepted for compatibility: there is no Go profiler
     #[arg(long, value_name = "ADDRESS", default_value = "0")]
     pub pprof_address: String,
@@ -83,6 +83,22 @@ pub struct Flags {
     pub logs: LogFlags,
 }
 
+#[derive(Args)]
+pub struct ApplyFlags {
+    /// How children are written
+    #[arg(long, value_name = "STRATEGY", default_value = "dynamic-apply")]
+    apply_strategy: ApplyStrategy,
+    /// The field manager under server-side-apply
+    #[arg(long, value_name = "NAME", default_value = "metacontroller")]
+    apply_strategy_ssa_field_manager: String,
+}
+
+impl ApplyFlags {
+    pub fn server_side(&self) -> Option<String> {
+        (self.apply_strategy == ApplyStrategy::ServerSideApply).then(|| self.apply_strategy_ssa_field_manager.clone())
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum ApplyStrategy {
     #[value(alias = "")]
@@ -102,9 +118,17 @@ pub fn namespace(text: &str) -> Result<String, &'static str> {
     is_dns_label(text).then(|| text.to_owned()).ok_or("this is not the name of a namespace")
 }
 
+pub fn hook_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("this is not a URL such as http://localhost:8080")
+}
+
 impl Flags {
+    pub fn defaults() -> Self {
+        <super::Cli as clap::Parser>::parse_from(["boathook"]).flags
+    }
+
     pub fn settings(&self) -> anyhow::Result<Settings> {
-        let is_server_side = self.apply_strategy == ApplyStrategy::ServerSideApply;
         Ok(Settings {
             workers: self.workers.get().min(1 << 20),
             discovery_interval: self.discovery_interval.max(Duration::from_millis(100)),
@@ -113,11 +137,13 @@ impl Flags {
                 Selector::parse(&self.target_label_selector),
                 "--target-label-selector",
             )?,
-            server_side: is_server_side.then(|| self.apply_strategy_ssa_field_manager.clone()),
+            server_side: self.apply.server_side(),
             largest_reply: self.max_hook_response_bytes,
             shard: Shard::default(),
             namespaces: Namespaces::only(self.namespace.clone()),
             hook_server: None,
+            withheld_hooks: &[],
+            journal: None,
         })
     }
 

@@ -1,15 +1,17 @@
 //! The command line. Without a command, `boathook` runs the controllers and takes Metacontroller's flags.
 
 mod connection;
-#[cfg(feature = "sandbox")]
-mod dev;
+mod diff;
 mod flags;
 mod go_syntax;
+#[cfg(feature = "sandbox")]
+mod local;
 mod logs;
 mod output;
 mod rbac;
 mod release;
 mod run;
+mod serve;
 mod signals;
 mod status;
 mod survey;
@@ -37,9 +39,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a controller folder on a local control plane
     #[cfg(feature = "sandbox")]
-    Dev(dev::Options),
+    #[command(flatten)]
+    Local(local::Command),
+    /// Serve a hook from a program that reads the request on stdin and prints the reply
+    Serve(serve::Options),
+    /// Call the sync hooks for a live cluster, and print what would be written
+    Diff(diff::Options),
     /// Show the controllers of a cluster, or one parent with its children and what blocks it
     Status(status::Options),
     /// Remove the finalizers that a deleted controller left on its parents
@@ -49,6 +55,9 @@ enum Command {
     Crds,
     /// Print the least roles and bindings that some controllers need
     Rbac(rbac::Options),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Example:\n  source <(boathook completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -57,11 +66,18 @@ pub fn main() -> ExitCode {
     let result = match command {
         None => block_on(run::run(flags, &ignored)),
         #[cfg(feature = "sandbox")]
-        Some(Command::Dev(options)) => block_on(dev::run(options)),
+        Some(Command::Local(command)) => command.run(),
+        Some(Command::Serve(options)) => block_on(serve::run(options)),
+        Some(Command::Diff(options)) => return block_on(diff::run(options)).unwrap_or_else(|error| fail(&error, 2)),
         Some(Command::Status(options)) => block_on(status::run(options)),
         Some(Command::Release(options)) => block_on(release::run(options)),
         Some(Command::Crds) => Format::Yaml.print_objects(&crds::all()),
         Some(Command::Rbac(options)) => rbac::run(options),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "boathook", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
     };
     result.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)
 }
@@ -69,9 +85,13 @@ pub fn main() -> ExitCode {
 fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
     // A reader such as `head` has seen enough.
     if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
-        format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", output::printable(line)));
+        print_error(error);
     }
     code.into()
+}
+
+fn print_error(error: &anyhow::Error) {
+    format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", output::printable(line)));
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {

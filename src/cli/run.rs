@@ -17,7 +17,7 @@ use crate::cluster::lease::Candidate;
 use crate::cluster::{Api, Cluster, Fence, Member};
 use crate::controller::{Manager, Settings};
 use crate::object::{Key, Shard};
-use crate::web::{self, Vitals};
+use crate::web::{self, Inspector, Vitals};
 
 const CONTACT_TRIES: u32 = 6;
 const CONTACT_INTERVAL: Duration = Duration::from_secs(5);
@@ -50,9 +50,13 @@ pub async fn run(flags: Flags, ignored: &[OsString]) -> Result<()> {
     let vitals = Arc::new(Vitals::new(api.clone(), stop.clone()));
     web::serve("metrics", &flags.metrics_address, web::metrics()).await?;
     web::serve("health probes", &flags.health_probe_bind_address, web::probes(vitals.clone())).await?;
+    let inspector = Arc::new(Inspector::default());
+    let address =
+        web::serve("the inspector", &flags.inspector_address, inspector.routes(&flags.inspector_address)).await?;
+    let inspector = address.map(|_| inspector);
     stop.run_until_cancelled(contact(&api)).await.transpose()?;
 
-    let process = Process { flags, api, vitals, stop };
+    let process = Process { flags, api, vitals, inspector, stop };
     match lease {
         None => process.work(Shard::default(), None, &process.stop).await,
         Some(group) if process.flags.sharding => process.work_as_shard(group).await,
@@ -67,6 +71,7 @@ struct Process {
     /// Not rate-limited, so that no backlog of writes can cost us a Lease.
     api: Arc<Api>,
     vitals: Arc<Vitals>,
+    inspector: Option<Arc<Inspector>>,
     stop: CancellationToken,
 }
 
@@ -74,7 +79,9 @@ impl Process {
     /// It starts from empty caches, which then hold all that an earlier owner of these parents wrote.
     async fn work(&self, shard: Shard, fence: Option<Fence>, stop: &CancellationToken) -> Result<()> {
         let cluster = Cluster::new(self.api.restricted(self.flags.request_limit(), fence), self.flags.event_limit());
-        let manager = Arc::new(Manager::new(cluster.clone(), Settings { shard, ..self.flags.settings()? }));
+        let journal = self.inspector.as_ref().map(|inspector| inspector.journal.clone());
+        let manager = Arc::new(Manager::new(cluster.clone(), Settings { shard, journal, ..self.flags.settings()? }));
+        self.inspector.iter().for_each(|inspector| inspector.follow(&manager));
         self.vitals.follow(&manager);
         let overdue = async {
             stop.cancelled().await;

@@ -37,19 +37,13 @@ pub struct Api {
     /// Whom to impersonate.
     user: Option<HeaderValue>,
     kubeconfig_impersonates: bool,
+    is_dry: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Write,
     DryRun,
-}
-
-impl Mode {
-    fn query(self, manager: &str) -> String {
-        let manager: String = byte_serialize(manager.as_bytes()).collect();
-        format!("?fieldManager={manager}{}", if self == Self::DryRun { "&dryRun=All" } else { "" })
-    }
 }
 
 impl Api {
@@ -60,7 +54,26 @@ impl Api {
         let host =
             config.cluster_url.authority().map(|it| it.as_str().rsplit('@').take(1).collect()).unwrap_or_default();
         let kubeconfig_impersonates = config.auth_info.impersonate.is_some();
-        Ok(Self { client: config.try_into()?, limit: None, fence: None, host, user: None, kubeconfig_impersonates })
+        Ok(Self { host, kubeconfig_impersonates, ..Self::over(config.try_into()?) })
+    }
+
+    pub fn over(client: kube::Client) -> Self {
+        let (limit, fence, host, user) = Default::default();
+        Self { client, limit, fence, host, user, kubeconfig_impersonates: false, is_dry: false }
+    }
+
+    /// The same connections, on which every write is a dry run.
+    pub fn dry(&self) -> Self {
+        Self { is_dry: true, ..self.clone() }
+    }
+
+    fn query(&self, mode: Mode, manager: &str) -> String {
+        let manager: String = byte_serialize(manager.as_bytes()).collect();
+        format!("?fieldManager={manager}{}", if mode == Mode::DryRun || self.is_dry { "&dryRun=All" } else { "" })
+    }
+
+    fn written(&self, resource: &Resource, reply: Result<Bytes>) -> Result<Object> {
+        object(resource, reply).map(|object| if self.is_dry { object.without_version() } else { object })
     }
 
     /// The same connections, under a limit on requests, and writing only while `fence` is open.
@@ -130,14 +143,14 @@ impl Api {
     }
 
     pub async fn create(&self, resource: &Resource, namespace: &str, body: &Value, mode: Mode) -> Result<Object> {
-        let path = resource.collection_path(namespace) + &mode.query(FIELD_MANAGER);
-        object(resource, self.send(Method::POST, path, JSON, body).await)
+        let path = resource.collection_path(namespace) + &self.query(mode, FIELD_MANAGER);
+        self.written(resource, self.send(Method::POST, path, JSON, body).await)
     }
 
     /// The resourceVersion in `body` is the precondition.
     pub async fn update(&self, resource: &Resource, key: &Key, body: &impl Serialize, mode: Mode) -> Result<Object> {
-        let path = resource.object_path(key) + &mode.query(FIELD_MANAGER);
-        object(resource, self.send(Method::PUT, path, JSON, body).await)
+        let path = resource.object_path(key) + &self.query(mode, FIELD_MANAGER);
+        self.written(resource, self.send(Method::PUT, path, JSON, body).await)
     }
 
     pub async fn update_status(
@@ -148,8 +161,8 @@ impl Api {
         mode: Mode,
     ) -> Result<Object> {
         let subresource = if resource.has_status { "/status" } else { "" };
-        let path = resource.object_path(key) + subresource + &mode.query(FIELD_MANAGER);
-        object(resource, self.send(Method::PUT, path, JSON, body).await)
+        let path = resource.object_path(key) + subresource + &self.query(mode, FIELD_MANAGER);
+        self.written(resource, self.send(Method::PUT, path, JSON, body).await)
     }
 
     /// Server-side apply, with force.
@@ -161,13 +174,13 @@ impl Api {
         manager: &str,
         mode: Mode,
     ) -> Result<Object> {
-        let path = resource.object_path(key) + &mode.query(manager) + "&force=true";
-        object(resource, self.send(Method::PATCH, path, "application/apply-patch+yaml", body).await)
+        let path = resource.object_path(key) + &self.query(mode, manager) + "&force=true";
+        self.written(resource, self.send(Method::PATCH, path, "application/apply-patch+yaml", body).await)
     }
 
     pub async fn merge_patch(&self, resource: &Resource, key: &Key, patch: &Value) -> Result<Object> {
-        let path = resource.object_path(key) + &Mode::Write.query(FIELD_MANAGER);
-        object(resource, self.send(Method::PATCH, path, "application/merge-patch+json", patch).await)
+        let path = resource.object_path(key) + &self.query(Mode::Write, FIELD_MANAGER);
+        self.written(resource, self.send(Method::PATCH, path, "application/merge-patch+json", patch).await)
     }
 
     /// Deletes exactly this version of `live`, and returns the object if it lingers.
@@ -175,6 +188,9 @@ impl Api {
         #[derive(Deserialize)]
         struct Reply {
             kind: String,
+        }
+        if self.is_dry {
+            return Ok(None);
         }
         let version = (live.version() > 0).then(|| live.version().to_string());
         let options = json!({

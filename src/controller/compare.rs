@@ -67,6 +67,7 @@ impl SyncRun<'_> {
         let claim = self.family.claim(&store.resource, &holder, observation.selector.as_ref());
         // It would be a child, so it came after the observation.
         ensure!(!self.family.can_own(&child.key) || matches!(claim, Claim::Ignore), Outdated);
+        self.transcribe_context(&store.resource, [&holder]);
         Ok(Standing::Taken(holder))
     }
 

@@ -41,6 +41,11 @@ impl Declaration {
         ControllerStatus::of(&self.object)
     }
 
+    /// By `NAME`, or by `KIND/NAME` with any name that kubectl has for the kind.
+    pub fn is_called(&self, argument: &str) -> bool {
+        self.kind.identifies(self.name(), argument)
+    }
+
     pub fn has_parents_of(&self, resource: &Resource) -> bool {
         self.spec().is_ok_and(|spec| {
             let mut rules = spec.parent_rules().into_iter();

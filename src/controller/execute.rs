@@ -18,6 +18,7 @@ use crate::cluster::{Api, ApiError, FIELD_MANAGER, Mode};
 use crate::merge::{self, Merge, Path, managers, record};
 use crate::object::{Key, Object, Resource};
 use crate::plan::{Action, Amendment, Outdated, Verb, Warning, Write, replacement};
+use crate::transcript::{Step, Transcript};
 
 /// Before each try of a write that met a conflict.
 const WAITS: [Duration; 4] = [Duration::ZERO, Duration::ZERO, Duration::from_millis(50), Duration::from_millis(250)];
@@ -30,11 +31,17 @@ pub struct Writer<'a> {
     parent: &'a Key,
     pub doubts: Mutex<Vec<Doubt>>,
     pub warnings: Mutex<Vec<Warning>>,
+    pub transcript: Option<Box<Mutex<Transcript>>>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(controller: &'a Controller, parent: &'a Key) -> Self {
-        Self { controller, parent, doubts: Mutex::default(), warnings: Mutex::default() }
+        Self { controller, parent, doubts: Mutex::default(), warnings: Mutex::default(), transcript: None }
+    }
+
+    /// It costs nothing unless someone reads transcripts.
+    pub fn transcribe<T>(&self, write: impl FnOnce(&mut Transcript) -> T) -> Option<T> {
+        self.transcript.as_ref().map(|transcript| write(&mut transcript.lock()))
     }
 
     fn api(&self) -> &Api {
@@ -47,7 +54,11 @@ impl<'a> Writer<'a> {
 
     pub async fn execute(&self, action: &Action) -> Result<Written> {
         let Action { resource, key, verb } = action;
-        // Boxed, so that the many syncs that write nothing do not carry room for this.
+        let position = self.transcribe(|transcript| {
+            let live = self.controller.stores_of(resource).find_map(|store| store.get(key).ok()?);
+            transcript.steps.push(Step::new(action, live));
+            transcript.steps.len() - 1
+        });
         let span = info_span!(
             target: TRACES,
             "write",
@@ -56,6 +67,7 @@ impl<'a> Writer<'a> {
             otel.status_description = Empty,
             boathook.object = %key,
         );
+        // Boxed, so that the many syncs that write nothing do not carry room for this.
         let written = Box::pin(traced(span, async {
             if !self.is_revision(resource) {
                 self.controller.settings.namespaces.check(key.namespace())?;
@@ -73,15 +85,23 @@ impl<'a> Writer<'a> {
                 Verb::Amend(live, amendment) => self.amend(resource, live, amendment).await,
             }
         }));
-        let written =
-            written.await.with_context(|| format!("cannot {} {} {key}", action.verb_name(), resource.kind))?;
+        let written = written.await.with_context(|| format!("cannot {} {} {key}", action.verb_name(), resource.kind));
         // A child of an undeclared kind that exists already.
-        if written.is_none() && matches!(verb, Verb::Create(_)) {
-            return Ok(None);
+        let is_needless = matches!((&written, verb), (Ok(None), Verb::Create(_)));
+        self.transcribe(|transcript| {
+            let step = &mut transcript.steps[position.unwrap_or_default()];
+            step.is_needless = is_needless;
+            match &written {
+                Ok(object) => step.stored = object.clone(),
+                Err(error) => step.error = Some(format!("{error:#}")),
+            }
+        });
+        if written.is_err() || is_needless {
+            return written;
         }
         self.controller.writes.fetch_add(1, Ordering::Relaxed);
         info!(target: ACTIONS, controller = self.controller.policy().name, parent = %self.parent, "{action}");
-        Ok(written)
+        written
     }
 
     async fn create(&self, resource: &Arc<Resource>, key: &Key, body: &Value) -> Result<Written> {

@@ -1,8 +1,10 @@
 //! A controller's hooks, and the calls that a sync makes to them.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::Mutex;
@@ -24,6 +26,11 @@ use crate::metrics::{HookFamilies, METRICS};
 use crate::object::Key;
 use crate::plan::request::Request;
 use crate::plan::{Answer, Desired};
+use crate::transcript::Exchange;
+
+#[derive(Debug, thiserror::Error)]
+#[error("this hook is not called here")]
+pub struct Withheld;
 
 pub struct Hooks {
     sync: Option<BoundHook>,
@@ -124,6 +131,13 @@ impl SyncRun<'_> {
             keyring.transport()
         };
         self.controller.cluster.api.check_fence()?;
+        let (body, started, mut heard) = (Bytes::from(body), Instant::now(), None);
+        let request = if self.writer.transcript.is_some() { body.clone() } else { Bytes::new() };
+        let mut exchange = Exchange { hook: bound.name, request, reply: None, duration: Duration::ZERO };
+        if self.controller.settings.withheld_hooks.contains(&bound.name) {
+            self.writer.transcribe(|it| it.calls.push(exchange));
+            bail!(Withheld);
+        }
         let slot = (bound.name, revision.cloned());
         let mut tagged = self.memory.tagged.remove(&slot);
         let is_sensitive = is_sensitive || self.family.policy.involves_secrets();
@@ -135,9 +149,10 @@ impl SyncRun<'_> {
             otel.status_description = Empty,
             url.full = bound.hook.endpoint.label,
         );
-        let reply =
-            traced(span, bound.hook.call(Call { transport: &transport, body, tagged: &mut tagged, is_sensitive }))
-                .await;
+        let call = Call { transport: &transport, body, heard: &mut heard, tagged: &mut tagged, is_sensitive };
+        let reply = traced(span, bound.hook.call(call)).await;
+        (exchange.reply, exchange.duration) = (heard, started.elapsed());
+        self.writer.transcribe(|it| it.calls.push(exchange));
         self.memory.tagged.extend(tagged.map(|tagged| (slot, tagged)));
         reply.with_context(|| format!("{} hook", bound.name))
     }

@@ -65,7 +65,7 @@ impl Controller {
             None => origin.cluster.clone(),
         };
         let spec = origin.spec()?;
-        let triggers = Triggers::new(origin.policy(&cluster.discovery).await?, settings.shard.clone());
+        let triggers = Triggers::new(origin.policy(&cluster.discovery).await?, &settings);
         let policy = &triggers.policy;
         if let Some(parent) = policy.parents.first().filter(|_| policy.is_composite()).map(|kind| &kind.resource) {
             ensure!(parent.has_status, LacksStatus(format!("{}.{}", parent.plural, parent.api_version)));
@@ -149,7 +149,7 @@ impl Controller {
         self.all_parents().count() as u64
     }
 
-    fn all_parents(&self) -> impl Iterator<Item = (usize, Arc<Object>)> {
+    pub fn all_parents(&self) -> impl Iterator<Item = (usize, Arc<Object>)> {
         let cached = self.parents.iter().enumerate().flat_map(|(kind, store)| {
             // A cache that has failed reports each change when it recovers.
             store.readable_objects().map(move |parent| (kind, parent))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
@@ -27,7 +28,9 @@ pub struct Manager {
     cluster: Arc<Cluster>,
     settings: Arc<Settings>,
     bell: Arc<Bell>,
-    stores: [(ControllerKind, Arc<Subscription>); 2],
+    /// The controllers are either watched or given.
+    stores: Vec<(ControllerKind, Arc<Subscription>)>,
+    given: Mutex<Option<Vec<Declaration>>>,
     reporter: Arc<Reporter>,
     slots: Mutex<BTreeMap<(ControllerKind, Key), Slot>>,
 }
@@ -89,11 +92,33 @@ impl Slot {
 impl Manager {
     /// Starts to watch the controllers' objects.
     pub fn new(cluster: Arc<Cluster>, settings: Settings) -> Self {
-        let bell = Arc::new(Bell { selector: settings.selector.clone(), rung: Notify::new() });
+        let idle = Self::idle(cluster, settings);
         let stores = ControllerKind::ALL.map(|kind| {
-            (kind, Arc::new(cluster.watches.subscribe(&Arc::new(kind.resource()), [Scope::default()], bell.clone())))
+            let resource = Arc::new(kind.resource());
+            (kind, Arc::new(idle.cluster.watches.subscribe(&resource, [Scope::default()], idle.bell.clone())))
         });
-        Self { cluster, settings: Arc::new(settings), bell, stores, reporter: Arc::default(), slots: Mutex::default() }
+        Self { stores: stores.into(), ..idle }
+    }
+
+    /// It ignores the cluster's controllers, and runs those that it is given.
+    pub fn idle(cluster: Arc<Cluster>, settings: Settings) -> Self {
+        let bell = Arc::new(Bell { selector: settings.selector.clone(), rung: Notify::new() });
+        let (stores, given, reporter, slots) = Default::default();
+        Self { cluster, settings: Arc::new(settings), bell, stores, given, reporter, slots }
+    }
+
+    /// One whose UID is not as before is restarted.
+    pub fn give(&self, controllers: Vec<Declaration>) {
+        *self.given.lock() = Some(controllers);
+        self.bell.rung.notify_one();
+    }
+
+    pub(super) fn supervisors(&self) -> Vec<Arc<Supervisor>> {
+        self.slots.lock().values().filter(|slot| slot.object.is_some()).map(|slot| slot.supervisor.clone()).collect()
+    }
+
+    pub fn sync_all(&self) {
+        self.supervisors().iter().filter_map(|supervisor| supervisor.running()).for_each(|it| it.sync_all());
     }
 
     /// Returns after `stop`, when every controller has finished its writes.
@@ -106,7 +131,9 @@ impl Manager {
                 }
             }
             loop {
-                self.stores.iter().for_each(|(kind, store)| self.reconcile(*kind, store, stop, &tasks));
+                for kind in ControllerKind::ALL {
+                    self.reconcile(kind, stop, &tasks);
+                }
                 self.bell.rung.notified().await;
             }
         };
@@ -127,15 +154,16 @@ impl Manager {
         self.stores.iter().try_for_each(|(_, store)| store.check())
     }
 
-    fn reconcile(
-        &self,
-        kind: ControllerKind,
-        store: &Arc<Subscription>,
-        stop: &CancellationToken,
-        tasks: &TaskTracker,
-    ) {
+    fn reconcile(&self, kind: ControllerKind, stop: &CancellationToken, tasks: &TaskTracker) {
         let query = Query { selector: self.settings.selector.clone(), ..Query::default() };
-        let Ok(objects) = store.select(&query) else { return };
+        let store = self.stores.iter().find(|(other, _)| *other == kind).map(|(_, store)| store);
+        let objects = match (store, &*self.given.lock()) {
+            (Some(store), _) => store.select(&query).ok(),
+            (_, given) => {
+                given.as_ref().map(|all| all.iter().filter(|it| it.kind == kind).map(|it| it.object.clone()).collect())
+            }
+        };
+        let Some(objects) = objects else { return };
         let objects: BTreeMap<_, _> =
             objects.into_iter().map(|object| ((kind, object.key().clone()), object)).collect();
         let mut slots = self.slots.lock();
@@ -148,23 +176,23 @@ impl Manager {
             if slots.get(&name).is_some_and(|slot| slot.object.is_some()) {
                 continue;
             }
-            let origin =
-                Origin { cluster: self.cluster.clone(), declaration: Declaration { kind, object: object.clone() } };
+            let declaration = Declaration { kind, object: object.clone() };
+            let origin = Origin { cluster: self.cluster.clone(), declaration, is_stored: store.is_some() };
             let supervisor = Arc::new(Supervisor::new(origin, self.settings.clone(), stop.child_token()));
             let predecessor = slots.remove(&name).map(|slot| slot.task);
-            let (running, reporter, store) = (supervisor.clone(), self.reporter.clone(), store.clone());
+            let (running, reporter, store) = (supervisor.clone(), self.reporter.clone(), store.cloned());
             let task = tasks.spawn(async move {
                 if let Some(predecessor) = predecessor {
                     _ = predecessor.await;
                 }
-                tokio::join!(running.run(), running.stop.run_until_cancelled(reporter.follow(&running, &store)));
+                let report = OptionFuture::from(store.as_ref().map(|store| reporter.follow(&running, store)));
+                tokio::join!(running.run(), running.stop.run_until_cancelled(report));
             });
             slots.insert(name, Slot { object: Some(object), supervisor, task });
         }
     }
 
     /// If `controllers` or more are running and have nothing left to do, the count of their writes. Else the cause.
-    #[cfg_attr(not(feature = "sandbox"), expect(dead_code))]
     pub fn settled(&self, controllers: usize) -> Result<u64, String> {
         let slots = self.slots.lock();
         let (mut writes, mut busy) = (0, (slots.len() < controllers).then(|| "no controller has started".to_owned()));

@@ -15,12 +15,15 @@ mod execute;
 mod hooks;
 mod instance;
 mod interests;
+mod journal;
 mod manager;
 mod memory;
 mod observe;
 mod origin;
+mod overview;
 mod problem;
 mod queue;
+mod rehearsal;
 mod related;
 mod reporter;
 mod rolling;
@@ -29,6 +32,7 @@ mod sync;
 mod triggers;
 mod turn;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -36,7 +40,10 @@ use tracing::{Instrument, Span};
 use url::Url;
 
 pub use declaration::Declaration;
+pub use journal::Journal;
 pub use manager::Manager;
+pub use overview::ParentName;
+pub use rehearsal::Rehearsal;
 
 use crate::object::selector::Selector;
 use crate::object::{Namespaces, Shard};
@@ -66,6 +73,10 @@ pub struct Settings {
     pub largest_reply: usize,
     /// A local server that takes the place of every hook's.
     pub hook_server: Option<Url>,
+    /// A sync ends when it comes to one of these hooks.
+    pub withheld_hooks: &'static [&'static str],
+    /// Where syncs are kept for the inspector.
+    pub journal: Option<Arc<Journal>>,
 }
 
 /// Runs `work` in `span`, which has the field `otel.status_description` for its error.

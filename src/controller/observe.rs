@@ -43,7 +43,14 @@ impl SyncRun<'_> {
         }
         let observation = Observation { phase: family.phase(), selector, children, related: self.related().await? };
         self.memory.forget_children_except(observation.all_children());
+        self.writer
+            .transcribe(|it| it.children = observation.children.iter().flat_map(Objects::values).cloned().collect());
+        observation.related.iter().for_each(|(resource, objects)| self.transcribe_context(resource, objects.values()));
         Ok(observation)
+    }
+
+    pub fn transcribe_context<'o>(&self, resource: &Arc<Resource>, objects: impl IntoIterator<Item = &'o Arc<Object>>) {
+        self.writer.transcribe(|it| it.context.extend(objects.into_iter().map(|it| (resource.clone(), it.clone()))));
     }
 
     /// What the parent has in `store`, once it has adopted and released what `claim` says.

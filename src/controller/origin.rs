@@ -14,6 +14,8 @@ pub struct Origin {
     /// With Boathook's own rights, whatever account the controller is confined to.
     pub cluster: Arc<Cluster>,
     pub declaration: Declaration,
+    /// Otherwise it is only in a file, and has no Events.
+    pub is_stored: bool,
 }
 
 impl Deref for Origin {
@@ -26,7 +28,9 @@ impl Deref for Origin {
 
 impl Origin {
     pub fn record(&self, kind: EventKind, reason: &'static str, message: &str) {
-        self.cluster.events.record(&self.kind.resource(), &self.object, kind, reason, message);
+        if self.is_stored {
+            self.cluster.events.record(&self.kind.resource(), &self.object, kind, reason, message);
+        }
     }
 
     pub fn warn(&self, reason: &'static str, message: &str) {

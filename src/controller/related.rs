@@ -89,7 +89,9 @@ impl SyncRun<'_> {
         let store: Arc<Subscription> = self.controller.related_store(&resource);
         ensure!(!store.is_filling(), Filling);
         for (namespaces, query) in narrowed {
-            query.namespaces = Some(store.select(&namespaces)?.iter().map(|it| it.key().to_string()).collect());
+            let selected = store.select(&namespaces)?;
+            self.transcribe_context(&resource, &selected);
+            query.namespaces = Some(selected.iter().map(|it| it.key().to_string()).collect());
         }
         Ok(queries)
     }

@@ -116,7 +116,7 @@ impl Reporter {
 }
 
 /// All but the count of parents, which takes a scan.
-fn report(state: &State) -> Option<Report> {
+pub fn report(state: &State) -> Option<Report> {
     match state {
         State::Starting(since) if since.elapsed() < SLOW_START => None,
         State::Starting(_) => Some(stating(Readiness::WaitingForResource, "its resources are being listed")),

@@ -29,6 +29,7 @@ impl SyncRun<'_> {
         let orphans: Vec<_> = by_labels.chain([Query { orphans_only: true, ..Query::named(&current.key) }]).collect();
         let claim = |revision: &_| family.claim_revision(&store.resource, revision);
         let stored = self.claim(store, family.revision_namespace(), &orphans, claim).await?;
+        self.transcribe_context(&store.resource, stored.values());
         let revisions = family.revisions(current, stored.into_values().collect())?;
         let is_kept = |key: &_| revisions.iter().any(|revision| revision.key == *key);
         self.memory.tagged.retain(|(_, revision), _| revision.as_ref().is_none_or(is_kept));

@@ -38,6 +38,10 @@ impl Supervisor {
         Self { origin, settings, stop, state: Mutex::new(State::Starting(Instant::now())) }
     }
 
+    pub fn running(&self) -> Option<Arc<Controller>> {
+        if let State::Running(controller) = &*self.state.lock() { Some(controller.clone()) } else { None }
+    }
+
     /// Returns after `stop`, when the last write has finished.
     pub async fn run(&self) {
         if self.origin.object.is_paused() {

@@ -36,8 +36,7 @@ pub struct SyncRun<'a> {
 
 impl<'a> SyncRun<'a> {
     pub fn new(controller: &'a Controller, turn: &'a Turn, parent: Arc<Object>, memory: &'a mut Memory) -> Self {
-        let (id, policy) = (&turn.id, controller.policy());
-        let family = Family { policy, kind: &policy.parents[id.kind], parent };
+        let (id, family) = (&turn.id, controller.policy().family(turn.id.kind, parent));
         let (writer, deeds, errors) = (Writer::new(controller, &id.key), Vec::new(), Vec::new());
         Self { controller, id, family, memory, writer, is_timed: turn.is_timed, deeds, errors }
     }
@@ -95,6 +94,7 @@ impl<'a> SyncRun<'a> {
     fn relay_events(&mut self, answer: &Answer) {
         let (events, warning) = answer.events.as_deref().map(events::read).unwrap_or_default();
         self.writer.warnings.lock().extend(warning);
+        self.writer.transcribe(|it| it.events = events.clone());
         for event in self.memory.hook_events.news(&events) {
             self.controller.cluster.events.relay(&self.family.kind.resource, &self.family.parent, event);
         }
@@ -113,6 +113,10 @@ impl<'a> SyncRun<'a> {
         let (controller, Versions { mut answers, desired, revisions }) = (self.controller, versions);
         let (is_composite, is_terminating) = (self.family.policy.is_composite(), self.family.parent.is_terminating());
         self.relay_events(&answers[0]);
+        self.writer.transcribe(|it| {
+            let wanted = desired[0].iter().filter(|_| controller.settings.journal.is_none());
+            it.desired = wanted.filter_map(|child| self.family.stamped_in_place(child).ok()).collect();
+        });
         let (mut standings, mut condition) = (Vec::new(), None);
         if observation.phase.writes_children {
             standings = self.standings(observation, desired[0].iter()).await?;

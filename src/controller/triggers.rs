@@ -1,20 +1,26 @@
 //! Turns changes in the caches into turns in the queue, and tells the caches which bodies to keep.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
+use super::Settings;
 use super::interests::{Interest, Interests, Reason};
-use super::queue::{Cause, ParentId, Queue};
+use super::queue::{Cause, ParentId, Queue, Turn};
 use crate::cluster::Subscriber;
 use crate::object::{Key, Object, Resource, Shard};
 use crate::plan::Policy;
+
+const CAUSES_KEPT: usize = 5;
 
 pub struct Triggers {
     pub policy: Policy,
     pub queue: Arc<Queue>,
     shard: Shard,
     interests: RwLock<Interests>,
+    /// The changes that each parent is due a sync for, if anyone asks.
+    causes: Option<Mutex<HashMap<ParentId, Vec<String>>>>,
 }
 
 /// What a watched resource is to the controller.
@@ -33,9 +39,31 @@ pub struct Listener {
 }
 
 impl Triggers {
-    pub fn new(policy: Policy, shard: Shard) -> Arc<Self> {
+    pub fn new(policy: Policy, settings: &Settings) -> Arc<Self> {
         let queue = Queue::new(&format!("{}-{}", policy.kind.name(), policy.name));
-        Arc::new(Self { policy, queue, shard, interests: RwLock::default() })
+        let causes = settings.journal.is_some().then(Mutex::default);
+        Arc::new(Self { policy, queue, shard: settings.shard.clone(), interests: RwLock::default(), causes })
+    }
+
+    fn wake(&self, id: ParentId, resource: &Resource, object: &Object) {
+        if let Some(causes) = &self.causes {
+            let (mut causes, cause) = (causes.lock(), format!("{} {} changed", resource.kind, object.key()));
+            let causes = causes.entry(id.clone()).or_default();
+            if causes.len() < CAUSES_KEPT && !causes.contains(&cause) {
+                causes.push(cause);
+            }
+        }
+        self.queue.add(id, Cause::Change);
+    }
+
+    /// Why this turn was due. It is empty unless there is a journal.
+    pub fn explain(&self, turn: &Turn) -> String {
+        let Some(causes) = &self.causes else { return String::new() };
+        match causes.lock().remove(&turn.id) {
+            Some(causes) => causes.join(", "),
+            None if turn.failures > 0 => "a retry".into(),
+            None => "a start, a timer or a request to sync".into(),
+        }
     }
 
     /// Call this before reading the objects, so that no change falls in between.
@@ -65,9 +93,9 @@ impl Triggers {
         Some(ParentId { kind, key: Key::new(namespace, owner.name) }).filter(|id| self.shard.has(&id.key))
     }
 
-    fn add_interested(&self, reason: Reason, resource: Option<&Resource>, object: &Object) {
-        let interests = self.interests.read();
-        interests.parents(reason, resource, object).for_each(|id| self.queue.add(id.clone(), Cause::Change));
+    fn add_interested(&self, reason: Reason, resource: &Resource, object: &Object) {
+        let (interests, filed_under) = (self.interests.read(), Some(resource).filter(|_| reason != Reason::Orphan));
+        interests.parents(reason, filed_under, object).for_each(|id| self.wake(id.clone(), resource, object));
     }
 
     fn parent_changed(&self, kind: usize, before: Option<&Object>, after: Option<&Object>) {
@@ -80,18 +108,18 @@ impl Triggers {
         let is_ignored =
             self.policy.parents[kind].ignores_status_changes && before.zip(after).is_some_and(is_status_only);
         if let Some(parent) = after.or(before).filter(|_| !is_ignored) {
-            self.queue.add(ParentId { kind, key: parent.key().clone() }, Cause::Change);
+            self.wake(ParentId { kind, key: parent.key().clone() }, &self.policy.parents[kind].resource, parent);
         }
     }
 
     fn child_changed(&self, resource: &Resource, before: Option<&Object>, after: Option<&Object>) {
-        let owners = [before, after].into_iter().flatten().filter_map(|child| self.owner(child));
-        owners.for_each(|owner| self.queue.add(owner, Cause::Change));
+        let owners = [before, after].into_iter().flatten().filter_map(|child| Some((self.owner(child)?, child)));
+        owners.for_each(|(owner, child)| self.wake(owner, resource, child));
         match (before, after) {
             (_, Some(orphan)) if orphan.controller().is_none() && !orphan.is_terminating() => {
-                self.add_interested(Reason::Orphan, None, orphan);
+                self.add_interested(Reason::Orphan, resource, orphan);
             }
-            (Some(gone), None) => self.add_interested(Reason::Conflict, Some(resource), gone),
+            (Some(gone), None) => self.add_interested(Reason::Conflict, resource, gone),
             _ => {}
         }
     }
@@ -117,8 +145,8 @@ impl Subscriber for Listener {
             Role::Revision => {}
             Role::Related => {
                 for object in [before, after].into_iter().flatten() {
-                    self.triggers.add_interested(Reason::Related, Some(&self.resource), object);
-                    self.triggers.add_interested(Reason::Namespace, Some(&self.resource), object);
+                    self.triggers.add_interested(Reason::Related, &self.resource, object);
+                    self.triggers.add_interested(Reason::Namespace, &self.resource, object);
                 }
             }
         }

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::field::Empty;
 use tracing::{info_span, warn};
 
+use super::hooks::Withheld;
 use super::instance::Controller;
 use super::memory::Memory;
 use super::problem::{Problem, is_forbidden};
@@ -18,27 +20,48 @@ use crate::api::protocol::EventKind;
 use crate::hook::Throttled;
 use crate::object::{Object, fingerprint};
 use crate::plan::{Outdated, Warning};
+use crate::transcript::Transcript;
 
 /// A sync that loses so many races in a row is reported after all.
 const QUIET_REPEATS: u32 = 10;
 
+struct Outcome {
+    result: Result<Next>,
+    warnings: Vec<Warning>,
+    transcript: Option<Box<Transcript>>,
+}
+
 impl Controller {
     /// `worker` is given back when the last hook has answered.
     pub async fn sync(&self, turn: &Turn, worker: OwnedSemaphorePermit) -> Next {
+        let (journal, trigger) = (self.settings.journal.as_ref(), self.triggers.explain(turn));
+        let (next, transcript) = self.take_turn(turn, worker, journal.is_some()).await;
+        if let Some((journal, transcript)) = journal.zip(transcript) {
+            journal.add(Transcript { trigger, ..*transcript });
+        }
+        next
+    }
+
+    pub async fn take_turn(
+        &self,
+        turn: &Turn,
+        worker: OwnedSemaphorePermit,
+        transcribes: bool,
+    ) -> (Next, Option<Box<Transcript>>) {
         let id = &turn.id;
         let mut memory = self.memories.lock().remove(id).unwrap_or_default();
-        let (result, warnings) = match self.current_parent(id, &mut memory).await {
-            Ok(Some(parent)) => self.sync_parent(turn, parent, &mut memory, worker).await,
+        let outcome = match self.current_parent(id, &mut memory).await {
+            Ok(Some(parent)) => self.sync_parent(turn, parent, &mut memory, worker, transcribes).await,
             Ok(None) => {
                 self.triggers.forget(id);
                 self.problems.lock().remove(id);
-                return Next::Forget;
+                return (Next::Forget, None);
             }
-            Err(error) => (Err(error), Vec::new()),
+            Err(error) => Outcome { result: Err(error), warnings: Vec::new(), transcript: None },
         };
-        let next = self.conclude(turn, &mut memory, result, warnings);
+        let next = self.conclude(turn, &mut memory, outcome.result, outcome.warnings);
         self.memories.lock().insert(id.clone(), memory);
-        next
+        (next, outcome.transcript)
     }
 
     /// Settles all doubts first: a hook must never see a state older than its last answer caused.
@@ -59,12 +82,19 @@ impl Controller {
         parent: Arc<Object>,
         memory: &mut Memory,
         worker: OwnedSemaphorePermit,
-    ) -> (Result<Next>, Vec<Warning>) {
+        transcribes: bool,
+    ) -> Outcome {
         if memory.parent != fingerprint(parent.uid()) {
             *memory = Memory::default();
             memory.parent = fingerprint(parent.uid());
         }
         let mut run = SyncRun::new(self, turn, parent, memory);
+        if transcribes {
+            let (controller, resource) =
+                ((self.origin.kind, self.origin.name().into()), run.family.kind.resource.clone());
+            run.writer.transcript =
+                Some(Box::new(Transcript::new(controller, resource, run.family.parent.clone()).into()));
+        }
         let span = info_span!(
             target: TRACES,
             "sync",
@@ -75,7 +105,17 @@ impl Controller {
         );
         let result = traced(span, run.run(worker)).await;
         run.memory.doubts = run.writer.doubts.into_inner();
-        (result, run.writer.warnings.into_inner())
+        let warnings = run.writer.warnings.into_inner();
+        let transcript = run.writer.transcript.map(|transcript| {
+            let mut transcript = Box::new(transcript.into_inner());
+            transcript.duration = Timestamp::now().duration_since(transcript.started).unsigned_abs();
+            transcript.steps.retain(|step| !step.is_needless);
+            transcript.warnings = warnings.clone();
+            transcript.is_cut_short = result.as_ref().is_err_and(|error| error.is::<Withheld>());
+            transcript.error = result.as_ref().err().filter(|_| !transcript.is_cut_short).map(|it| format!("{it:#}"));
+            transcript
+        });
+        Outcome { result, warnings, transcript }
     }
 
     fn conclude(&self, turn: &Turn, memory: &mut Memory, result: Result<Next>, mut warnings: Vec<Warning>) -> Next {

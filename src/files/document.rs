@@ -83,6 +83,10 @@ impl Document {
         format!("{}:{line}", file.display())
     }
 
+    pub fn file(&self) -> &Path {
+        &self.source.0
+    }
+
     pub fn api_version(&self) -> &str {
         text(&self.value["apiVersion"])
     }

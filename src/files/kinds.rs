@@ -9,12 +9,34 @@ use crate::object::{Resource, built_in, group_of};
 
 pub struct Kinds {
     definitions: Vec<Value>,
+    /// Those that are known only from an object.
+    pub guessed: Vec<Resource>,
 }
 
 impl Kinds {
     pub fn new(documents: &[Document]) -> Self {
         let given = documents.iter().filter(|it| it.is_definition()).map(|it| it.value.clone());
-        Self { definitions: given.chain(crds::all()).collect() }
+        Self { definitions: given.chain(crds::all()).collect(), guessed: Vec::new() }
+    }
+
+    /// Takes the kind of `object` to be namespaced, unless it is known. `plurals` are those that it may go by.
+    pub fn learn_from(&mut self, object: &Document, plurals: &[&str]) -> Result<()> {
+        let (api_version, kind) = (object.api_version(), object.kind());
+        let known = self.of_version(api_version);
+        if known.iter().any(|resource| resource.kind == kind) {
+            return Ok(());
+        }
+        if built_in::resources(api_version).next().is_some() {
+            let hint = schema::suggestion(kind, known.iter().map(|resource| &*resource.kind));
+            bail!("{}: Kubernetes has no kind {kind:?} in {api_version:?}{hint}", object.at("kind"));
+        }
+        let usual = built_in::plural_of(kind);
+        let likeness = |plural: &&str| strsim::jaro(plural, &usual);
+        let free = plurals.iter().copied().filter(|plural| known.iter().all(|resource| resource.plural != *plural));
+        let plural = free.filter(|it| likeness(it) > 0.7).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        self.guessed
+            .push(Resource { has_status: true, ..Resource::new(api_version, kind, plural.unwrap_or(&usual), true) });
+        Ok(())
     }
 
     /// What is known of a group, spelt in this version of it.
@@ -26,7 +48,8 @@ impl Kinds {
             let has_status = version.is_none_or(|version| version["subresources"]["status"].is_object());
             Resource { has_status, ..Resource::new(api_version, kind, plural, spec["scope"] != "Cluster") }
         });
-        built_in::resources(api_version).chain(custom).collect()
+        let guessed = self.guessed.iter().filter(|resource| resource.api_version == api_version).cloned();
+        built_in::resources(api_version).chain(custom).chain(guessed).collect()
     }
 
     /// `None` for a custom resource whose CRD was not given.

@@ -1,5 +1,6 @@
 //! Reads users' files as kubectl would. An error names the file, the line and the cause.
 
+mod case;
 mod document;
 mod folder;
 pub mod kinds;
@@ -11,6 +12,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+pub use case::Case;
 pub use document::Document;
 pub use folder::Folder;
 

@@ -43,7 +43,9 @@ pub struct Tagged {
 
 pub struct Call<'a> {
     pub transport: &'a Transport,
-    pub body: Vec<u8>,
+    pub body: Bytes,
+    /// Gets the body of the reply, unless that is refused and may hold a Secret's values.
+    pub heard: &'a mut Option<Bytes>,
     /// The last tagged reply for this parent and revision. The call updates it.
     pub tagged: &'a mut Option<Tagged>,
     /// Secrets are involved, so no body may be quoted.
@@ -57,10 +59,9 @@ pub struct Throttled(pub Duration);
 
 impl Hook {
     pub async fn call<R: DeserializeOwned>(&self, call: Call<'_>) -> Result<R> {
-        let Call { transport, body, tagged, is_sensitive } = call;
+        let Call { transport, body, heard, tagged, is_sensitive } = call;
         let Endpoint { etag_lifetime, timeout, decoding, .. } = self.endpoint;
         tagged.take_if(|tagged| etag_lifetime.is_none_or(|lifetime| tagged.stored.elapsed() > lifetime));
-        let body = Bytes::from(body);
         let exchange = self.exchange(transport, body.clone(), tagged.as_ref().map(|tagged| &tagged.tag));
         let exchange = tokio::time::timeout(timeout, exchange).await;
         let (status, headers, reply) = exchange.map_err(|_| anyhow!("no reply within {timeout:?}"))??;
@@ -68,14 +69,12 @@ impl Hook {
         if tracing::enabled!(tracing::Level::TRACE) && !is_sensitive() {
             trace!(request = %String::from_utf8_lossy(&body), reply = %String::from_utf8_lossy(&reply), "called the hook");
         }
-        match (status, &tagged) {
-            (StatusCode::OK, _) => {
-                let decoded = decode::decode(&reply, decoding).context("invalid reply")?;
+        let result = match (status, &tagged) {
+            (StatusCode::OK, _) => decode::decode(&reply, decoding).context("invalid reply").inspect(|_| {
                 if let Some(tag) = headers.get(ETAG).filter(|_| etag_lifetime.is_some()) {
-                    *tagged = Some(Tagged { tag: tag.clone(), body: reply, stored: Instant::now() });
+                    *tagged = Some(Tagged { tag: tag.clone(), body: reply.clone(), stored: Instant::now() });
                 }
-                Ok(decoded)
-            }
+            }),
             (StatusCode::NOT_MODIFIED | StatusCode::PRECONDITION_FAILED, Some(tagged)) => {
                 decode::decode(&tagged.body, decoding)
             }
@@ -84,9 +83,12 @@ impl Hook {
             _ if is_sensitive() => bail!("it answered {status} (the body is withheld, since Secrets are involved)"),
             _ => {
                 let start = String::from_utf8_lossy(&reply[..reply.len().min(QUOTED_BYTES)]);
-                bail!("it answered {status}: {:?}{}", start.trim(), if reply.len() > QUOTED_BYTES { "…" } else { "" })
+                let rest = if reply.len() > QUOTED_BYTES { "…" } else { "" };
+                Err(anyhow!("it answered {status}: {:?}{rest}", start.trim()))
             }
-        }
+        };
+        *heard = (result.is_ok() || !is_sensitive()).then_some(reply);
+        result
     }
 
     async fn exchange(

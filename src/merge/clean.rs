@@ -96,7 +96,7 @@ fn drop_nulls(value: &mut Value) {
 }
 
 /// The server stores a Secret's `stringData` as `data`, and never returns it.
-fn fold_string_data(object: &mut Map<String, Value>) {
+pub fn fold_string_data(object: &mut Map<String, Value>) {
     let is_foldable = object.get("kind").is_some_and(|kind| kind == "Secret")
         && object.get("data").is_none_or(Value::is_object)
         && object.get("stringData").and_then(Value::as_object).is_some_and(|data| data.values().all(Value::is_string));

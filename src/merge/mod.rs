@@ -15,9 +15,11 @@ mod three_way;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-pub use clean::{SERVER_METADATA, clean, content_fingerprint, differences, normalize_numbers, strip_server_fields};
+pub use clean::{
+    SERVER_METADATA, clean, content_fingerprint, differences, fold_string_data, normalize_numbers, strip_server_fields,
+};
 pub use path::Path;
-pub use schema::{KindSchema, Schemas};
+pub use schema::{KindSchema, Schemas, with_metadata};
 use three_way::Force;
 
 /// One child, ready to be merged.

@@ -20,6 +20,13 @@ impl Step {
             Self::Index(index) => value.get(index),
         }
     }
+
+    fn get_mut<'a>(&self, value: &'a mut Value) -> Option<&'a mut Value> {
+        match self {
+            Self::Field(name) => value.get_mut(name),
+            Self::Index(index) => value.get_mut(index),
+        }
+    }
 }
 
 impl Path {
@@ -50,12 +57,24 @@ impl Path {
         self.0.iter().try_fold(root, |value, step| step.get(value))
     }
 
+    pub fn get_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
+        self.0.iter().try_fold(root, |value, step| step.get_mut(value))
+    }
+
+    /// Makes `to` have at this path what `from` has there, as far as `to` has the way to it.
+    pub fn copy(&self, from: &Value, to: &mut Value) {
+        let (Some(value), Some((last, steps))) = (self.get(from), self.0.split_last()) else {
+            return self.remove_from(to);
+        };
+        match (steps.iter().try_fold(to, |value, step| step.get_mut(value)), last) {
+            (Some(Value::Object(fields)), Step::Field(name)) => _ = fields.insert(name.clone(), value.clone()),
+            (parent, _) => parent.and_then(|it| last.get_mut(it)).into_iter().for_each(|it| *it = value.clone()),
+        }
+    }
+
     pub fn remove_from(&self, root: &mut Value) {
         let Some((last, steps)) = self.0.split_last() else { return };
-        let parent = steps.iter().try_fold(root, |value, step| match step {
-            Step::Field(name) => value.get_mut(name),
-            Step::Index(index) => value.get_mut(index),
-        });
+        let parent = steps.iter().try_fold(root, |value, step| step.get_mut(value));
         match (parent, last) {
             (Some(Value::Object(fields)), Step::Field(name)) => _ = fields.remove(name),
             (Some(Value::Array(items)), Step::Index(index)) if *index < items.len() => _ = items.remove(*index),

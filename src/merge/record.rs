@@ -22,6 +22,10 @@ pub fn text(object: &Value) -> Option<&str> {
     object["metadata"]["annotations"][ANNOTATION].as_str()
 }
 
+pub fn is_shortened(text: &str) -> bool {
+    text.contains(&format!("\"{DIGEST_PREFIX}"))
+}
+
 /// The record of `live`. Digests that `sent` explains are replaced by what they stand for.
 pub(super) fn read(live: &Value, sent: &Value) -> Result<Value> {
     let Some(text) = text(live).filter(|text| !text.is_empty()) else { return Ok(Value::Null) };
@@ -32,7 +36,7 @@ pub(super) fn read(live: &Value, sent: &Value) -> Result<Value> {
         return Ok(sent.clone());
     }
     let mut record = Value::Object(record);
-    if text.contains(DIGEST_PREFIX) {
+    if is_shortened(text) {
         expand(&mut record, sent);
     }
     Ok(record)

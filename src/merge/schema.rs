@@ -87,20 +87,25 @@ impl KindSchema {
     ///
     /// # Panics
     /// If `model` is not a schema.
-    pub fn from_model(mut model: Value) -> Self {
-        model["properties"]["metadata"] = json!({"properties": {
-            "labels": {"additionalProperties": true},
-            "annotations": {"additionalProperties": true},
-            "finalizers": {"x-kubernetes-list-type": "set"},
-            "ownerReferences": {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["uid"]},
-        }});
-        let node = serde_json::from_value(model).expect("a valid schema");
+    pub fn from_model(model: Value) -> Self {
+        let node = serde_json::from_value(with_metadata(model)).expect("a valid schema");
         Self { schemas: Arc::new(Schemas([(String::new(), node)].into())), model: "".into() }
     }
 
     pub(super) fn root(&self) -> Shape<'_> {
         Shape { schemas: &self.schemas, node: self.schemas.0.get(&*self.model) }
     }
+}
+
+/// Adds what the server adds to the schema of a CRD.
+pub fn with_metadata(mut model: Value) -> Value {
+    model["properties"]["metadata"] = json!({"properties": {
+        "labels": {"additionalProperties": true},
+        "annotations": {"additionalProperties": true},
+        "finalizers": {"x-kubernetes-list-type": "set"},
+        "ownerReferences": {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["uid"]},
+    }});
+    model
 }
 
 /// A place in a schema. Where the schema is silent, so is every place below.

@@ -5,8 +5,8 @@ use std::fmt;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::{Fields, Key, Resource, fingerprint, group_of};
 
@@ -157,6 +157,26 @@ impl Object {
         Self { key: self.key.clone(), text: self.text.clone(), body: None, ..*self }
     }
 
+    /// What the header tells, as an object.
+    pub fn sketch(&self, resource: &Resource) -> Value {
+        let owner = self.controller().map(|Owner { group_kind: (group, kind), name, uid }| {
+            let api_version = format!("{group}/v1").trim_start_matches('/').to_owned();
+            json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true}])
+        });
+        json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {
+            "name": self.key.name(),
+            "namespace": self.key.namespace(),
+            "uid": self.uid(),
+            "labels": BTreeMap::from_iter(self.labels()),
+            "ownerReferences": owner,
+        }})
+    }
+
+    /// For the reply to a dry run. A cache takes it as the latest, although its version is no newer.
+    pub fn without_version(self) -> Self {
+        Self { version: 0, ..self }
+    }
+
     fn part(&self, part: Part) -> &str {
         let index = part as usize;
         let start = if index == 0 { 0 } else { self.ends[index - 1] };
@@ -290,8 +310,6 @@ impl fmt::Debug for Object {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

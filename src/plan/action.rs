@@ -23,7 +23,7 @@ pub enum Verb {
     /// replacement. An echo has none to check.
     Recreate {
         live: Arc<Object>,
-        paths: Vec<Path>,
+        change: Change,
         replacement: Option<Value>,
     },
     Delete(Arc<Object>),
@@ -53,6 +53,13 @@ pub enum Write {
     Applied { body: Value, has_record: bool },
 }
 
+impl Write {
+    pub fn body(&self) -> &Value {
+        let (Self::Merged { body, .. } | Self::Exact(body) | Self::Applied { body, .. }) = self;
+        body
+    }
+}
+
 impl Action {
     pub fn on(resource: &Arc<Resource>, key: &Key, verb: Verb) -> Self {
         Self { resource: resource.clone(), key: key.clone(), verb }
@@ -65,7 +72,7 @@ impl Action {
     pub fn paths(&self) -> &[Path] {
         match &self.verb {
             Verb::Update(Change { paths, .. })
-            | Verb::Recreate { paths, .. }
+            | Verb::Recreate { change: Change { paths, .. }, .. }
             | Verb::Amend(_, Amendment::Status { paths, .. } | Amendment::Decorate { paths, .. }) => paths,
             _ => &[],
         }

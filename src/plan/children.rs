@@ -53,7 +53,7 @@ impl Family<'_> {
                 Standing::Observed(live, Verdict::Differs(change)) if recreates => {
                     let is_echo = matches!(&change.write, Write::Merged { merge, .. } if merge.is_echo());
                     let replacement = (!is_echo).then(|| self.body(child, server_side)).transpose()?;
-                    Verb::Recreate { live, paths: change.paths, replacement }
+                    Verb::Recreate { live, change, replacement }
                 }
                 Standing::Observed(_, Verdict::Differs(change)) => Verb::Update(change),
                 Standing::Observed(_, Verdict::Unknown(error)) => {

@@ -163,6 +163,15 @@ impl Family<'_> {
         Ok(object)
     }
 
+    /// As kubectl would take it: with no owner, no record, and a namespace only if its kind has one.
+    pub fn stamped_in_place(&self, desired: &Desired) -> Result<Value> {
+        let mut object = self.stamped(desired)?;
+        if let Some(metadata) = object["metadata"].as_object_mut().filter(|_| !desired.resource.namespaced) {
+            metadata.remove("namespace");
+        }
+        Ok(object)
+    }
+
     /// The body that creates the child, or that server-side apply sends.
     pub fn body(&self, desired: &Desired, server_side: bool) -> Result<Value> {
         let mut body = self.stamped(desired)?;

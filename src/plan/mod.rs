@@ -28,7 +28,7 @@ use std::sync::Arc;
 pub use action::{Action, Change, Verb, Verdict, Write};
 pub use amendment::{Amendment, Outdated};
 pub use desired::{Answer, Desired};
-pub use family::{Family, Phase};
+pub use family::{Family, Phase, UID_LABEL};
 pub use policy::{ChildKind, ParentKind, Policy};
 
 use crate::object::{Key, Object};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Family;
 use super::revision::CLUSTER_PARENTS_NAMESPACE;
 use crate::api::controller::{
     CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, Method, ResourceRule, Spec,
@@ -123,6 +124,11 @@ impl Policy {
         for kind in self.children.iter_mut().filter(|kind| kind.resource.group_kind() == resource.group_kind()) {
             (kind.method, kind.checks) = strategy.clone();
         }
+    }
+
+    /// `kind` is the index into `parents`.
+    pub fn family(&self, kind: usize, parent: Arc<Object>) -> Family<'_> {
+        Family { policy: self, kind: &self.parents[kind], parent }
     }
 
     pub fn is_composite(&self) -> bool {

@@ -24,7 +24,7 @@ impl Sandbox {
         Ok(())
     }
 
-    pub async fn apply_files(&self, documents: &[Document]) -> Result<()> {
+    pub async fn apply_files(&self, documents: impl IntoIterator<Item = &Document>) -> Result<()> {
         let api = Arc::new(Api::new(self.config().await?)?);
         for document in documents {
             apply(&api, &document.value).await.map_err(|error| {

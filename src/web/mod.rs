@@ -1,8 +1,9 @@
-//! The HTTP endpoints: metrics and health probes.
+//! The HTTP endpoints: metrics, health probes and the inspector.
 
+mod inspector;
 mod vitals;
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use axum::Router;
 use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
+pub use inspector::Inspector;
 use tokio::net::TcpListener;
 use tower_http::timeout::TimeoutLayer;
 use tracing::info;
@@ -36,9 +38,9 @@ pub fn probes(vitals: Arc<Vitals>) -> Router {
 }
 
 /// Serves in the background. `address` is in Go's syntax, where `:port` is every interface; `0` is off.
-pub async fn serve(name: &str, address: &str, routes: Router) -> Result<()> {
+pub async fn serve(name: &str, address: &str, routes: Router) -> Result<Option<SocketAddr>> {
     if matches!(address, "" | "0") {
-        return Ok(());
+        return Ok(None);
     }
     let failed = || format!("cannot serve {name} on {address:?}");
     let listener = match address.strip_prefix(':') {
@@ -50,8 +52,9 @@ pub async fn serve(name: &str, address: &str, routes: Router) -> Result<()> {
         None => TcpListener::bind(address).await,
     };
     let listener = listener.with_context(failed)?;
-    info!(address = %listener.local_addr()?, "Serving {name}");
+    let address = listener.local_addr()?;
+    info!(%address, "Serving {name}");
     let deadline = TimeoutLayer::with_status_code(StatusCode::SERVICE_UNAVAILABLE, Duration::from_secs(30));
     tokio::spawn(axum::serve(listener, routes.layer(deadline)).into_future());
-    Ok(())
+    Ok(Some(address))
 }

@@ -1,0 +1,133 @@
+//! `boathook diff`: what a sync would write to a live cluster.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use clap::{ArgGroup, Args};
+use futures::{StreamExt, stream};
+use url::Url;
+
+use super::connection::Connection;
+use super::flags::{self, ApplyFlags, Flags};
+use super::output::{coloured_diff, print, print_remarks, printable};
+use super::status::find;
+use crate::cluster::Api;
+use crate::controller::{Declaration, Rehearsal, Settings};
+use crate::object::{Object, Resource};
+use crate::transcript::Transcript;
+
+const AFTER_HELP: &str =
+    "It really calls the sync and customize hooks. It calls no finalize hook, and makes each write \
+as a dry run.
+
+Exit status: 0 for no change, 1 for changes, 2 for errors.
+
+Examples:
+  boathook diff greeting/world -n shop
+  boathook diff --all --controller hello --hook-url http://localhost:8080";
+
+#[derive(Args)]
+#[command(after_help = AFTER_HELP, group = ArgGroup::new("parents").required(true))]
+pub struct Options {
+    /// A parent
+    #[arg(value_name = "KIND/NAME", group = "parents")]
+    parent: Option<String>,
+    /// Every parent, in every namespace unless -n is given
+    #[arg(long, group = "parents")]
+    all: bool,
+    /// Only this controller: NAME, cc/NAME or dec/NAME
+    #[arg(long, value_name = "NAME")]
+    controller: Option<String>,
+    /// Call this server instead, such as a port-forward. Each hook keeps its own path, and no credentials are sent
+    #[arg(long, value_name = "URL", value_parser = flags::hook_url)]
+    hook_url: Option<Url>,
+    #[command(flatten)]
+    apply: ApplyFlags,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+struct Run {
+    options: Options,
+    api: Arc<Api>,
+    target: Option<(Arc<Resource>, Object)>,
+    parents: usize,
+    changes: usize,
+    errors: usize,
+}
+
+pub async fn run(options: Options) -> Result<ExitCode> {
+    let (api, namespace) = options.connection.open().await?;
+    let mut controllers = Declaration::list(&api).await?;
+    if let Some(name) = &options.controller {
+        controllers.retain(|controller| controller.is_called(name));
+        ensure!(!controllers.is_empty(), "there is no controller {name:?}");
+    }
+    let mut run = Run { options, api, target: None, parents: 0, changes: 0, errors: 0 };
+    if let Some(parent) = &run.options.parent {
+        let target = run.target.insert(find(&run.api, parent, &namespace).await?);
+        controllers.retain(|controller| controller.has_parents_of(&target.0));
+    }
+    for controller in controllers {
+        if let Err(error) = run.rehearse(&controller).await {
+            run.complain(&format!("{controller}: {error:#}"));
+        }
+    }
+    ensure!(run.errors == 0, "the diff is incomplete");
+    ensure!(run.parents > 0 || run.options.all, "no controller selects {}", run.options.parent.unwrap_or_default());
+    eprintln!("Parents synced: {}. Writes: {}.", run.parents, run.changes);
+    Ok(u8::from(run.changes > 0).into())
+}
+
+impl Run {
+    async fn rehearse(&mut self, controller: &Declaration) -> Result<()> {
+        let settings = Settings {
+            hook_server: self.options.hook_url.clone(),
+            server_side: self.options.apply.server_side(),
+            withheld_hooks: &["finalize"],
+            ..Flags::defaults().settings()?
+        };
+        // Each has its own caches, since they take in what the dry runs return.
+        let (workers, cluster) = (settings.workers, Rehearsal::cluster(self.api.dry()));
+        let rehearsal = Rehearsal::start(cluster, controller.clone(), settings).await?;
+        let mut parents = rehearsal.parents();
+        parents.retain(|(_, parent)| match (&self.target, &self.options.connection.namespace) {
+            (Some((_, target)), _) => parent.uid() == target.uid(),
+            (None, namespace) => namespace.as_ref().is_none_or(|it| it == parent.key().namespace()),
+        });
+        let mut syncs =
+            stream::iter(&parents).map(|(resource, it)| rehearsal.sync(resource, it.key())).buffered(workers);
+        while let Some(sync) = syncs.next().await {
+            sync?.iter().try_for_each(|sync| self.show(sync, rehearsal.policy().is_paused(&sync.parent)))?;
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, sync: &Transcript, is_paused: bool) -> Result<()> {
+        self.parents += 1;
+        print_remarks(sync);
+        if sync.is_cut_short || is_paused {
+            let cause = if is_paused { "it is paused" } else { "it is due a call of the finalize hook" };
+            eprintln!("skipped {}: {cause}", printable(&sync.subject()));
+        }
+        for step in sync.steps.iter().filter(|step| step.error.is_none()) {
+            if let Some(diff) = step.diff()? {
+                self.changes += 1;
+                let note = if diff.is_empty() { ": only Boathook's record of it changes" } else { "" };
+                print(&format!(
+                    "# {}\n{}",
+                    printable(&format!("{}: {step}{note}", sync.subject())),
+                    coloured_diff(&diff)
+                ))?;
+            }
+        }
+        sync.error.iter().for_each(|error| self.complain(&format!("{}: {error}", sync.subject())));
+        Ok(())
+    }
+
+    fn complain(&mut self, message: &str) {
+        self.errors += 1;
+        eprintln!("error: {}", printable(message));
+    }
+}

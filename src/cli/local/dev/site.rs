@@ -1,0 +1,185 @@
+//! Where `dev` runs: in a sandbox, which gets the folder's objects, or in a real cluster, which gets none.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Options;
+use crate::api::controller::ControllerKind;
+use crate::api::crds;
+use crate::cli::output::quoted;
+use crate::cluster::{Api, Cluster, Discovery};
+use crate::controller::{Declaration, Manager, Settings};
+use crate::files::{Document, Folder, text};
+use crate::object::{Key, Namespaces, Object, fingerprint};
+use crate::sandbox::{FakeNodes, Sandbox};
+
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub enum Site {
+    Local(Box<Local>),
+    Remote(Remote),
+}
+
+pub struct Local {
+    nodes: Option<(Arc<FakeNodes>, AbortOnDropHandle<()>)>,
+    api: Api,
+    sandbox: Sandbox,
+    /// By kind and key.
+    applied: HashMap<(String, Key), Value>,
+    is_announced: bool,
+}
+
+pub struct Remote {
+    api: Arc<Api>,
+    namespace: String,
+    checked: Instant,
+}
+
+impl Site {
+    pub async fn open(options: &Options, folder: &Folder) -> Result<(Self, Api)> {
+        if options.connection.context.is_some() {
+            let (api, namespace) = options.connection.open().await?;
+            let site = Self::Remote(Remote { api: api.clone(), namespace, checked: Instant::now() });
+            site.admit(folder).await?;
+            return Ok((site, Api::clone(&api)));
+        }
+        let mut sandbox = Sandbox::start().await?;
+        sandbox.apply_all(&crds::all()).await?;
+        // The garbage collector learns of later kinds only after half a minute.
+        sandbox.apply_files(folder.objects.iter().filter(|it| it.is_definition())).await?;
+        sandbox.start_controller_manager().await?;
+        let api = Api::new(sandbox.config().await?)?;
+        let nodes = options.fake_ready.then(|| Arc::new(FakeNodes::new(api.clone())));
+        let nodes = nodes.map(|nodes| (nodes.clone(), AbortOnDropHandle::new(tokio::spawn(nodes.run()))));
+        let local = Local { nodes, api: api.clone(), sandbox, applied: HashMap::new(), is_announced: false };
+        Ok((Self::Local(Box::new(local)), api))
+    }
+
+    pub fn manager(&self, cluster: &Arc<Cluster>, settings: Settings) -> Arc<Manager> {
+        Arc::new(match self {
+            Self::Local(_) => Manager::new(cluster.clone(), settings),
+            Self::Remote(Remote { namespace, .. }) => Manager::idle(
+                cluster.clone(),
+                Settings { namespaces: Namespaces::only([namespace.clone()]), ..settings },
+            ),
+        })
+    }
+
+    pub fn announce(&mut self) {
+        match self {
+            Self::Local(local) => {
+                let pods = if local.nodes.is_some() { "only seem to run" } else { "stay Pending" };
+                println!("The sandbox is ready. It has no nodes, so Pods {pods}. To use kubectl with it:\n");
+                println!("    export KUBECONFIG={}\n", quoted(&local.sandbox.kubeconfig()));
+                local.is_announced = true;
+            }
+            Self::Remote(Remote { namespace, .. }) => {
+                println!(
+                    "Syncing the parents in the namespace {namespace}. No file is applied: use kubectl for that.\n"
+                );
+            }
+        }
+    }
+
+    /// Fails if the folder's controllers must not run here.
+    pub async fn admit(&self, folder: &Folder) -> Result<()> {
+        let Self::Remote(remote) = self else { return Ok(()) };
+        let discovery = Discovery::new(remote.api.clone());
+        for (document, controller) in folder.controllers().zip(declarations(folder)?) {
+            let policy = controller.policy(&discovery).await.with_context(|| document.at("spec"))?;
+            let is_confined = policy.parents.iter().all(|kind| kind.resource.namespaced);
+            ensure!(is_confined, "the parents of {controller} have no namespace, so -n cannot confine it");
+        }
+        remote.ensure_alone(folder).await
+    }
+
+    pub async fn apply(&mut self, folder: &Folder, manager: &Manager) -> Result<()> {
+        match self {
+            Self::Local(local) => local.apply(folder).await,
+            Self::Remote(_) => declarations(folder).map(|controllers| manager.give(controllers)),
+        }
+    }
+
+    /// Fails if the controllers must stop.
+    pub async fn check(&mut self, folder: &Folder) -> Result<()> {
+        match self {
+            Self::Local(local) => local.sandbox.check(),
+            Self::Remote(remote) if remote.checked.elapsed() < RECHECK_INTERVAL => Ok(()),
+            Self::Remote(remote) => {
+                remote.checked = Instant::now();
+                remote.ensure_alone(folder).await
+            }
+        }
+    }
+
+    /// Whether Pods or claims are about to change.
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Local(local) if local.nodes.as_ref().is_some_and(|(nodes, _)| nodes.is_busy()))
+    }
+}
+
+impl Local {
+    async fn apply(&mut self, folder: &Folder) -> Result<()> {
+        let identity =
+            |it: &Document| (it.kind().to_owned(), Key::new(text(&it.value["metadata"]["namespace"]), it.name()));
+        // A renamed controller would fight its old self. Its children stay, as does any other object that left the files.
+        for (kind, key) in Vec::from_iter(self.applied.keys().cloned()) {
+            let Some(controllers) = ControllerKind::ALL.into_iter().find(|it| it.name() == kind) else { continue };
+            if folder.controllers().all(|it| (it.kind(), it.name()) != (&kind, key.name())) {
+                let resource = controllers.resource();
+                if let Some(old) = self.api.get(&resource, &Key::new("", key.name())).await? {
+                    self.api.delete(&resource, &old).await?;
+                }
+                self.applied.remove(&(kind, key));
+            }
+        }
+        for document in &folder.objects {
+            if self.applied.get(&identity(document)) != Some(&document.value) {
+                self.sandbox.apply_files([document]).await?;
+                self.applied.insert(identity(document), document.value.clone());
+                if self.is_announced {
+                    println!("{} changed: applied {} {}", document.file().display(), document.kind(), document.name());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Remote {
+    async fn ensure_alone(&self, folder: &Folder) -> Result<()> {
+        for local in declarations(folder)? {
+            for kind in ControllerKind::ALL {
+                let (kind, name, found) =
+                    (kind.name(), local.name(), self.api.get(&kind.resource(), local.object.key()).await);
+                // Its CRD may be missing.
+                let found = found.or_else(|error| if error.code == 404 { Ok(None) } else { Err(error) });
+                let deployed = found.with_context(|| format!("cannot tell whether the {kind} {name} is deployed"))?;
+                ensure!(
+                    deployed.is_none_or(|deployed| deployed.is_paused()),
+                    "the {kind} {name} is deployed, and the two would fight. Pause it for all namespaces with:\n  \
+                     kubectl annotate {kind} {name} boathook/paused=true"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An edit gives a controller another UID, which restarts it.
+fn declarations(folder: &Folder) -> Result<Vec<Declaration>> {
+    let declare = |document: &Document| {
+        let mut tree = document.value.clone();
+        tree["metadata"]["uid"] = fingerprint(&document.value).to_string().into();
+        tree["metadata"]["namespace"] = "".into();
+        let kind = document.controller_kind().context("this is no controller")?;
+        Ok(Declaration { kind, object: Arc::new(Object::from_tree(&tree)?) })
+    };
+    folder.controllers().map(declare).collect()
+}

@@ -1,0 +1,95 @@
+//! `boathook init DIR`: a controller folder from the starters.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+
+use crate::cli::output::{print, quoted};
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  boathook init notes --lang python")]
+pub struct Options {
+    /// The folder to write into. No file in it is overwritten
+    dir: PathBuf,
+    /// The hook's language
+    #[arg(long, value_name = "LANGUAGE")]
+    lang: Language,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Language {
+    Python,
+    Node,
+    Go,
+    Rust,
+}
+
+/// Names and contents.
+type Files = Vec<(&'static str, &'static str)>;
+
+macro_rules! from_hooks {
+    ($folder:literal: $($name:literal),*) => {
+        vec![$(($name, include_str!(concat!("../../../../hooks/", $folder, $name)))),*]
+    };
+}
+
+impl Language {
+    /// The image that runs the hook, and the files that it needs.
+    fn starter(self) -> ((&'static str, &'static str), Files) {
+        match self {
+            Self::Python => (("python", "3.13-alpine"), from_hooks!("python/": "Procfile", "hook.py")),
+            Self::Node => (("node", "22-alpine"), from_hooks!("node/": "Procfile", "hook.mjs")),
+            Self::Go => (("golang", "1.25-alpine"), from_hooks!("go/": "Procfile", "go.mod", "main.go")),
+            // Through links, since a package leaves out every folder that has a Cargo.toml.
+            Self::Rust => {
+                let files = vec![
+                    ("Procfile", include_str!("rust-procfile")),
+                    ("Cargo.lock", include_str!("rust-lock")),
+                    ("Cargo.toml", include_str!("rust-manifest")),
+                    ("main.rs", include_str!("rust-main")),
+                ];
+                (("rust", "1.95-slim"), files)
+            }
+        }
+    }
+}
+
+pub fn run(Options { dir, lang }: &Options) -> Result<()> {
+    let ((image, tag), hook) = lang.starter();
+    let names = Vec::from_iter(hook.iter().map(|(name, _)| *name)).join(", ");
+    let kustomization = format!(
+        "apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+# The hook's URL in controller.yaml has this name too.
+namespace: notes
+resources: [crd.yaml, controller.yaml, deploy]
+images:
+  - {{name: runtime, newName: {image}, newTag: {tag}}}
+configMapGenerator:
+  - name: hook
+    files: [{names}]
+"
+    );
+    let shared = from_hooks!("": "crd.yaml", "controller.yaml", "sample.yaml", "tests/new-note.yaml");
+    let deployment = from_hooks!("": "deploy/hook.yaml", "deploy/kustomization.yaml");
+    let files = [hook, shared, deployment, vec![("kustomization.yaml", &*kustomization)]].concat();
+
+    let taken = files.iter().map(|(name, _)| *name).filter(|name| dir.join(name).symlink_metadata().is_ok());
+    let taken = Vec::from_iter(taken).join(", ");
+    ensure!(taken.is_empty(), "nothing was written, since {} already has {taken}", dir.display());
+    for folder in ["tests", "deploy"].map(|name| dir.join(name)) {
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    }
+    for (name, content) in files {
+        let file = dir.join(name);
+        let written = File::create_new(&file).and_then(|mut it| it.write_all(content.as_bytes()));
+        written.with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    let dir = quoted(dir);
+    print(&format!(
+        "Wrote a controller that keeps a Note's text in a ConfigMap. Next:\n\n    boathook test {dir}\n    boathook dev {dir}\n"
+    ))
+}

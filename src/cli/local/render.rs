@@ -1,0 +1,174 @@
+//! `boathook render`: one sync of each parent in some files.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgGroup, Args, ValueEnum};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::HookFlag;
+use crate::cli::flags::Flags;
+use crate::cli::output::{Format, print_remarks};
+use crate::controller::Settings;
+use crate::files::{self, Document, Folder, schema};
+use crate::merge;
+use crate::object::{Object, Resource};
+use crate::sandbox::Stage;
+use crate::transcript::Transcript;
+
+const EXAMPLES: &str = "Examples:
+  boathook render examples/hello
+  boathook render -f controller.yaml -f parent.yaml --hook-url http://localhost:8080
+  kubectl get greeting,deploy,svc,cm -o yaml | boathook render examples/hello -f - --print plan";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("input").required(true).multiple(true))]
+pub struct Options {
+    /// A controller folder. With -f, only its controllers, CRDs and hook are used
+    #[arg(group = "input")]
+    dir: Option<PathBuf>,
+    /// Files or folders with controllers, CRDs, parents, and observed or related objects, or - for stdin
+    #[arg(long = "filename", short, value_name = "FILE", num_args = 1.., group = "input")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    hook: HookFlag,
+    /// What to print
+    #[arg(long, value_name = "PART", default_value = "children")]
+    print: Part,
+    /// The form of the output [default: yaml, and json for a request]
+    #[arg(long, short, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// The desired children, and the parent with its new status
+    Children,
+    /// What the sync or finalize hook would be sent. That hook is not called
+    Request,
+    /// The actions, as a test case expects them
+    Plan,
+}
+
+/// What the files hold.
+struct Cast {
+    documents: Vec<Document>,
+    /// Whether objects without an owner can be meant as children. A folder's samples are not.
+    infers_children: bool,
+    hook_server: Url,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let folder = options.dir.as_deref().map(Folder::read).transpose()?;
+    let is_used = |it: &&Document| options.files.is_empty() || it.is_definition() || it.controller_kind().is_some();
+    let mut documents: Vec<_> = folder.iter().flat_map(|folder| &folder.objects).filter(is_used).cloned().collect();
+    let given = files::objects(&options.files)?;
+    documents.retain(|old| !given.iter().any(|new| (new.kind(), new.name()) == (old.kind(), old.name())));
+    documents.extend(given);
+    schema::check_all(&documents, &documents)?;
+    let controllers: Vec<_> = documents.iter().filter(|it| it.controller_kind().is_some()).cloned().collect();
+    ensure!(!controllers.is_empty(), "the files have no CompositeController or DecoratorController");
+
+    let customizes = controllers.iter().any(|it| !it.value["spec"]["hooks"]["customize"].is_null());
+    let (hook_server, _process) = match (&folder, &options.hook.hook_url) {
+        // It is never called. It only keeps the controller from asking for its credentials.
+        _ if options.print == Part::Request && !customizes => ("http://hook.invalid".parse()?, None),
+        (Some(folder), _) => options.hook.start_and_wait(folder).await?,
+        (None, Some(url)) => (url.clone(), None),
+        (None, None) => bail!("give --hook-url, or a folder whose Procfile starts the hook"),
+    };
+    let (cast, mut syncs) = (Cast { documents, infers_children: !options.files.is_empty(), hook_server }, Vec::new());
+    for controller in &controllers {
+        syncs.extend(cast.rehearse(controller, options.print == Part::Request).await?);
+    }
+    ensure!(!syncs.is_empty(), "no object in the files is a parent that a controller selects");
+    print(&options, &syncs)
+}
+
+impl Cast {
+    async fn rehearse(&self, controller: &Document, stops_at_request: bool) -> Result<Vec<Transcript>> {
+        let stage = Stage::new(controller, &self.documents).await?;
+        for Resource { kind, .. } in &stage.guessed {
+            eprintln!("warning: {kind} has no CRD here, so it is taken to be namespaced and gets no defaults");
+        }
+        let stored = self.documents.iter().map(|it| stage.put(it)).collect::<Result<Vec<_>>>()?;
+        let objects =
+            || self.documents.iter().zip(&stored).map(|(written, (resource, object))| (written, resource, object));
+        let families: Vec<_> =
+            objects().filter_map(|(written, resource, it)| Some((written, stage.family(resource, it)?))).collect();
+        // With one parent, an object that was written by hand is its child, unless it is related.
+        let mut related = None;
+        if self.infers_children && families.len() == 1 {
+            related = Some(self.related_uids(controller).await?);
+        }
+        for (parent, family) in &families {
+            let is_child = |(written, resource, object): &(&Document, &Resource, &Arc<Object>)| {
+                let metadata = &written.value["metadata"];
+                let is_bare = metadata["uid"].is_null() && metadata["ownerReferences"].is_null();
+                // A parent that was written by hand has no UID that a child could give.
+                let is_named = object.controller().is_some_and(|owner| {
+                    (owner.group_kind, owner.name) == (family.kind.resource.group_kind(), parent.name())
+                        && (parent.value["metadata"]["uid"].is_null() || owner.uid == family.parent.uid())
+                        && family.can_own(object.key())
+                });
+                stage.policy.child_kind(resource.group_kind()).is_some()
+                    && object.uid() != family.parent.uid()
+                    && (is_named || related.as_ref().is_some_and(|uids| is_bare && !uids.contains(object.uid())))
+            };
+            stage.put_children(family, &Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone())))?;
+        }
+        self.sync(&stage, stops_at_request).await
+    }
+
+    async fn related_uids(&self, controller: &Document) -> Result<HashSet<String>> {
+        let stage = Stage::new(controller, &self.documents).await?;
+        self.documents.iter().try_for_each(|it| stage.put(it).map(drop))?;
+        let related = self.sync(&stage, true).await?.into_iter().flat_map(|sync| sync.context);
+        Ok(related.map(|(_, object)| object.uid().to_owned()).collect())
+    }
+
+    async fn sync(&self, stage: &Stage, stops_at_request: bool) -> Result<Vec<Transcript>> {
+        let withheld_hooks: &[_] = if stops_at_request { &["sync", "finalize"] } else { &[] };
+        let settings =
+            Settings { hook_server: Some(self.hook_server.clone()), withheld_hooks, ..Flags::defaults().settings()? };
+        let (rehearsal, mut syncs) = (stage.rehearse(settings).await?, Vec::new());
+        for (resource, parent) in rehearsal.parents() {
+            syncs.extend(rehearsal.sync(&resource, parent.key()).await?);
+        }
+        Ok(syncs)
+    }
+}
+
+fn print(options: &Options, syncs: &[Transcript]) -> Result<()> {
+    for sync in syncs {
+        print_remarks(sync);
+        if let Some(error) = &sync.error {
+            bail!("{}: {error}", sync.subject());
+        }
+    }
+    let format = options.output.unwrap_or(if options.print == Part::Request { Format::Json } else { Format::Yaml });
+    let mut documents = Vec::new();
+    for sync in syncs {
+        match options.print {
+            Part::Children => documents.extend(sync.desired.iter().cloned().chain([parent(sync)?])),
+            Part::Plan => documents.push(json!(sync.outline()?)),
+            Part::Request => {
+                let call = sync.calls.last().with_context(|| format!("{} is due no call", sync.subject()))?;
+                documents.push(serde_json::from_slice(&call.request)?);
+            }
+        }
+    }
+    if options.print == Part::Children { format.print_objects(&documents) } else { format.print_all(&documents) }
+}
+
+/// Without the metadata that the server owns, which kubectl would take for preconditions.
+fn parent(sync: &Transcript) -> Result<Value> {
+    let mut parent = sync.parent_afterwards()?;
+    let status = parent.get("status").cloned();
+    merge::strip_server_fields(&mut parent);
+    status.into_iter().for_each(|status| parent["status"] = status);
+    Ok(parent)
+}

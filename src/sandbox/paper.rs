@@ -1,0 +1,221 @@
+//! An API server on paper, for `render` and `test`: it stores objects in memory, and applies CRDs' schemas.
+//!
+//! It has one client, which learns of each change from the reply, so a watch never says anything. It knows
+//! neither the defaults nor the rules of built-in kinds, and collects no garbage.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use http::{Method, Request, Response, StatusCode};
+use kube::client::Body;
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::cluster::Api;
+use crate::files::kinds::Kinds;
+use crate::files::{schema, text};
+use crate::merge::{self, SERVER_METADATA};
+use crate::object::{Key, Resource};
+
+pub struct Paper {
+    kinds: Kinds,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By group and kind.
+    objects: BTreeMap<(String, String), BTreeMap<Key, Value>>,
+    version: u64,
+}
+
+type Reply = Result<Value, (StatusCode, &'static str)>;
+
+const NOT_FOUND: Reply = Err((StatusCode::NOT_FOUND, "NotFound"));
+
+impl State {
+    fn of(&mut self, resource: &Resource) -> &mut BTreeMap<Key, Value> {
+        self.objects.entry((resource.group().into(), resource.kind.clone())).or_default()
+    }
+}
+
+impl Paper {
+    pub fn new(kinds: Kinds) -> Arc<Self> {
+        Arc::new(Self { kinds, state: Mutex::default() })
+    }
+
+    pub fn api(self: &Arc<Self>) -> Api {
+        let paper = self.clone();
+        let service = tower::service_fn(move |request| paper.clone().respond(request));
+        Api::over(kube::Client::new(service, "default"))
+    }
+
+    pub fn resource_of(&self, object: &Value) -> Result<Resource> {
+        let known = self.kinds.of_version(text(&object["apiVersion"]));
+        known
+            .into_iter()
+            .find(|it| object["kind"] == it.kind)
+            .with_context(|| format!("unknown kind {}", object["kind"]))
+    }
+
+    /// Stores an object with the status and UID that it has, and returns it as stored.
+    pub fn put(&self, mut object: Value) -> Result<Value> {
+        let resource = self.resource_of(&object)?;
+        let namespace = Some(text(&object["metadata"]["namespace"])).filter(|it| !it.is_empty()).unwrap_or("default");
+        let key = Key::new(if resource.namespaced { namespace } else { "" }, text(&object["metadata"]["name"]));
+        self.initialize(&resource, &key, &mut object);
+        Ok(self.store(&resource, key, object))
+    }
+
+    /// The UID follows from the name, so that a case that shows one gives the same result in every run.
+    fn initialize(&self, resource: &Resource, key: &Key, object: &mut Value) {
+        self.conform(resource, object);
+        let digest = Sha256::digest(format!("{} {key}", resource.kind));
+        let uid = uuid::Uuid::from_slice(&digest[..16]).unwrap_or_default().to_string();
+        let (is_custom, has_spec) = (self.kinds.schema(resource).is_some(), object.get("spec").is_some());
+        let mut defaults = vec![("uid", json!(uid)), ("creationTimestamp", json!("2000-01-01T00:00:00Z"))];
+        defaults.extend((is_custom || has_spec).then(|| ("generation", json!(1))));
+        for (name, value) in defaults {
+            if object["metadata"][name].is_null() {
+                object["metadata"][name] = value;
+            }
+        }
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.remove("namespace");
+            metadata.extend(resource.namespaced.then(|| ("namespace".into(), key.namespace().into())));
+        }
+        if object["status"].is_null() && resource.is_built_in() {
+            match &*resource.kind {
+                "Pod" | "PersistentVolumeClaim" => object["status"] = json!({"phase": "Pending"}),
+                "Namespace" => object["status"] = json!({"phase": "Active"}),
+                _ if has_spec => object["status"] = json!({}),
+                _ => {}
+            }
+        }
+    }
+
+    fn conform(&self, resource: &Resource, object: &mut Value) {
+        self.kinds.schema(resource).inspect(|schema| schema::conform(object, schema));
+        object.as_object_mut().filter(|_| resource.is_secret()).map(merge::fold_string_data);
+    }
+
+    fn store(&self, resource: &Resource, key: Key, mut object: Value) -> Value {
+        let mut state = self.state.lock();
+        state.version += 1;
+        object["metadata"]["resourceVersion"] = state.version.to_string().into();
+        state.of(resource).insert(key, object.clone());
+        object
+    }
+
+    async fn respond(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Infallible> {
+        let (head, body) = request.into_parts();
+        let has = |parameter: &str| head.uri.query().unwrap_or_default().split('&').any(|it| it == parameter);
+        if has("watch=true") {
+            return std::future::pending().await;
+        }
+        let body = serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
+        let path: Vec<_> = head.uri.path().split('/').map(|it| percent_decode_str(it).decode_utf8_lossy()).collect();
+        let path: Vec<_> = path.iter().skip(1).map(|segment| &**segment).collect();
+        let (code, body) = match self.route(&head.method, &path, body, has("dryRun=All")) {
+            Ok(body) => (StatusCode::OK, body),
+            Err((code, reason)) => {
+                (code, json!({"reason": reason, "message": reason, "details": {"name": path.last()}}))
+            }
+        };
+        let mut response = Response::new(Body::from(body.to_string().into_bytes()));
+        *response.status_mut() = code;
+        Ok(response)
+    }
+
+    fn route(&self, method: &Method, path: &[&str], body: Value, is_dry: bool) -> Reply {
+        let (api_version, rest) = match path.strip_prefix(&["openapi", "v3"]).unwrap_or(path) {
+            ["api", version, rest @ ..] => ((*version).to_owned(), rest),
+            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+            _ => return NOT_FOUND,
+        };
+        let resources = self.kinds.of_version(&api_version);
+        let (namespace, plural, rest) = match rest {
+            [] if path[0] == "openapi" => return Ok(self.schemas(&resources)),
+            [] => return Ok(discovery(&resources)),
+            ["namespaces", namespace, plural, rest @ ..] if *plural != "status" => (*namespace, plural, rest),
+            [plural, rest @ ..] => ("", plural, rest),
+        };
+        let Some(resource) = resources.iter().find(|resource| resource.plural == *plural) else { return NOT_FOUND };
+        let key = Key::new(namespace, rest.first().copied().unwrap_or(text(&body["metadata"]["name"])));
+        let live = self.state.lock().of(resource).get(&key).cloned();
+        let object = match (method, rest, live) {
+            (&Method::GET, [], _) => return Ok(self.list(resource)),
+            (&Method::GET, _, Some(live)) => return Ok(live),
+            (&Method::POST, _, Some(_)) => return Err((StatusCode::CONFLICT, "AlreadyExists")),
+            (&Method::POST, _, None) => self.created(resource, &key, body),
+            (&Method::PUT, _, Some(live)) => self.updated(resource, live, body, rest.len() > 1),
+            (&Method::DELETE, _, Some(mut live)) => {
+                live["metadata"]["deletionTimestamp"] = "2000-01-01T00:00:00Z".into();
+                live
+            }
+            _ => return NOT_FOUND,
+        };
+        Ok(if is_dry { object } else { self.commit(resource, key, object) })
+    }
+
+    fn commit(&self, resource: &Resource, key: Key, mut object: Value) -> Value {
+        let is_gone =
+            !object["metadata"]["deletionTimestamp"].is_null() && object["metadata"]["finalizers"][0].is_null();
+        if !is_gone {
+            return self.store(resource, key, object);
+        }
+        self.state.lock().of(resource).remove(&key);
+        object["metadata"]["deletionGracePeriodSeconds"] = 0.into();
+        object
+    }
+
+    fn created(&self, resource: &Resource, key: &Key, mut object: Value) -> Value {
+        object.as_object_mut().filter(|_| resource.has_status).map(|fields| fields.remove("status"));
+        // A replacement is another object.
+        object["metadata"]["uid"] = uuid::Uuid::from_u128(self.state.lock().version.into()).to_string().into();
+        self.initialize(resource, key, &mut object);
+        object
+    }
+
+    fn updated(&self, resource: &Resource, live: Value, sent: Value, is_status: bool) -> Value {
+        let (mut object, source) = if is_status { (live.clone(), sent) } else { (sent, live.clone()) };
+        if resource.has_status {
+            merge::Path::parse("status").copy(&source, &mut object);
+        }
+        for field in SERVER_METADATA {
+            merge::Path::parse(field).copy(&live["metadata"], &mut object["metadata"]);
+        }
+        self.conform(resource, &mut object);
+        if let Some(generation) = live["metadata"]["generation"].as_i64().filter(|_| live["spec"] != object["spec"]) {
+            object["metadata"]["generation"] = (generation + 1).into();
+        }
+        object
+    }
+
+    fn list(&self, resource: &Resource) -> Value {
+        let mut state = self.state.lock();
+        let items = Value::from_iter(state.of(resource).values().cloned());
+        json!({"metadata": {"resourceVersion": state.version.to_string()}, "items": items})
+    }
+
+    fn schemas(&self, resources: &[Resource]) -> Value {
+        let models = resources.iter().map(|resource| {
+            let mut model = merge::with_metadata(self.kinds.schema(resource).cloned().unwrap_or_default());
+            model["x-kubernetes-group-version-kind"] = json!([{"group": resource.group(), "kind": resource.kind}]);
+            (resource.kind.clone(), model)
+        });
+        json!({"components": {"schemas": Map::from_iter(models)}})
+    }
+}
+
+fn discovery(resources: &[Resource]) -> Value {
+    let entries = resources.iter().flat_map(|it| {
+        let names = [it.plural.clone()].into_iter().chain(it.has_status.then(|| format!("{}/status", it.plural)));
+        names.map(|name| json!({"name": name, "kind": it.kind, "namespaced": it.namespaced}))
+    });
+    json!({"resources": Vec::from_iter(entries)})
+}

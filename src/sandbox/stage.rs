@@ -1,0 +1,104 @@
+//! One controller and some objects from files, set up on paper for a rehearsal.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::paper::Paper;
+use crate::api::controller::Spec;
+use crate::cluster::Cluster;
+use crate::controller::{Declaration, Rehearsal, Settings};
+use crate::files::kinds::Kinds;
+use crate::files::{Document, text};
+use crate::merge::record;
+use crate::object::{Object, Resource};
+use crate::plan::{Family, Policy, UID_LABEL};
+
+pub struct Stage {
+    paper: Arc<Paper>,
+    cluster: Arc<Cluster>,
+    declaration: Declaration,
+    pub policy: Policy,
+    /// The kinds that had no CRD.
+    pub guessed: Vec<Resource>,
+}
+
+impl Stage {
+    /// `known` has the CRDs, and an object of each kind that lacks one.
+    pub async fn new(controller: &Document, known: &[Document]) -> Result<Self> {
+        let place = || controller.at("spec");
+        let kind = controller.controller_kind().context("this is no controller")?;
+        let spec = Spec::parse(kind, &controller.value["spec"]).with_context(place)?;
+        let (rules, mut kinds) = (spec.rules(), Kinds::new(known));
+        for object in known {
+            let alike = rules.iter().filter(|rule| rule.api_version == object.api_version());
+            kinds.learn_from(object, &Vec::from_iter(alike.map(|rule| &*rule.resource)))?;
+        }
+        for rule in rules {
+            let lacks = || format!("give the CRD of {} in {}, or one of its objects", rule.resource, rule.api_version);
+            kinds
+                .by_plural(&rule.api_version, &rule.resource)
+                .and_then(|it| it.with_context(lacks))
+                .with_context(place)?;
+        }
+        let (guessed, paper) = (kinds.guessed.clone(), Paper::new(kinds));
+        let declaration =
+            Declaration { kind, object: Object::from_tree(&paper.put(controller.value.clone())?)?.into() };
+        let cluster = Rehearsal::cluster(paper.api());
+        let policy = declaration.policy(&cluster.discovery).await.with_context(place)?;
+        Ok(Self { paper, cluster, declaration, policy, guessed })
+    }
+
+    pub fn put(&self, document: &Document) -> Result<(Resource, Arc<Object>)> {
+        let put = || {
+            let stored = Object::from_tree(&self.paper.put(document.value.clone())?)?;
+            anyhow::Ok((self.paper.resource_of(&document.value)?, Arc::new(stored)))
+        };
+        put().with_context(|| document.at("metadata"))
+    }
+
+    /// `None` unless the controller would sync this object.
+    pub fn family(&self, resource: &Resource, parent: &Arc<Object>) -> Option<Family<'_>> {
+        let kind = self.policy.parents.iter().position(|kind| kind.resource.group_kind() == resource.group_kind())?;
+        Some(self.policy.family(kind, parent.clone())).filter(Family::is_of_interest)
+    }
+
+    /// Stores each of `children` as if an earlier sync had made it, unless it is marked as the parent's already.
+    pub fn put_children(&self, family: &Family, children: &[Document]) -> Result<()> {
+        for child in children {
+            let marked = self.marked(family, child.value.clone());
+            marked.and_then(|child| self.paper.put(child)).with_context(|| child.at("metadata"))?;
+        }
+        Ok(())
+    }
+
+    fn marked(&self, family: &Family, mut child: Value) -> Result<Value> {
+        let resource = Arc::new(self.paper.resource_of(&child)?);
+        let is_declared = family.policy.child_kind(resource.group_kind()).is_some();
+        anyhow::ensure!(is_declared, "{} is not among the controller's kinds of children", resource.kind);
+        let (metadata, uid) = (&child["metadata"], family.parent.uid());
+        if !text(&metadata["uid"]).is_empty() && Object::from_tree(&child)?.is_controlled_by(&family.parent) {
+            return Ok(child);
+        }
+        let metadata = &mut child["metadata"];
+        if let Some(owners) = metadata.get_mut("ownerReferences").and_then(Value::as_array_mut) {
+            owners.retain(|owner| owner["controller"] != true && owner["uid"] != uid);
+        }
+        if family.policy.generates_selector {
+            metadata["labels"][UID_LABEL] = uid.into();
+        }
+        let desired = family.desire(vec![serde_json::from_str(&child.to_string())?], vec![resource])?;
+        let (body, own_record) = (family.body(&desired[0], false)?, record::text(&child).map(String::from));
+        for (field, value) in body["metadata"].as_object().into_iter().flatten() {
+            child["metadata"][field] = value.clone();
+        }
+        own_record.into_iter().for_each(|text| child["metadata"]["annotations"][record::ANNOTATION] = text.into());
+        Ok(child)
+    }
+
+    /// Objects that are put on the stage afterwards are not seen.
+    pub async fn rehearse(&self, settings: Settings) -> Result<Rehearsal> {
+        Rehearsal::start(self.cluster.clone(), self.declaration.clone(), settings).await
+    }
+}
