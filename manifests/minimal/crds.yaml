@@ -55,8 +55,19 @@ spec:
                 description: The kinds of children that are watched, sent to the hook, updated and deleted.
                 items:
                   properties:
+                    adoptExisting:
+                      description: Take over an existing object of a desired name, if it has no controller.
+                      type: boolean
+                    anyNamespace:
+                      description: A namespaced parent may have these in other namespaces, or at cluster scope.
+                      type: boolean
                     apiVersion:
                       description: Group and version, such as `apps/v1`.
+                      type: string
+                    readyWhen:
+                      description: >-
+                        An RFC 9535 filter, such as `@.status.phase == 'Bound'`. It replaces the
+                        built-in rule for when these are ready.
                       type: string
                     resource:
                       description: The lower-case plural name, such as `deployments`.
@@ -1125,6 +1136,11 @@ spec:
                 - apiVersion
                 - resource
                 type: object
+              readyCondition:
+                description: >-
+                  Keep a `Ready` condition on the parent, which holds while all its children are
+                  up to date and ready.
+                type: boolean
               resyncPeriodSeconds:
                 description: Sync every parent this often, even if nothing changed. Values below 1 mean 1.
                 format: int32
@@ -1276,8 +1292,19 @@ spec:
                   deleted.
                 items:
                   properties:
+                    adoptExisting:
+                      description: Take over an existing object of a desired name, if it has no controller.
+                      type: boolean
+                    anyNamespace:
+                      description: A namespaced parent may have these in other namespaces, or at cluster scope.
+                      type: boolean
                     apiVersion:
                       description: Group and version, such as `apps/v1`.
+                      type: string
+                    readyWhen:
+                      description: >-
+                        An RFC 9535 filter, such as `@.status.phase == 'Bound'`. It replaces the
+                        built-in rule for when these are ready.
                       type: string
                     resource:
                       description: The lower-case plural name, such as `deployments`.

@@ -1,4 +1,4 @@
-//! The annotations on a controller. `boathook/paused` is in every object's header instead.
+//! The annotations on a controller, and those on a child. `boathook/paused` is in every object's header instead.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,6 +6,11 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result};
 
 use crate::object::{Object, is_dns_label, is_dns_name};
+
+/// A child's annotations that begin so are its marks. They are patched in place, and never merged.
+pub const MARK_PREFIX: &str = "boathook/";
+pub const DEPENDS_ON: &str = "boathook/depends-on";
+pub const DELETION_POLICY: &str = "boathook/deletion-policy";
 
 const SERVICE_ACCOUNT: &str = "boathook/service-account";
 const SYNC_REQUESTED: &str = "boathook/sync-requested";

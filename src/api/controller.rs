@@ -6,10 +6,14 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::webhook::{EndpointConfig, Hook};
 use crate::object::Resource;
 use crate::object::selector::{Expression, LabelSelector};
+
+/// The API server's limit on the part of a finalizer after the slash.
+pub const LONGEST_FINALIZER_NAME: usize = 63;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ControllerKind {
@@ -55,9 +59,23 @@ impl ControllerKind {
         Resource { has_status: true, ..Resource::new(super::API_VERSION, self.name(), self.plural(), false) }
     }
 
-    /// What the controller of this kind and name puts on its parents.
+    /// What holds a parent for the finalize hook of the controller of this kind and name.
     pub fn finalizer(self, name: &str) -> String {
         format!("metacontroller.io/{}-{name}", self.name().to_lowercase())
+    }
+
+    /// What holds a parent while Boathook deletes children that the garbage collector would miss, or take out of order.
+    pub fn teardown_finalizer(self, name: &str) -> String {
+        let mut tail = format!("{}-{name}", self.name().to_lowercase());
+        if tail.len() > LONGEST_FINALIZER_NAME {
+            let digest = hex::encode(&Sha256::digest(&tail)[..6]);
+            tail = format!("{}-{digest}", &tail[..tail.floor_char_boundary(LONGEST_FINALIZER_NAME - digest.len() - 1)]);
+        }
+        format!("boathook/{tail}")
+    }
+
+    pub fn finalizers(self, name: &str) -> [String; 2] {
+        [self.finalizer(name), self.teardown_finalizer(name)]
     }
 }
 
@@ -163,6 +181,9 @@ pub struct CompositeSpec {
     /// Select children by a `controller-uid` label that is added for you, instead of by the parent's `spec.selector`.
     #[serde(default)]
     pub generate_selector: bool,
+    /// Keep a `Ready` condition on the parent, which holds while all its children are up to date and ready.
+    #[serde(default)]
+    pub ready_condition: bool,
     pub hooks: Option<CompositeHooks>,
     #[serde(flatten)]
     pub common: CommonSpec,
@@ -221,6 +242,21 @@ pub struct ChildResource {
     #[serde(flatten)]
     pub rule: ResourceRule,
     pub update_strategy: Option<ChildUpdateStrategy>,
+    #[serde(flatten)]
+    pub options: ChildOptions,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChildOptions {
+    /// An RFC 9535 filter, such as `@.status.phase == 'Bound'`. It replaces the built-in rule for when these are ready.
+    pub ready_when: Option<String>,
+    /// A namespaced parent may have these in other namespaces, or at cluster scope.
+    #[serde(default)]
+    pub any_namespace: bool,
+    /// Take over an existing object of a desired name, if it has no controller.
+    #[serde(default)]
+    pub adopt_existing: bool,
 }
 
 /// What happens to a child that differs from the hook's answer.
@@ -298,6 +334,8 @@ pub struct AttachmentResource {
     #[serde(flatten)]
     pub rule: ResourceRule,
     pub update_strategy: Option<AttachmentUpdateStrategy>,
+    #[serde(flatten)]
+    pub options: ChildOptions,
 }
 
 impl AttachmentResource {

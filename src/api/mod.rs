@@ -6,6 +6,7 @@ pub mod case;
 pub mod controller;
 pub mod crds;
 pub mod duration;
+pub mod ledger;
 pub mod protocol;
 pub mod revision;
 pub mod status;

@@ -4,8 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::object::Resource;
+
 pub const KIND: &str = "ControllerRevision";
 pub const PLURAL: &str = "controllerrevisions";
+
+pub fn resource() -> Resource {
+    Resource::new(super::API_VERSION, KIND, PLURAL, true)
+}
 
 /// One version of a parent, and the children that are still at that version.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -15,6 +15,7 @@ use super::status::find;
 use crate::cluster::Api;
 use crate::controller::{Declaration, Rehearsal, Settings};
 use crate::object::{Object, Resource};
+use crate::plan::readiness::ReadyParents;
 use crate::transcript::Transcript;
 
 const AFTER_HELP: &str =
@@ -54,38 +55,41 @@ struct Run {
     target: Option<(Arc<Resource>, Object)>,
     parents: usize,
     changes: usize,
+    waits: usize,
     errors: usize,
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
     let (api, namespace) = options.connection.open().await?;
     let mut controllers = Declaration::list(&api).await?;
+    let all = controllers.clone();
     if let Some(name) = &options.controller {
         controllers.retain(|controller| controller.is_called(name));
         ensure!(!controllers.is_empty(), "there is no controller {name:?}");
     }
-    let mut run = Run { options, api, target: None, parents: 0, changes: 0, errors: 0 };
+    let mut run = Run { options, api, target: None, parents: 0, changes: 0, waits: 0, errors: 0 };
     if let Some(parent) = &run.options.parent {
         let target = run.target.insert(find(&run.api, parent, &namespace).await?);
         controllers.retain(|controller| controller.has_parents_of(&target.0));
     }
     for controller in controllers {
-        if let Err(error) = run.rehearse(&controller).await {
+        if let Err(error) = run.rehearse(&controller, &all).await {
             run.complain(&format!("{controller}: {error:#}"));
         }
     }
     ensure!(run.errors == 0, "the diff is incomplete");
     ensure!(run.parents > 0 || run.options.all, "no controller selects {}", run.options.parent.unwrap_or_default());
-    eprintln!("Parents synced: {}. Writes: {}.", run.parents, run.changes);
-    Ok(u8::from(run.changes > 0).into())
+    eprintln!("Parents synced: {}. Writes: {}. Waiting: {}.", run.parents, run.changes, run.waits);
+    Ok(u8::from(run.changes + run.waits > 0).into())
 }
 
 impl Run {
-    async fn rehearse(&mut self, controller: &Declaration) -> Result<()> {
+    async fn rehearse(&mut self, controller: &Declaration, all: &[Declaration]) -> Result<()> {
         let settings = Settings {
             hook_server: self.options.hook_url.clone(),
             server_side: self.options.apply.server_side(),
             withheld_hooks: &["finalize"],
+            ready_parents: ReadyParents::of(all.iter().map(|it| &*it.object)).into(),
             ..Flags::defaults().settings()?
         };
         // Each has its own caches, since they take in what the dry runs return.
@@ -106,6 +110,7 @@ impl Run {
 
     fn show(&mut self, sync: &Transcript, is_paused: bool) -> Result<()> {
         self.parents += 1;
+        self.waits += sync.waits.len();
         print_remarks(sync);
         if sync.is_cut_short || is_paused {
             let cause = if is_paused { "it is paused" } else { "it is due a call of the finalize hook" };

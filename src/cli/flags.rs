@@ -144,6 +144,7 @@ impl Flags {
             hook_server: None,
             withheld_hooks: &[],
             journal: None,
+            ready_parents: Default::default(),
         })
     }
 

@@ -61,6 +61,7 @@ pub fn print_remarks(sync: &Transcript) {
     for warning in &sync.warnings {
         eprintln!("warning: {}", printable(&format!("{}: {}: {}", sync.subject(), warning.reason, warning.message)));
     }
+    sync.waits.iter().for_each(|wait| eprintln!("waiting: {}", printable(&wait.to_string())));
 }
 
 /// As one word of a shell.

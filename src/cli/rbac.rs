@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde_json::Value;
 
 use super::flags::{self, ApplyStrategy};
@@ -42,6 +42,9 @@ pub struct Options {
     /// Let children be roles with rights that the account lacks
     #[arg(long)]
     escalate: bool,
+    /// The `boathook/` annotations that the hooks put on children
+    #[arg(long, value_name = "ANNOTATION", value_delimiter = ',')]
+    uses: Vec<Mark>,
     /// For a Boathook that runs with --sharding
     #[arg(long)]
     sharding: bool,
@@ -51,6 +54,12 @@ pub struct Options {
     /// The form of the output
     #[arg(long, short, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Mark {
+    DependsOn,
+    DeletionPolicy,
 }
 
 fn role(text: &str) -> Result<Target> {
@@ -77,6 +86,8 @@ pub fn run(options: Options) -> Result<()> {
         related: Vec::new(),
         bind: options.bind,
         escalate: options.escalate,
+        orders: options.uses.contains(&Mark::DependsOn),
+        keeps: options.uses.contains(&Mark::DeletionPolicy),
     };
     let mut generator = Generator { account: options.service_account, kinds: Kinds::new(&documents), circumstances };
     for name in &options.related {
@@ -114,10 +125,12 @@ impl Generator {
         }
         let purpose = format!(":{}:{}", kind.name().to_lowercase(), policy.name);
         let Some(confined) = Annotations::of(&Object::from_tree(&controller.value)?)?.account()? else {
+            rights.grant_ledgers(&policy, &self.circumstances);
             return Ok(rights.objects(&self.account, &purpose));
         };
         let mut own = Rights::default();
         own.grant_impersonation(&confined);
+        own.grant_ledgers(&policy, &self.circumstances);
         Ok([own.objects(&self.account, &format!("{purpose}:process")), rights.objects(&confined, &purpose)].concat())
     }
 

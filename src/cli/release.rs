@@ -38,7 +38,7 @@ pub async fn run(options: Options) -> Result<()> {
     };
     ensure!(is_dns_name(name), "{name:?} is not the name of a controller");
     ensure_deleted(&api, &kinds, name).await?;
-    let finalizers: Vec<_> = kinds.iter().map(|kind| kind.finalizer(name)).collect();
+    let finalizers: Vec<_> = kinds.iter().flat_map(|kind| kind.finalizers(name)).collect();
 
     // The controller's spec is gone, so its parents may be of any kind.
     let namespace = options.connection.namespace.unwrap_or_default();

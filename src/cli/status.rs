@@ -39,7 +39,7 @@ pub async fn run(options: Options) -> Result<()> {
         return options.output.map_or_else(|| table(&rows), |format| format.print(&json!(rows)));
     };
     let (resource, parent) = find(&api, parent, &namespace).await?;
-    let root = Survey::new(api, controllers).node(&resource, &parent).await?;
+    let root = Survey::new(api, controllers).node(&resource, &parent, None).await?;
     match options.output {
         Some(format) => format.print(&json!(root)),
         None => print(&tree(&root).to_string()),
@@ -95,6 +95,7 @@ fn tree(node: &Node) -> Tree<String> {
     if !node.controllers.is_empty() {
         title += &format!("  [{}]", node.controllers.join(", "));
     }
+    title += &if node.ready { "  ready".into() } else { format!("  not ready: {}", node.message) };
     let blockers = node.blockers.iter().map(|blocker| format!("  blocked: {blocker}"));
     let warnings =
         node.warnings.iter().map(|it| format!("  warning: {} {} (×{}): {}", it.time, it.reason, it.count, it.message));

@@ -6,13 +6,18 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use crate::api::controller::ControllerKind;
+use crate::api::ledger::PARENT_LABEL;
+use crate::api::revision;
 use crate::cluster::{Api, ApiError, Discovery, Scope};
 use crate::controller::Declaration;
 use crate::files::text;
-use crate::object::{Object, Resource};
+use crate::object::{Key, Object, Resource};
 use crate::plan::Policy;
+use crate::plan::ledger::{Ledger, place};
+use crate::plan::readiness::{Filter, ReadyParents};
 
 const WARNINGS_SHOWN: usize = 3;
 
@@ -23,6 +28,9 @@ pub struct Node {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+    pub ready: bool,
+    /// Why it is not ready.
+    pub message: String,
     /// Those that it is a parent of.
     pub controllers: Vec<String>,
     pub blockers: Vec<String>,
@@ -46,6 +54,7 @@ pub struct Survey {
     api: Arc<Api>,
     discovery: Discovery,
     controllers: Vec<Declaration>,
+    ready_parents: ReadyParents,
     /// By `<Kind>.<apiVersion>` and scope, so that each list is made once.
     lists: HashMap<(String, Scope), Result<Grouped, ApiError>>,
     /// Owner references can form a circle.
@@ -57,19 +66,23 @@ impl Survey {
         Self {
             discovery: Discovery::new(api.clone()),
             api,
+            ready_parents: ReadyParents::of(controllers.iter().map(|it| &*it.object)),
             controllers,
             lists: HashMap::new(),
             visited: HashSet::new(),
         }
     }
 
-    pub async fn node(&mut self, resource: &Resource, object: &Object) -> Result<Node> {
+    pub async fn node(&mut self, resource: &Resource, object: &Object, filter: Option<&Filter>) -> Result<Node> {
         self.visited.insert(object.uid().to_owned());
+        let lack = self.ready_parents.judge(resource, object, filter);
         let mut node = Node {
             api_version: resource.api_version.clone(),
             kind: resource.kind.clone(),
             namespace: object.key().namespace().into(),
             name: object.key().name().into(),
+            ready: lack.is_none(),
+            message: lack.unwrap_or_default(),
             blockers: self.holders(object),
             ..Node::default()
         };
@@ -86,7 +99,7 @@ impl Survey {
                 {
                     node.controllers.push(controller.to_string());
                     node.blockers.extend(parent_blockers(&controller, &policy, object));
-                    self.add_children(&mut node, &policy, object).await?;
+                    self.add_children(&mut node, &policy, resource, object).await?;
                 }
                 Ok(_) => {}
                 Err(error) => node.blockers.push(format!("{controller} cannot run: {error:#}")),
@@ -95,25 +108,44 @@ impl Survey {
         Ok(node)
     }
 
-    async fn add_children(&mut self, node: &mut Node, policy: &Policy, parent: &Object) -> Result<()> {
-        for resource in policy.children.iter().map(|kind| &kind.resource) {
-            let namespace = parent.key().namespace();
+    async fn add_children(
+        &mut self,
+        node: &mut Node,
+        policy: &Policy,
+        resource: &Resource,
+        parent: &Object,
+    ) -> Result<()> {
+        let (ledger_key, ledger) = (policy.ledger_key(&place(resource, parent.key())), OnceCell::new());
+        for kind in &policy.children {
+            let (resource, filter) = (&kind.resource, kind.ready_when.as_ref());
+            let namespace = if kind.is_anywhere { "" } else { parent.key().namespace() };
             if !resource.namespaced && !namespace.is_empty() {
                 continue;
             }
-            let scope = Scope { metadata_only: resource.is_secret(), ..Scope::within(namespace) };
-            match self.belonging_to(parent, resource, scope, |child| Some(child.controller()?.uid.to_owned())).await {
-                Err(error) => node.blockers.push(format!("cannot list {}: {error}", resource.plural)),
-                Ok(children) => {
-                    for child in children {
-                        if !self.visited.contains(child.uid()) {
-                            node.children.push(Box::pin(self.node(resource, &child)).await?);
-                        }
-                    }
+            let scope = Scope { metadata_only: resource.is_secret() && filter.is_none(), ..Scope::within(namespace) };
+            let parent_of =
+                |it: &Object| Some(it.controller().map(|owner| owner.uid).or(it.label(PARENT_LABEL))?.to_owned());
+            let children = self.belonging_to(parent, resource, scope, parent_of).await;
+            let children =
+                children.map_err(|error| node.blockers.push(format!("cannot list {}: {error}", resource.plural)));
+            for child in children.unwrap_or_default() {
+                // Whoever may not read the ledger has only the label to go by.
+                if child.controller().is_none()
+                    && let Ok(ledger) = ledger.get_or_init(|| self.ledger(&ledger_key)).await
+                    && !ledger.as_ref().is_some_and(|ledger| ledger.proves(resource, &child))
+                {
+                    continue;
+                }
+                if !self.visited.contains(child.uid()) {
+                    node.children.push(Box::pin(self.node(resource, &child, filter)).await?);
                 }
             }
         }
         Ok(())
+    }
+
+    async fn ledger(&self, key: &Key) -> Result<Option<Ledger>> {
+        self.api.get(&revision::resource(), key).await?.map(|stored| Ledger::read(stored.into())).transpose()
     }
 
     async fn belonging_to(
@@ -158,9 +190,13 @@ impl Survey {
         let describe = |finalizer: &str| {
             let owner = ControllerKind::ALL
                 .into_iter()
-                .find_map(|kind| Some((kind, finalizer.strip_prefix(&kind.finalizer(""))?)));
-            let is_deleted =
-                |(kind, name): &(_, &str)| !self.controllers.iter().any(|it| it.kind == *kind && it.name() == *name);
+                .find_map(|kind| Some((kind, kind.finalizers("").iter().find_map(|it| finalizer.strip_prefix(it))?)));
+            let is_deleted = |(kind, _): &(ControllerKind, &str)| {
+                !self
+                    .controllers
+                    .iter()
+                    .any(|it| it.kind == *kind && kind.finalizers(it.name()).contains(&finalizer.into()))
+            };
             let hint = owner
                 .filter(is_deleted)
                 .map(|(_, name)| format!(", whose controller is gone: see `boathook release {name}`"));
@@ -184,7 +220,7 @@ fn parent_blockers(controller: &Declaration, policy: &Policy, parent: &Object) -
             blockers.push(format!("generation {} has not been synced yet", parent.generation()));
         }
         let conditions = status["conditions"].as_array().into_iter().flatten();
-        let unmet = conditions.filter(|it| matches!(text(&it["type"]), "Ready" | "Updated") && it["status"] == "False");
+        let unmet = conditions.filter(|it| it["type"] == "Updated" && it["status"] == "False");
         blockers.extend(unmet.map(|it| format!("{}: {}", text(&it["reason"]), text(&it["message"]))));
     }
     blockers

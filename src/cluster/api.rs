@@ -15,12 +15,11 @@ use url::form_urlencoded::byte_serialize;
 
 use super::ApiError;
 use super::fence::{Fence, Lapsed};
+use crate::merge::managers::FIELD_MANAGER;
 use crate::metrics::METRICS;
 use crate::object::{Key, Object, Resource};
 use crate::pace::Bucket;
 
-/// The same as Metacontroller's, so that a swap hands no field from one manager to another.
-pub const FIELD_MANAGER: &str = "metacontroller";
 /// The server gives up on a request after 60 s.
 const DEADLINE: Duration = Duration::from_secs(65);
 const TRIES_WHEN_THROTTLED: u32 = 10;
@@ -65,6 +64,10 @@ impl Api {
     /// The same connections, on which every write is a dry run.
     pub fn dry(&self) -> Self {
         Self { is_dry: true, ..self.clone() }
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.is_dry
     }
 
     fn query(&self, mode: Mode, manager: &str) -> String {
@@ -183,8 +186,12 @@ impl Api {
         self.written(resource, self.send(Method::PATCH, path, "application/merge-patch+json", patch).await)
     }
 
-    /// Deletes exactly this version of `live`, and returns the object if it lingers.
     pub async fn delete(&self, resource: &Resource, live: &Object) -> Result<Option<Object>> {
+        self.delete_with(resource, live, "Background").await
+    }
+
+    /// Deletes exactly this version of `live`, and returns the object if it lingers.
+    pub async fn delete_with(&self, resource: &Resource, live: &Object, propagation: &str) -> Result<Option<Object>> {
         #[derive(Deserialize)]
         struct Reply {
             kind: String,
@@ -196,7 +203,7 @@ impl Api {
         let options = json!({
             "apiVersion": "v1",
             "kind": "DeleteOptions",
-            "propagationPolicy": "Background",
+            "propagationPolicy": propagation,
             "preconditions": {"uid": live.uid(), "resourceVersion": version},
         });
         match self.send(Method::DELETE, resource.object_path(live.key()), JSON, &options).await {

@@ -18,7 +18,7 @@ mod watch;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-pub use api::{Api, FIELD_MANAGER, Mode};
+pub use api::{Api, Mode};
 pub use catalog::Catalog;
 pub use discovery::Discovery;
 pub use error::ApiError;

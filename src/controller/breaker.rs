@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::cluster::FIELD_MANAGER;
+use crate::merge::managers::FIELD_MANAGER;
 use crate::merge::{Path, managers};
 use crate::object::{Object, fingerprint};
 use crate::pace::backoff;

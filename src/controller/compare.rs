@@ -11,12 +11,14 @@ use super::memory::Match;
 use super::observe::Observation;
 use super::sync::SyncRun;
 use crate::api::controller::Method;
-use crate::cluster::{ApiError, FIELD_MANAGER, Mode};
+use crate::api::ledger::CLAIM_LABEL;
+use crate::cluster::{ApiError, Mode};
+use crate::merge::managers::FIELD_MANAGER;
 use crate::merge::{self, Merge, Path, managers, record};
 use crate::object::{Key, Object, fingerprint};
 use crate::plan::children::Standing;
 use crate::plan::claims::Claim;
-use crate::plan::{Change, ChildKind, Desired, Outdated, Verdict, Write};
+use crate::plan::{Change, ChildKind, Desired, Outdated, Verdict, Warning, Write};
 
 struct Pair<'a> {
     desired: &'a Desired,
@@ -33,8 +35,7 @@ impl SyncRun<'_> {
     ) -> Result<Vec<(&'d Desired, Standing)>> {
         let (mut standings, mut positions, mut pairs) = (Vec::new(), Vec::new(), Vec::new());
         for child in desired {
-            let Some((kind, live)) = child.kind.and_then(|it| Some((it, observation.children[it].get(&child.key)?)))
-            else {
+            let Some((kind, live)) = child.kind.zip(child.live_in(&observation.children)) else {
                 standings.push((child, self.unobserved(observation, child)?));
                 continue;
             };
@@ -54,11 +55,26 @@ impl SyncRun<'_> {
                 (Verdict::Unknown(error), None)
             });
             matches.extend(matched);
-            standings[position].1 = Standing::Observed(pair.live.clone(), verdict);
+            standings[position].1 = Standing::Observed(pair.live.clone(), self.spare_if_kept(pair, verdict));
         }
         self.memory.remember(matches);
         ensure!(!is_outdated, Outdated);
         Ok(standings)
+    }
+
+    /// A child that is kept stays as it is, as under OnDelete.
+    fn spare_if_kept(&self, Pair { desired, live, .. }: &Pair, verdict: Verdict) -> Verdict {
+        match verdict {
+            Verdict::Differs(change) if change.recreates && (desired.is_kept || live.is_kept()) => {
+                let paths = Path::summary(&change.paths);
+                let message = format!(
+                    "{desired} differs from the hook's answer ({paths}), and its deletion policy forbids recreating it"
+                );
+                self.writer.warnings.lock().push(Warning { reason: "NotRecreated", message });
+                Verdict::Settled
+            }
+            other => other,
+        }
     }
 
     fn unobserved(&self, observation: &Observation, child: &Desired) -> Result<Standing> {
@@ -66,7 +82,9 @@ impl SyncRun<'_> {
         let Some(holder) = store.get(&child.key)? else { return Ok(Standing::Missing) };
         let claim = self.family.claim(&store.resource, &holder, observation.selector.as_ref());
         // It would be a child, so it came after the observation.
-        ensure!(!self.family.can_own(&child.key) || matches!(claim, Claim::Ignore), Outdated);
+        let is_claimed = self.family.can_own(&child.key) && !matches!(claim, Claim::Ignore);
+        let is_listed = child.is_managed && self.ledger.as_ref().is_some_and(|it| it.proves(&store.resource, &holder));
+        ensure!(!is_claimed && !is_listed, Outdated);
         self.transcribe_context(&store.resource, [&holder]);
         Ok(Standing::Taken(holder))
     }
@@ -102,13 +120,13 @@ impl SyncRun<'_> {
         let Pair { desired: Desired { resource, key, .. }, kind, live, .. } = pair;
         let schema = self.controller.cluster.openapi.schema(resource).await?;
         let mut merge = Box::new(Merge::new(self.live_tree(pair).await?, sent, schema)?);
-        let (is_changed, recreates) = (merge.answer_changed(), kind.method.recreates());
+        let (is_changed, recreates) = (merge.answer_changed(), kind.recreates(record::text(merge.live()).is_some()));
         let is_echo = is_changed && recreates && merge.is_echo() && !live.is_terminating();
         if is_echo {
             *merge = merge.keeping_record();
         }
         let body = merge.result();
-        let change = |paths, body, merge| Ok(Some(Change { paths, write: Write::Merged { body, merge } }));
+        let change = |paths, body, merge| Ok(Some(Change { paths, write: Write::Merged { body, merge }, recreates }));
         if is_changed && !is_echo {
             return change(merge::differences(merge.live(), &body), body, merge);
         }
@@ -159,11 +177,13 @@ impl SyncRun<'_> {
 
     async fn change_by_apply(&self, pair: &Pair<'_>, manager: &str) -> Result<Option<Change>> {
         let Pair { desired: Desired { resource, key, .. }, kind, .. } = pair;
-        let (live, recreates) = (self.live_tree(pair).await?, kind.method.recreates());
+        let live = self.live_tree(pair).await?;
+        let has_record = record::text(&live).is_some();
+        let recreates = kind.recreates(has_record || managers::applied_by(&live, manager).is_some());
         let mut body = self.family.body(pair.desired, true)?;
         // With this, an apply neither creates the child nor touches a successor.
         body["metadata"]["uid"] = pair.live.uid().into();
-        let has_record = record::text(&live).is_some();
+        pair.live.label(CLAIM_LABEL).inspect(|claim| body["metadata"]["labels"][CLAIM_LABEL] = (*claim).into());
         let owns_the_same =
             |other: &Value| managers::applied_by(other, manager) == managers::applied_by(&live, manager);
         let paths = match self.controller.cluster.api.apply(resource, key, &body, manager, Mode::DryRun).await {
@@ -185,6 +205,6 @@ impl SyncRun<'_> {
         {
             return Ok(None);
         }
-        Ok(Some(Change { paths, write: Write::Applied { body, has_record } }))
+        Ok(Some(Change { paths, write: Write::Applied { body, has_record }, recreates }))
     }
 }

@@ -14,10 +14,12 @@ use tracing::{info, info_span};
 use super::instance::Controller;
 use super::memory::Doubt;
 use super::{ACTIONS, TRACES, traced};
-use crate::cluster::{Api, ApiError, FIELD_MANAGER, Mode};
+use crate::cluster::{Api, ApiError, Mode};
+use crate::merge::managers::FIELD_MANAGER;
 use crate::merge::{self, Merge, Path, managers, record};
 use crate::object::{Key, Object, Resource};
-use crate::plan::{Action, Amendment, Outdated, Verb, Warning, Write, replacement};
+use crate::plan::claims::tenure;
+use crate::plan::{Action, Amendment, Outdated, Verb, Warning, Write, order, replacement};
 use crate::transcript::{Step, Transcript};
 
 /// Before each try of a write that met a conflict.
@@ -54,8 +56,12 @@ impl<'a> Writer<'a> {
 
     pub async fn execute(&self, action: &Action) -> Result<Written> {
         let Action { resource, key, verb } = action;
+        let mut live =
+            self.transcribe(|_| self.controller.stores_of(resource).find_map(|store| store.get(key).ok()?)).flatten();
+        if live.as_ref().is_some_and(|live| !live.has_body()) {
+            live = Box::pin(self.fetch(resource, key)).await?;
+        }
         let position = self.transcribe(|transcript| {
-            let live = self.controller.stores_of(resource).find_map(|store| store.get(key).ok()?);
             transcript.steps.push(Step::new(action, live));
             transcript.steps.len() - 1
         });
@@ -79,9 +85,9 @@ impl<'a> Writer<'a> {
                     if let Some(replacement) = replacement {
                         self.check_replacement(resource, live, replacement.clone()).await?;
                     }
-                    self.delete(resource, live).await
+                    self.delete(resource, live, "Background").await
                 }
-                Verb::Delete(live) => self.delete(resource, live).await,
+                Verb::Delete(live) => self.delete(resource, live, order::propagation(resource, live)).await,
                 Verb::Amend(live, amendment) => self.amend(resource, live, amendment).await,
             }
         }));
@@ -200,10 +206,10 @@ impl<'a> Writer<'a> {
         }
     }
 
-    async fn delete(&self, resource: &Arc<Resource>, observed: &Arc<Object>) -> Result<Written> {
+    async fn delete(&self, resource: &Arc<Resource>, observed: &Arc<Object>, propagation: &str) -> Result<Written> {
         let (key, mut live) = (observed.key(), observed.clone());
         for _ in WAITS {
-            match self.api().delete(resource, &live).await {
+            match self.api().delete_with(resource, &live, propagation).await {
                 Ok(None) => {
                     self.controller.stores_of(resource).for_each(|store| store.bury(&live));
                     return Ok(None);
@@ -213,10 +219,7 @@ impl<'a> Writer<'a> {
                 Err(error) => return Err(self.failure(resource, key, error)),
             }
             // A new status is no reason to keep it, but a new owner or label may be.
-            let is_the_same = |now: &Arc<Object>| {
-                (now.uid(), now.controller(), now.decorator()) == (live.uid(), live.controller(), live.decorator())
-                    && now.labels().eq(live.labels())
-            };
+            let is_the_same = |now: &Arc<Object>| tenure(now) == tenure(&live) && now.labels().eq(live.labels());
             live = self.fetch(resource, key).await?.filter(is_the_same).ok_or(Outdated)?;
         }
         Err(Outdated.into())

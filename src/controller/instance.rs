@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -27,6 +27,7 @@ use crate::api::{API_VERSION, revision};
 use crate::cluster::{Cluster, Scope, Subscription};
 use crate::object::{Namespaces, Object, Resource};
 use crate::plan::Policy;
+use crate::plan::order::Wait;
 use crate::plan::request::controller_for_hooks;
 
 /// Syncs that are past their hook and still writing, for each that may call it.
@@ -44,10 +45,13 @@ pub struct Controller {
     pub parents: Vec<Subscription>,
     pub children: Vec<Subscription>,
     pub revisions: Option<Subscription>,
+    /// Not watched until a child without an owner reference turns up.
+    pub ledgers: OnceCell<Subscription>,
     related: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
     resync_period: Option<Duration>,
     pub memories: Mutex<HashMap<ParentId, Box<Memory>>>,
     pub problems: Mutex<BTreeMap<ParentId, Problem>>,
+    pub waits: Mutex<HashMap<ParentId, Vec<Wait>>>,
     pub sync_requested: Mutex<Instant>,
     pub writes: AtomicU64,
     pub stop: CancellationToken,
@@ -78,7 +82,7 @@ impl Controller {
         let watch = |resource, role| subscribe(&cluster, &triggers, &settings.namespaces, resource, role);
         let revision_namespaces = policy.revision_namespaces(&settings.namespaces);
         let own_period = spec.common().resync_period_seconds.map(|seconds| Duration::from_secs(seconds.max(1) as u64));
-        let (related, memories, problems, writes) = Default::default();
+        let (ledgers, related, memories, problems, waits, writes) = Default::default();
         spec.caveats().iter().for_each(|caveat| origin.warn("IgnoredSetting", caveat));
         Ok(Self {
             parents: policy.parents.iter().zip(0..).map(|(kind, n)| watch(&kind.resource, Role::Parent(n))).collect(),
@@ -94,9 +98,11 @@ impl Controller {
             settings,
             origin,
             hooks,
+            ledgers,
             related,
             memories,
             problems,
+            waits,
             writes,
             stop,
         })
@@ -129,6 +135,7 @@ impl Controller {
     /// Waits for the caches, and queues every parent.
     pub async fn fill(&self) -> Result<()> {
         futures::future::try_join_all(self.subscriptions().map(Subscription::filled)).await?;
+        self.resume_ledgers().await;
         self.queue_all(|parent| if is_behind(parent) { Cause::Change } else { Cause::Timer });
         Ok(())
     }
@@ -214,7 +221,7 @@ impl Controller {
     }
 }
 
-fn subscribe(
+pub fn subscribe(
     cluster: &Cluster,
     triggers: &Arc<Triggers>,
     namespaces: &Namespaces,

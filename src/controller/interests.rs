@@ -11,6 +11,8 @@ use crate::object::{Object, Query, Resource, fingerprint};
 pub enum Reason {
     /// The parent would adopt it.
     Orphan,
+    /// It may be a child without an owner reference.
+    Listed,
     /// It holds a name that the parent wants.
     Conflict,
     Related,
@@ -29,7 +31,7 @@ pub struct Interest {
 pub struct Interests {
     by_parent: HashMap<(ParentId, Reason), Filed>,
     by_term: HashMap<u64, HashSet<ParentId>>,
-    counts: [usize; 4],
+    counts: [usize; 5],
 }
 
 struct Filed {
@@ -72,7 +74,7 @@ impl Interests {
     }
 
     pub fn forget(&mut self, parent: &ParentId) {
-        for reason in [Reason::Orphan, Reason::Conflict, Reason::Related, Reason::Namespace] {
+        for reason in [Reason::Orphan, Reason::Listed, Reason::Conflict, Reason::Related, Reason::Namespace] {
             self.set(parent, reason, Vec::new());
         }
     }

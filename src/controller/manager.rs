@@ -23,10 +23,11 @@ use crate::api::controller::ControllerKind;
 use crate::cluster::{Cluster, Scope, Subscriber, Subscription};
 use crate::object::selector::Selector;
 use crate::object::{Key, Object, Query};
+use crate::plan::readiness::ReadyParents;
 
 pub struct Manager {
     cluster: Arc<Cluster>,
-    settings: Arc<Settings>,
+    pub(super) settings: Arc<Settings>,
     bell: Arc<Bell>,
     /// The controllers are either watched or given.
     stores: Vec<(ControllerKind, Arc<Subscription>)>,
@@ -164,6 +165,9 @@ impl Manager {
             }
         };
         let Some(objects) = objects else { return };
+        if kind == ControllerKind::Composite {
+            *self.settings.ready_parents.write() = ReadyParents::of(objects.iter().map(Arc::as_ref));
+        }
         let objects: BTreeMap<_, _> =
             objects.into_iter().map(|object| ((kind, object.key().clone()), object)).collect();
         let mut slots = self.slots.lock();

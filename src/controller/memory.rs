@@ -35,6 +35,8 @@ pub struct Memory {
     pub breaker: Option<Box<Breaker>>,
     pub warnings: Said,
     pub hook_events: Said,
+    pub is_waiting: bool,
+    pub has_canary: bool,
 }
 
 /// Fingerprints of an answer and of a child that needs no write for it.

@@ -1,7 +1,7 @@
 //! Runs controllers.
 //!
 //! ```text
-//! watches ─▶ triggers ─▶ queue ─▶ observe ─▶ hook ─▶ compare ─▶ plan ─▶ execute
+//! watches ─▶ triggers ─▶ queue ─▶ observe ─▶ hook ─▶ mark ─▶ compare ─▶ plan ─▶ execute
 //! ```
 //!
 //! The `Manager` keeps one `Controller` per CompositeController and DecoratorController. Both
@@ -16,7 +16,9 @@ mod hooks;
 mod instance;
 mod interests;
 mod journal;
+mod ledgers;
 mod manager;
+mod marking;
 mod memory;
 mod observe;
 mod origin;
@@ -29,13 +31,16 @@ mod reporter;
 mod rolling;
 mod supervisor;
 mod sync;
+mod teardown;
 mod triggers;
 mod turn;
+mod writes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use parking_lot::RwLock;
 use tracing::{Instrument, Span};
 use url::Url;
 
@@ -47,6 +52,7 @@ pub use rehearsal::Rehearsal;
 
 use crate::object::selector::Selector;
 use crate::object::{Namespaces, Shard};
+use crate::plan::readiness::ReadyParents;
 
 /// The `tracing` target of the line that each write logs.
 pub const ACTIONS: &str = "boathook::action";
@@ -77,6 +83,8 @@ pub struct Settings {
     pub withheld_hooks: &'static [&'static str],
     /// Where syncs are kept for the inspector.
     pub journal: Option<Arc<Journal>>,
+    /// From all composites, since one's child may be another's parent.
+    pub ready_parents: RwLock<ReadyParents>,
 }
 
 /// Runs `work` in `span`, which has the field `otel.status_description` for its error.

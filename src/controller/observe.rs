@@ -5,17 +5,19 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::concurrently;
+use super::instance::Controller;
 use super::interests::{Interest, Reason};
 use super::sync::SyncRun;
 use crate::cluster::Subscription;
 use crate::object::selector::Selector;
 use crate::object::{Object, Query, Resource};
 use crate::plan::claims::Claim;
-use crate::plan::{Amendment, Objects, Outdated, Phase, Verb};
+use crate::plan::{Amendment, Family, Objects, Outdated, Phase, Verb};
 
 /// With more bodies missing than this, one list is cheaper than a GET for each.
 const MOST_FETCHES: usize = 100;
 
+#[derive(Clone)]
 pub struct Observation {
     pub phase: Phase,
     pub selector: Option<Selector>,
@@ -30,6 +32,20 @@ impl Observation {
     }
 }
 
+impl Controller {
+    /// The children that have an owner reference, with nothing adopted or released. It goes with `Policy::children`.
+    pub fn owned_children(&self, family: &Family) -> Result<Vec<Objects>> {
+        let selector = family.child_selector().unwrap_or_default();
+        let of_store = |store: &Subscription| {
+            let owned = store.owned_by(&family.parent, family.namespace())?.into_iter();
+            let observed =
+                owned.filter(|it| matches!(family.claim(&store.resource, it, selector.as_ref()), Claim::Observe));
+            Ok(observed.map(|child| (child.key().clone(), child)).collect())
+        };
+        self.children.iter().map(of_store).collect()
+    }
+}
+
 impl SyncRun<'_> {
     pub async fn observe(&mut self) -> Result<Observation> {
         let (family, selector) = (&self.family, self.family.child_selector()?);
@@ -41,7 +57,9 @@ impl SyncRun<'_> {
             let claim = |object: &Arc<Object>| family.claim(&store.resource, object, selector.as_ref());
             children.push(self.claim(store, family.namespace(), &orphans, claim).await?);
         }
-        let observation = Observation { phase: family.phase(), selector, children, related: self.related().await? };
+        self.add_listed(&mut children).await?;
+        let observation =
+            Observation { phase: self.family.phase(), selector, children, related: self.related().await? };
         self.memory.forget_children_except(observation.all_children());
         self.writer
             .transcribe(|it| it.children = observation.children.iter().flat_map(Objects::values).cloned().collect());
@@ -93,7 +111,7 @@ impl SyncRun<'_> {
     }
 
     /// The garbage collector would delete whatever a deleted parent adopts, so the cache is not proof enough.
-    async fn confirm_parent(&self) -> Result<()> {
+    pub async fn confirm_parent(&self) -> Result<()> {
         let store = &self.controller.parents[self.id.kind];
         let live = store.fetch(&self.controller.cluster.api, &self.id.key).await?;
         ensure!(live.is_some_and(|live| live.uid() == self.family.parent.uid() && !live.is_terminating()), Outdated);

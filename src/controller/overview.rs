@@ -1,6 +1,6 @@
 //! What the inspector shows of running controllers. It all comes from the caches.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -11,7 +11,9 @@ use super::instance::Controller;
 use super::queue::ParentId;
 use super::reporter::report;
 use crate::object::{Key, Object, Resource};
-use crate::plan::claims::Claim;
+use crate::plan::ChildKind;
+use crate::plan::ledger::Ledger;
+use crate::plan::order::Wait;
 
 const PARENTS_PER_PAGE: usize = 100;
 const MOST_CHILDREN_SHOWN: usize = 200;
@@ -67,33 +69,69 @@ impl Manager {
             Some((store.resource.clone(), store.get(&Key::new("", &name.key)).ok()??))
         };
         let controllers: Vec<_> = self.supervisors().iter().filter_map(|supervisor| supervisor.running()).collect();
-        find().map_or(Value::Null, |(resource, parent)| node(&controllers, &resource, &parent, &mut HashSet::new()))
+        let mut walk = Walk { controllers, visited: HashSet::new() };
+        let Some((resource, parent)) = find() else { return Value::Null };
+        let lack = self.settings.ready_parents.read().judge(&resource, &parent, None);
+        walk.node(&resource, &parent, lack)
     }
 }
 
-/// `visited` has UIDs, since owner references can form a circle.
-fn node(controllers: &[Arc<Controller>], resource: &Resource, object: &Object, visited: &mut HashSet<String>) -> Value {
-    visited.insert(object.uid().to_owned());
-    let (mut children, mut problems, mut more) = (Vec::new(), Vec::new(), 0);
-    for controller in controllers {
-        let Some((id, parent)) = controller.as_parent(resource, object.key()) else { continue };
-        problems.extend(controller.problems.lock().get(&id).map(|problem| problem.message.clone()));
-        for (kind, child) in controller.cached_children(&id, parent) {
-            if visited.len() > MOST_CHILDREN_SHOWN {
-                more += 1;
-            } else if !visited.contains(child.uid()) {
-                children.push(node(controllers, &controller.children[kind].resource, &child, visited));
+struct Walk {
+    controllers: Vec<Arc<Controller>>,
+    /// UIDs, since owner references can form a circle.
+    visited: HashSet<String>,
+}
+
+impl Walk {
+    /// `lack` says why the object is not ready.
+    fn node(&mut self, resource: &Resource, object: &Object, lack: Option<String>) -> Value {
+        self.visited.insert(object.uid().to_owned());
+        let (mut children, mut problems, mut more) = (Vec::new(), Vec::new(), 0);
+        for controller in self.controllers.clone() {
+            let Some((id, parent)) = controller.as_parent(resource, object.key()) else { continue };
+            problems.extend(controller.problems.lock().get(&id).map(|problem| problem.message.clone()));
+            let waits = controller.waits.lock().get(&id).cloned().unwrap_or_default();
+            let mut waits: BTreeMap<_, _> = waits.into_iter().map(|wait| (wait.child.clone(), wait)).collect();
+            let note = |wait: &Wait| {
+                format!("{}waits for {}", if wait.is_deletion { "its removal " } else { "" }, wait.blocker)
+            };
+            for (kind, child) in controller.cached_children(&id, parent) {
+                let wait = waits.remove(&format!("{} {}", kind.resource.kind, child.key()));
+                if self.visited.len() > MOST_CHILDREN_SHOWN {
+                    more += 1;
+                } else if !self.visited.contains(child.uid()) {
+                    let lack = controller.settings.ready_parents.read().judge_child(kind, &child);
+                    let mut node = self.node(&kind.resource, &child, lack);
+                    node["notes"]
+                        .as_array_mut()
+                        .into_iter()
+                        .for_each(|it| it.extend(wait.iter().map(|it| note(it).into())));
+                    children.push(node);
+                }
             }
+            // These do not exist yet.
+            more += waits.len().saturating_sub(MOST_CHILDREN_SHOWN);
+            children.extend(waits.values().filter(|wait| !wait.is_deletion).take(MOST_CHILDREN_SHOWN).map(|wait| {
+                let (kind, key) = wait.child.split_once(' ').unwrap_or_default();
+                json!({"kind": kind, "key": key, "state": "Waiting", "notes": [note(wait)], "problems": [], "children": [], "more": 0})
+            }));
         }
+        let state = match lack {
+            _ if object.is_terminating() => "Terminating",
+            Some(_) => "NotReady",
+            None => "Ready",
+        };
+        let kept = object.is_kept().then(|| "kept when its parent goes".to_owned());
+        json!({
+            "kind": resource.kind,
+            "key": object.key().as_str(),
+            "state": state,
+            "notes": Vec::from_iter(lack.into_iter().chain(kept)),
+            "problems": problems,
+            "children": children,
+            "more": more,
+        })
     }
-    json!({
-        "kind": resource.kind,
-        "key": object.key().as_str(),
-        "state": if object.is_terminating() { "Terminating" } else { "Exists" },
-        "problems": problems,
-        "children": children,
-        "more": more,
-    })
 }
 
 impl Controller {
@@ -103,15 +141,16 @@ impl Controller {
         Some((ParentId { kind, key: key.clone() }, parent))
     }
 
-    /// Each with its index into `Policy::children`.
-    fn cached_children(&self, id: &ParentId, parent: Arc<Object>) -> Vec<(usize, Arc<Object>)> {
+    fn cached_children(&self, id: &ParentId, parent: Arc<Object>) -> Vec<(&ChildKind, Arc<Object>)> {
         let family = self.policy().family(id.kind, parent);
-        let (selector, mut children) = (family.child_selector().unwrap_or_default(), Vec::new());
-        for (kind, store) in self.children.iter().enumerate() {
-            let owned = store.owned_by(&family.parent, family.namespace()).unwrap_or_default().into_iter();
-            let is_observed =
-                |it: &Arc<Object>| matches!(family.claim(&store.resource, it, selector.as_ref()), Claim::Observe);
-            children.extend(owned.filter(is_observed).map(|child| (kind, child)));
+        let ledger = self.stored_ledger(id).ok().flatten().and_then(|stored| Ledger::read(stored).ok());
+        let (owned, mut children) = (self.owned_children(&family).unwrap_or_default(), Vec::new());
+        for ((kind, store), owned) in self.policy().children.iter().zip(&self.children).zip(owned) {
+            children.extend(owned.into_values().map(|child| (kind, child)));
+            for ledger in ledger.iter().filter(|ledger| ledger.is_of(&family.parent)) {
+                let named = ledger.places().filter_map(|place| store.get(&place.key()).ok()?);
+                children.extend(named.filter(|child| ledger.proves(&kind.resource, child)).map(|child| (kind, child)));
+            }
         }
         children
     }

@@ -9,7 +9,8 @@ use super::observe::Observation;
 use super::sync::SyncRun;
 use crate::cluster::Subscription;
 use crate::object::Query;
-use crate::plan::children::Standing;
+use crate::plan::children::Roster;
+use crate::plan::order::Order;
 use crate::plan::revision::Revision;
 use crate::plan::{Answer, Desired};
 
@@ -48,16 +49,17 @@ impl SyncRun<'_> {
         Ok(Versions { answers, desired, revisions })
     }
 
-    /// Takes one step and stores it. Each of `standings` becomes that of the version which the child
+    /// Takes one step and stores it. Each standing in `roster` becomes that of the version which the child
     /// is at, and the first of `answers` speaks for all. Returns the `Updated` condition.
     pub async fn roll<'d>(
         &mut self,
         store: &Subscription,
         observation: &Observation,
         (answers, desired, revisions): (&mut [Answer], &'d [Vec<Desired>], Vec<Revision>),
-        standings: &mut [(&'d Desired, Standing)],
+        roster: &mut Roster<'d>,
+        order: &Order,
     ) -> Result<Value> {
-        let step = self.family.roll(&store.resource, revisions, standings)?;
+        let step = self.family.roll(&store.resource, revisions, roster, order)?;
         for action in &step.actions {
             self.writer.execute(action).await?;
             self.memory.breaker = None;
@@ -69,12 +71,16 @@ impl SyncRun<'_> {
         let older = desired.iter().enumerate().skip(1);
         let older: HashMap<_, _> =
             older.flat_map(|(n, all)| all.iter().map(move |it| ((n, it.identity()), it))).collect();
-        let held_back = standings.iter().zip(&step.versions).enumerate();
+        let held_back = roster.standings.iter().zip(&step.versions).enumerate();
         let held_back = held_back.filter_map(|(at, ((child, _), n))| Some((at, *older.get(&(*n, child.identity()))?)));
         let (positions, children): (Vec<_>, Vec<_>) = held_back.unzip();
         for (position, standing) in positions.into_iter().zip(self.standings(observation, children.into_iter()).await?)
         {
-            standings[position] = standing;
+            roster.standings[position] = standing;
+            roster.held_back.insert(position);
+        }
+        if !order.is_empty() && !roster.held_back.is_empty() {
+            roster.lacks_as_held = self.lacks(roster, order);
         }
         Ok(step.condition)
     }

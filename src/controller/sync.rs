@@ -3,24 +3,24 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::breaker::{Breaker, Deed, Scene};
-use super::concurrently;
 use super::execute::Writer;
 use super::instance::Controller;
 use super::interests::{Interest, Reason};
-use super::memory::{Match, Memory};
+use super::memory::Memory;
 use super::observe::Observation;
 use super::problem::{Forbidden, is_forbidden};
 use super::queue::{Cause, Next, ParentId, Turn};
 use super::rolling::Versions;
-use crate::object::{Object, Query, fingerprint};
-use crate::plan::children::{Plan, Standing};
-use crate::plan::{Action, Amendment, Answer, Desired, Family, Outdated, Verb, events, status};
-
-const ERRORS_SHOWN: usize = 5;
+use crate::cluster::Subscription;
+use crate::object::{Object, Query};
+use crate::plan::children::{MISSING, Plan, Roster, Standing};
+use crate::plan::claims::tenure;
+use crate::plan::ledger::Ledger;
+use crate::plan::order::Order;
+use crate::plan::{Answer, Desired, Family, Outdated, abridged, events};
 
 pub struct SyncRun<'a> {
     pub controller: &'a Controller,
@@ -28,17 +28,19 @@ pub struct SyncRun<'a> {
     pub family: Family<'a>,
     pub memory: &'a mut Memory,
     pub writer: Writer<'a>,
+    /// `None` while the parent has no child without an owner reference.
+    pub ledger: Option<Box<Ledger>>,
     is_timed: bool,
-    deeds: Vec<Deed>,
+    pub deeds: Vec<Deed>,
     /// One failed write does not stop the others.
-    errors: Vec<anyhow::Error>,
+    pub errors: Vec<anyhow::Error>,
 }
 
 impl<'a> SyncRun<'a> {
     pub fn new(controller: &'a Controller, turn: &'a Turn, parent: Arc<Object>, memory: &'a mut Memory) -> Self {
         let (id, family) = (&turn.id, controller.policy().family(turn.id.kind, parent));
         let (writer, deeds, errors) = (Writer::new(controller, &id.key), Vec::new(), Vec::new());
-        Self { controller, id, family, memory, writer, is_timed: turn.is_timed, deeds, errors }
+        Self { controller, id, family, memory, writer, ledger: None, is_timed: turn.is_timed, deeds, errors }
     }
 
     pub async fn run(&mut self, worker: OwnedSemaphorePermit) -> Result<Next> {
@@ -50,6 +52,11 @@ impl<'a> SyncRun<'a> {
             if !self.family.is_of_interest() {
                 return Ok(Next::Rest);
             }
+        }
+        if self.family.is_past_hooks() {
+            drop(worker);
+            Box::pin(self.tear_down()).await?;
+            return self.verdict().map(|()| Next::Rest);
         }
         // A stop may cut short the waiting, but not the writes that follow from an answer.
         let stop = &self.controller.stop;
@@ -110,19 +117,29 @@ impl<'a> SyncRun<'a> {
     }
 
     async fn apply(&mut self, observation: &Observation, versions: Versions) -> Result<()> {
-        let (controller, Versions { mut answers, desired, revisions }) = (self.controller, versions);
+        let (controller, Versions { mut answers, mut desired, revisions }) = (self.controller, versions);
         let (is_composite, is_terminating) = (self.family.policy.is_composite(), self.family.parent.is_terminating());
+        let writes_children = observation.phase.writes_children;
         self.relay_events(&answers[0]);
+        let (mut order, mut marked) = (Order::default(), None);
+        let is_plain = self.is_plain(observation, &desired);
+        if writes_children && !is_plain {
+            order = self.family.order(&desired[0])?;
+            marked = Some(Box::pin(self.mark(observation, &mut desired)).await?);
+        }
+        let observation = marked.as_ref().unwrap_or(observation);
         self.writer.transcribe(|it| {
             let wanted = desired[0].iter().filter(|_| controller.settings.journal.is_none());
             it.desired = wanted.filter_map(|child| self.family.stamped_in_place(child).ok()).collect();
         });
-        let (mut standings, mut condition) = (Vec::new(), None);
-        if observation.phase.writes_children {
-            standings = self.standings(observation, desired[0].iter()).await?;
+
+        let (mut roster, mut conditions) = (Roster::default(), Vec::new());
+        if writes_children {
+            roster.standings = self.standings(observation, desired[0].iter()).await?;
+            roster.lacks = self.lacks(&roster, &order);
             if let Some(store) = &controller.revisions {
                 let versions = (&mut answers[..], &desired[..], revisions);
-                condition = Some(Box::pin(self.roll(store, observation, versions, &mut standings)).await?);
+                conditions.push(Box::pin(self.roll(store, observation, versions, &mut roster, &order)).await?);
             }
         }
         let answer = &answers[0];
@@ -130,114 +147,81 @@ impl<'a> SyncRun<'a> {
             controller.triggers.queue.add_after(self.id, delay);
         }
         let mut plan = Plan::default();
-        if observation.phase.writes_children && !(is_composite && is_terminating && answer.finalized) {
-            self.await_taken_names(&standings);
-            plan = self.family.plan_children(
-                &observation.children,
-                standings,
-                controller.settings.server_side.is_some(),
-            )?;
+        if writes_children && !(is_composite && is_terminating && answer.finalized) {
+            self.await_taken_names(&roster.standings);
+            let server_side = controller.settings.server_side.is_some();
+            plan = self.family.plan_children(&observation.children, &mut roster, &order, server_side)?;
         }
+
         if is_composite {
-            self.write_children(observation, plan).await;
-            self.write_parent(answer, condition.as_ref()).await?;
+            let written = self.write_children(observation, plan).await;
+            conditions.extend(self.family.ready_condition(self.unready(&desired[0], roster, &written)));
+            self.write_parent(answer, &conditions).await?;
         } else {
-            self.write_parent(answer, None).await?;
+            self.write_parent(answer, &[]).await?;
             self.write_children(observation, plan).await;
         }
-        // Without the finalizer a parent that lives on is never synced again, so its last writes must succeed.
-        let finalizer = &self.family.policy.finalizer;
-        if answer.finalized && self.family.parent.has_finalizer(finalizer) && (is_terminating || self.errors.is_empty())
-        {
-            self.write_to_parent(self.family.amend(Amendment::RemoveFinalizer(finalizer.clone())), 0).await;
+        if !is_plain {
+            Box::pin(self.tidy_up(&desired[0], &observation.children)).await?;
+        }
+        if answer.finalized && self.family.parent.has_finalizer(&self.family.policy.finalizer) {
+            Box::pin(self.end_finalization(observation)).await;
         }
         Ok(())
+    }
+
+    /// Why each child that matters is not up to date and ready.
+    pub fn lacks(&self, roster: &Roster, order: &Order) -> Vec<Option<String>> {
+        match self.family.policy.reports_readiness || !order.is_empty() {
+            true => self.family.lacks(&roster.standings, order, &self.controller.settings.ready_parents.read()),
+            false => Vec::new(),
+        }
+    }
+
+    /// What the parent waits for after the writes, so that an update which takes effect at once leaves it ready.
+    fn unready(
+        &self,
+        desired: &[Desired],
+        Roster { mut lacks, held_back, .. }: Roster,
+        written: &[(usize, Arc<Object>)],
+    ) -> Vec<String> {
+        if !self.family.policy.reports_readiness {
+            return Vec::new();
+        }
+        let (parents, kinds) = (self.controller.settings.ready_parents.read(), &self.family.policy.children);
+        for (position, live) in written.iter().filter(|(position, _)| !held_back.contains(position)) {
+            lacks[*position] = desired[*position].kind.and_then(|kind| parents.judge_child(&kinds[kind], live));
+        }
+        // Those that exist come first, since the others mostly wait for them.
+        let mut unready = Vec::from_iter(desired.iter().zip(lacks).filter_map(|(child, lack)| Some((child, lack?))));
+        unready.sort_by_key(|(_, lack)| lack == MISSING);
+        unready.into_iter().map(|(child, lack)| format!("{child}: {lack}")).collect()
     }
 
     fn await_taken_names(&self, standings: &[(&Desired, Standing)]) {
-        let taken = standings
-            .iter()
-            .filter(|(it, standing)| matches!(standing, Standing::Taken(_)) && self.family.can_own(&it.key));
-        let taken: Vec<_> =
-            taken.filter_map(|(child, _)| Some((&self.controller.children[child.kind?], &child.key))).collect();
-        let interests = taken
-            .iter()
-            .map(|(store, key)| Interest { resource: Some(store.resource.clone()), query: Query::named(key) });
+        let taken = standings.iter().filter_map(|(child, standing)| match standing {
+            Standing::Taken(holder) if child.is_managed => Some((&self.controller.children[child.kind?], holder)),
+            _ => None,
+        });
+        let taken: Vec<_> = taken.collect();
+        let interests = taken.iter().map(|(store, holder)| Interest {
+            resource: Some(store.resource.clone()),
+            query: Query::named(holder.key()),
+        });
         self.controller.triggers.register(self.id, Reason::Conflict, interests.collect());
-        if taken.iter().any(|(store, key)| matches!(store.get(key), Ok(None))) {
+        let has_changed = |(store, holder): &(&Subscription, &Arc<Object>)| {
+            store.get(holder.key()).is_ok_and(|now| now.as_deref().map(tenure) != Some(tenure(holder)))
+        };
+        if taken.iter().any(has_changed) {
             self.controller.triggers.queue.add(self.id.clone(), Cause::Change);
         }
-    }
-
-    async fn write_children(&mut self, observation: &Observation, plan: Plan<'_>) {
-        self.writer.warnings.lock().extend(plan.warnings);
-        self.errors.extend(plan.errors);
-        let results = concurrently(plan.deletions.iter().map(|action| self.writer.execute(action)).collect()).await;
-        for (action, result) in plan.deletions.into_iter().zip(results) {
-            let before = if let Verb::Delete(live) = &action.verb { Some(live.clone()) } else { None };
-            self.note(action, 0, before, result);
-        }
-        let results = concurrently(plan.writes.iter().map(|(_, action)| self.writer.execute(action)).collect()).await;
-        let mut matches = Vec::new();
-        for ((child, action), result) in plan.writes.into_iter().zip(results) {
-            let Some(kind) = child.kind.filter(|_| self.family.can_own(&child.key)) else {
-                self.errors.extend(result.err());
-                continue;
-            };
-            let is_recreation = matches!(action.verb, Verb::Recreate { .. });
-            let before = observation.children[kind].get(&child.key).cloned();
-            if let Some(written) = self.note(action, child.fingerprint(), before, result).filter(|_| !is_recreation) {
-                matches.extend(Match::new(&written, child.fingerprint(), None).ok());
-            }
-        }
-        self.memory.remember(matches);
-    }
-
-    async fn write_parent(&mut self, answer: &Answer, condition: Option<&Value>) -> Result<()> {
-        let sent = self.family.status_fingerprint(answer, condition);
-        let stored = status::stored_fingerprint(&self.family.parent)?;
-        let decoration = self.family.decoration(answer)?;
-        // Parents prune and default their status, so what is stored may never equal what is sent.
-        if self.memory.status != Some((sent, stored)) {
-            let settled = match self.family.status_change(answer, condition)? {
-                Some(action) => self.write_to_parent(action, sent).await,
-                None => Some(self.family.parent.clone()),
-            };
-            self.memory.status = settled.and_then(|parent| Some((sent, status::stored_fingerprint(&parent).ok()?)));
-        }
-        if let Some(action) = decoration {
-            self.write_to_parent(action, fingerprint((&answer.labels, &answer.annotations))).await;
-        }
-        Ok(())
-    }
-
-    async fn write_to_parent(&mut self, action: Action, value: u64) -> Option<Arc<Object>> {
-        let earlier =
-            self.deeds.iter().filter_map(|deed| deed.after.as_ref()).rfind(|it| it.uid() == self.family.parent.uid());
-        let before = earlier.unwrap_or(&self.family.parent).clone();
-        let result = self.writer.execute(&action).await;
-        self.note(action, value, Some(before), result)
-    }
-
-    fn note(
-        &mut self,
-        action: Action,
-        value: u64,
-        before: Option<Arc<Object>>,
-        result: Result<Option<Arc<Object>>>,
-    ) -> Option<Arc<Object>> {
-        let after = result.map_err(|error| self.errors.push(error)).ok()?;
-        self.deeds.push(Deed { action, value, before, after: after.clone() });
-        after
     }
 
     /// A lost race must not hide a real error.
     fn verdict(&mut self) -> Result<()> {
         let (races, mut errors): (Vec<_>, Vec<_>) = self.errors.drain(..).partition(|error| error.is::<Outdated>());
         errors.sort_by_key(|error| !is_forbidden(error));
-        let shown = errors.iter().take(ERRORS_SHOWN).map(|error| format!("{error:#}"));
-        let rest = (errors.len() > ERRORS_SHOWN).then(|| format!("and {} more", errors.len() - ERRORS_SHOWN));
-        let message = shown.chain(rest).collect::<Vec<_>>().join("; ");
+        let message = abridged(errors.iter().map(|error| format!("{error:#}")));
         match errors.first() {
             Some(first) if is_forbidden(first) => bail!(Forbidden(message)),
             Some(_) => bail!(message),

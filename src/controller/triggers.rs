@@ -8,9 +8,11 @@ use parking_lot::{Mutex, RwLock};
 use super::Settings;
 use super::interests::{Interest, Interests, Reason};
 use super::queue::{Cause, ParentId, Queue, Turn};
+use crate::api::ledger::PARENT_LABEL;
 use crate::cluster::Subscriber;
 use crate::object::{Key, Object, Resource, Shard};
 use crate::plan::Policy;
+use crate::plan::claims::{is_adoptable, tenure};
 
 const CAUSES_KEPT: usize = 5;
 
@@ -29,6 +31,7 @@ pub enum Role {
     Parent(usize),
     Child,
     Revision,
+    Ledger,
     Related,
 }
 
@@ -94,7 +97,8 @@ impl Triggers {
     }
 
     fn add_interested(&self, reason: Reason, resource: &Resource, object: &Object) {
-        let (interests, filed_under) = (self.interests.read(), Some(resource).filter(|_| reason != Reason::Orphan));
+        let (interests, filed_under) =
+            (self.interests.read(), Some(resource).filter(|_| !matches!(reason, Reason::Orphan | Reason::Listed)));
         interests.parents(reason, filed_under, object).for_each(|id| self.wake(id.clone(), resource, object));
     }
 
@@ -102,8 +106,10 @@ impl Triggers {
         let [before, after] = [before, after].map(|object| object.filter(|object| self.is_parent(kind, object)));
         let is_status_only = |(before, after): (&Object, &Object)| {
             let is_unedited = matches!((before.edit_fingerprint(), after.edit_fingerprint()), (Ok(a), Ok(b)) if a == b);
-            let finalizer = &self.policy.finalizer;
-            is_unedited && !after.is_terminating() && before.has_finalizer(finalizer) <= after.has_finalizer(finalizer)
+            let is_kept = |finalizer: &&String| before.has_finalizer(finalizer) <= after.has_finalizer(finalizer);
+            is_unedited
+                && !after.is_terminating()
+                && [&self.policy.finalizer, &self.policy.teardown_finalizer].iter().all(is_kept)
         };
         let is_ignored =
             self.policy.parents[kind].ignores_status_changes && before.zip(after).is_some_and(is_status_only);
@@ -115,12 +121,12 @@ impl Triggers {
     fn child_changed(&self, resource: &Resource, before: Option<&Object>, after: Option<&Object>) {
         let owners = [before, after].into_iter().flatten().filter_map(|child| Some((self.owner(child)?, child)));
         owners.for_each(|(owner, child)| self.wake(owner, resource, child));
-        match (before, after) {
-            (_, Some(orphan)) if orphan.controller().is_none() && !orphan.is_terminating() => {
-                self.add_interested(Reason::Orphan, resource, orphan);
-            }
-            (Some(gone), None) => self.add_interested(Reason::Conflict, resource, gone),
-            _ => {}
+        [before, after].into_iter().flatten().for_each(|child| self.add_interested(Reason::Listed, resource, child));
+        if let Some(orphan) = after.filter(|object| is_adoptable(object)) {
+            self.add_interested(Reason::Orphan, resource, orphan);
+        }
+        if let Some(holder) = before.filter(|before| after.is_none_or(|after| tenure(before) != tenure(after))) {
+            self.add_interested(Reason::Conflict, resource, holder);
         }
     }
 }
@@ -130,6 +136,8 @@ impl Subscriber for Listener {
         let (triggers, policy) = (&self.triggers, &self.triggers.policy);
         match self.role {
             Role::Parent(kind) => triggers.is_of_interest(kind, object),
+            Role::Child | Role::Ledger if object.label(PARENT_LABEL).is_some() => true,
+            Role::Ledger => false,
             Role::Child if !policy.is_composite() && object.decorator() != Some(&policy.name) => false,
             Role::Child | Role::Revision => triggers.owner(object).is_some(),
             Role::Related => {
@@ -142,7 +150,7 @@ impl Subscriber for Listener {
         match self.role {
             Role::Parent(kind) => self.triggers.parent_changed(kind, before, after),
             Role::Child => self.triggers.child_changed(&self.resource, before, after),
-            Role::Revision => {}
+            Role::Revision | Role::Ledger => {}
             Role::Related => {
                 for object in [before, after].into_iter().flatten() {
                     self.triggers.add_interested(Reason::Related, &self.resource, object);

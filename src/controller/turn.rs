@@ -55,6 +55,7 @@ impl Controller {
             Ok(None) => {
                 self.triggers.forget(id);
                 self.problems.lock().remove(id);
+                self.waits.lock().remove(id);
                 return (Next::Forget, None);
             }
             Err(error) => Outcome { result: Err(error), warnings: Vec::new(), transcript: None },
@@ -73,7 +74,11 @@ impl Controller {
             memory.doubts = doubts;
             return Err(error.into());
         }
-        Ok(self.parents[id.kind].get(&id.key)?.filter(|parent| self.triggers.is_parent(id.kind, parent)))
+        let parent = self.parents[id.kind].get(&id.key)?.filter(|parent| self.triggers.is_parent(id.kind, parent));
+        if self.ledgers.initialized() {
+            Box::pin(self.sweep_ledger(id, parent.as_deref())).await?;
+        }
+        Ok(parent)
     }
 
     async fn sync_parent(
@@ -85,6 +90,7 @@ impl Controller {
         transcribes: bool,
     ) -> Outcome {
         if memory.parent != fingerprint(parent.uid()) {
+            memory.is_waiting.then(|| self.waits.lock().remove(&turn.id));
             *memory = Memory::default();
             memory.parent = fingerprint(parent.uid());
         }

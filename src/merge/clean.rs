@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
 use super::{Path, record};
+use crate::api::annotations::MARK_PREFIX;
 use crate::object::{Fields, Object, fingerprint};
 
 pub const SERVER_METADATA: [&str; 8] = [
@@ -18,8 +19,11 @@ pub const SERVER_METADATA: [&str; 8] = [
     "managedFields",
 ];
 
-/// Cleans an answer or a record, so that two that mean the same are equal.
+/// Cleans an answer or a record, so that two that mean the same are equal. Marks are no part of either.
 pub fn clean(mut object: Value) -> Value {
+    if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| !key.starts_with(MARK_PREFIX));
+    }
     strip_server_fields(&mut object);
     drop_nulls(&mut object);
     normalize_numbers(&mut object);

@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::Path;
 use super::path::Step;
 
+/// The same as Metacontroller's, so that a swap hands no field from one manager to another.
+pub const FIELD_MANAGER: &str = "metacontroller";
+
 /// The managers that own the field at `path`, something in it, or an atomic value around it.
 pub fn of<'a>(object: &'a Value, path: &Path) -> BTreeSet<&'a str> {
     let owning = entries(object).filter(|entry| owns(&entry["fieldsV1"], object, &path.0));

@@ -22,6 +22,8 @@ pub use path::Path;
 pub use schema::{KindSchema, Schemas, with_metadata};
 use three_way::Force;
 
+use crate::api::annotations::MARK_PREFIX;
+
 /// One child, ready to be merged.
 pub struct Merge {
     live: Value,
@@ -132,6 +134,10 @@ pub fn creation(sent: &Value) -> Value {
     if let Some(status) = sent.get("status").filter(|status| !status.is_null()) {
         body["status"] = status.clone();
         normalize_numbers(&mut body["status"]);
+    }
+    let annotations = sent["metadata"]["annotations"].as_object().into_iter().flatten();
+    for (key, mark) in annotations.filter(|(key, value)| key.starts_with(MARK_PREFIX) && !value.is_null()) {
+        body["metadata"]["annotations"][key] = mark.clone();
     }
     record::write(&mut body, sent);
     body

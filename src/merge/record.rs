@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::{canonical, clean};
+use crate::api::protocol::MetadataPatch;
 
 pub const ANNOTATION: &str = "metacontroller.k8s.io/last-applied-configuration";
 const OUTLINE_DIGEST: &str = "boathook/digest";
@@ -24,6 +25,23 @@ pub fn text(object: &Value) -> Option<&str> {
 
 pub fn is_shortened(text: &str) -> bool {
     text.contains(&format!("\"{DIGEST_PREFIX}"))
+}
+
+/// The annotations that the record of `live` has.
+pub fn annotations(live: &Value) -> Value {
+    let record = text(live).and_then(|text| serde_json::from_str::<Value>(text).ok());
+    record.and_then(|mut record| Some(record.pointer_mut("/metadata/annotations")?.take())).unwrap_or_default()
+}
+
+/// The record of `live`, as it would be had the answer had these annotations.
+pub fn with_annotations(live: &Value, patch: &MetadataPatch) -> Option<String> {
+    let mut record: Value = serde_json::from_str(text(live)?).ok()?;
+    let metadata = record.get_mut("metadata")?.as_object_mut()?;
+    let mut annotations = metadata.remove("annotations").and_then(|it| it.as_object().cloned()).unwrap_or_default();
+    annotations.retain(|key, _| !patch.contains_key(key));
+    annotations.extend(patch.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?.into()))));
+    metadata.extend((!annotations.is_empty()).then(|| ("annotations".into(), annotations.into())));
+    Some(canonical::to_string(&record))
 }
 
 /// The record of `live`. Digests that `sent` explains are replaced by what they stand for.

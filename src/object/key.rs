@@ -27,9 +27,14 @@ impl Key {
         &self.0
     }
 
+    /// Whether an owner reference to the object with this key is valid on `other`.
+    pub fn can_own(&self, other: &Key) -> bool {
+        self.namespace().is_empty() || self.namespace() == other.namespace()
+    }
+
     /// The key as a v1 hook and a ControllerRevision have it.
     pub fn relative_to(&self, parent: &Key) -> &str {
-        if parent.namespace().is_empty() { self.as_str() } else { self.name() }
+        if parent.namespace() == self.namespace() { self.name() } else { self.as_str() }
     }
 }
 

@@ -26,6 +26,7 @@ pub struct Object {
     grace_is_over: bool,
     has_kind: bool,
     is_paused: bool,
+    is_kept: bool,
     body: Option<Box<RawValue>>,
 }
 
@@ -83,6 +84,8 @@ struct Annotations<'a> {
     decorator: Text<'a>,
     #[serde(rename = "boathook/paused")]
     paused: Text<'a>,
+    #[serde(rename = "boathook/deletion-policy")]
+    deletion_policy: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -129,6 +132,7 @@ impl Object {
             grace_is_over: metadata.deletion_grace_period_seconds == Some(0),
             has_kind: kind.is_some(),
             is_paused: annotations.paused.0 == "true",
+            is_kept: annotations.deletion_policy.0 == "Orphan",
             body: Some(raw.to_owned()),
         })
     }
@@ -169,6 +173,7 @@ impl Object {
             "uid": self.uid(),
             "labels": BTreeMap::from_iter(self.labels()),
             "ownerReferences": owner,
+            "annotations": self.is_kept.then(|| json!({"boathook/deletion-policy": "Orphan"})),
         }})
     }
 
@@ -227,6 +232,11 @@ impl Object {
     /// Whether it is annotated with `boathook/paused: "true"`.
     pub fn is_paused(&self) -> bool {
         self.is_paused
+    }
+
+    /// Whether it is annotated with `boathook/deletion-policy: Orphan`.
+    pub fn is_kept(&self) -> bool {
+        self.is_kept
     }
 
     pub fn finalizers(&self) -> impl Iterator<Item = &str> {

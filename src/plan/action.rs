@@ -41,6 +41,8 @@ pub enum Verdict {
 pub struct Change {
     pub paths: Vec<Path>,
     pub write: Write,
+    /// Whether it is made by replacing the child.
+    pub recreates: bool,
 }
 
 /// The request that would make a child match.
@@ -51,6 +53,16 @@ pub enum Write {
     Exact(Value),
     /// A body for server-side apply, and whether a record from the other strategy must go first.
     Applied { body: Value, has_record: bool },
+}
+
+impl Verdict {
+    /// A server-side apply that changes no value only makes Boathook the manager of what is there.
+    pub fn is_up_to_date(&self) -> bool {
+        match self {
+            Self::Differs(Change { paths, write: Write::Applied { .. }, recreates: false }) => paths.is_empty(),
+            other => matches!(other, Self::Settled),
+        }
+    }
 }
 
 impl Write {
@@ -69,11 +81,20 @@ impl Action {
         Self::on(resource, live.key(), Verb::Amend(live.clone(), amendment))
     }
 
+    /// The object as it was observed, where the action holds it.
+    pub fn subject(&self) -> Option<&Arc<Object>> {
+        match &self.verb {
+            Verb::Recreate { live, .. } | Verb::Delete(live) | Verb::Amend(live, _) => Some(live),
+            Verb::Create(_) | Verb::Update(_) => None,
+        }
+    }
+
     pub fn paths(&self) -> &[Path] {
         match &self.verb {
             Verb::Update(Change { paths, .. })
             | Verb::Recreate { change: Change { paths, .. }, .. }
-            | Verb::Amend(_, Amendment::Status { paths, .. } | Amendment::Decorate { paths, .. }) => paths,
+            | Verb::Amend(_, Amendment::Status { paths, .. }) => paths,
+            Verb::Amend(_, Amendment::Decorate(edit) | Amendment::Mark { edit, .. }) => &edit.paths,
             _ => &[],
         }
     }
@@ -81,7 +102,8 @@ impl Action {
     pub fn verb_name(&self) -> &'static str {
         match &self.verb {
             Verb::Create(_) => "create",
-            Verb::Update(_) | Verb::Amend(_, Amendment::Decorate { .. }) => "update",
+            Verb::Update(_) | Verb::Amend(_, Amendment::Decorate(_)) => "update",
+            Verb::Amend(_, Amendment::Mark { verb, .. }) => verb,
             Verb::Recreate { .. } => "recreate",
             Verb::Delete(_) => "delete",
             Verb::Amend(_, Amendment::Adopt { .. }) => "adopt",

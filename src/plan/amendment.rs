@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
+use super::claims::{is_adoptable, tenure};
 use crate::api::protocol::MetadataPatch;
 use crate::merge::Path;
 use crate::object::selector::Selector;
@@ -27,11 +28,42 @@ pub enum Amendment {
         paths: Vec<Path>,
         alone: bool,
     },
-    Decorate {
-        labels: MetadataPatch,
-        annotations: MetadataPatch,
-        paths: Vec<Path>,
+    Decorate(MetadataEdit),
+    /// Changes a child's marks, and with them whose it is. `owner` is the parent's reference.
+    Mark {
+        verb: &'static str,
+        edit: MetadataEdit,
+        owner: Value,
+        is_owned: bool,
     },
+}
+
+#[derive(Default)]
+pub struct MetadataEdit {
+    pub labels: MetadataPatch,
+    pub annotations: MetadataPatch,
+    pub paths: Vec<Path>,
+}
+
+impl MetadataEdit {
+    /// The part of these two patches that `object` does not meet yet.
+    pub fn unmet(object: &Object, mut labels: MetadataPatch, mut annotations: MetadataPatch) -> Result<Self> {
+        let present = object.annotations()?;
+        labels.retain(|key, value| object.label(key) != value.as_deref());
+        annotations.retain(|key, value| present.get(key) != value.as_ref());
+        let keys = labels.keys().map(|key| ("labels", key)).chain(annotations.keys().map(|key| ("annotations", key)));
+        let paths = keys.map(|(map, key)| Path::parse(&format!("metadata.{map}[{key}]"))).collect();
+        Ok(Self { labels, annotations, paths })
+    }
+
+    fn apply(&self, observed: &Object, current: &Object, fields: &mut Fields) -> Result<()> {
+        let (before, now) = (observed.annotations()?, current.annotations()?);
+        let is_untouched = self.labels.keys().all(|key| observed.label(key) == current.label(key))
+            && self.annotations.keys().all(|key| before.get(key) == now.get(key));
+        ensure!(is_untouched, Outdated);
+        fields.edit_metadata("labels", |map| patch(map, &self.labels))?;
+        Ok(fields.edit_metadata("annotations", |map| patch(map, &self.annotations))?)
+    }
 }
 
 impl Amendment {
@@ -40,7 +72,7 @@ impl Amendment {
         let mut fields = current.fields()?;
         match self {
             Self::Adopt { owner, selector } => {
-                if current.controller().is_some() || current.is_terminating() || !selector.selects(current) {
+                if !is_adoptable(current) || !selector.selects(current) {
                     return Ok(None);
                 }
                 fields.edit_metadata("ownerReferences", |owners: &mut Vec<Value>| {
@@ -69,13 +101,16 @@ impl Amendment {
                 ensure!(*alone || text(&fields) == text(&observed.fields()?), Outdated);
                 fields.set("status", status)?;
             }
-            Self::Decorate { labels, annotations, .. } => {
-                let (before, now) = (observed.annotations()?, current.annotations()?);
-                let is_untouched = labels.keys().all(|key| observed.label(key) == current.label(key))
-                    && annotations.keys().all(|key| before.get(key) == now.get(key));
-                ensure!(is_untouched, Outdated);
-                fields.edit_metadata("labels", |map| patch(map, labels))?;
-                fields.edit_metadata("annotations", |map| patch(map, annotations))?;
+            Self::Decorate(edit) => edit.apply(observed, current, &mut fields)?,
+            Self::Mark { edit, owner, is_owned, .. } => {
+                ensure!(tenure(current) == tenure(observed), Outdated);
+                edit.apply(observed, current, &mut fields)?;
+                if *is_owned != current.controller().is_some() {
+                    fields.edit_metadata("ownerReferences", |owners: &mut Vec<Value>| {
+                        owners.retain(|other| other["uid"] != owner["uid"]);
+                        owners.extend(is_owned.then(|| owner.clone()));
+                    })?;
+                }
             }
         }
         Ok(Some(fields))

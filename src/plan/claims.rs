@@ -3,14 +3,28 @@
 use std::sync::Arc;
 
 use super::{Action, Amendment, Family};
+use crate::api::ledger::PARENT_LABEL;
 use crate::object::selector::Selector;
-use crate::object::{Object, Query, Resource};
+use crate::object::{Object, Owner, Query, Resource};
 
 pub enum Claim {
     Observe,
     Ignore,
     /// Adopts or releases. The object is observed if the parent controls it afterwards.
     Transfer(Action),
+}
+
+/// Whether a selector may take the object. One that is kept, or is in a ledger, has no owner on purpose.
+pub fn is_adoptable(object: &Object) -> bool {
+    object.controller().is_none()
+        && !object.is_terminating()
+        && !object.is_kept()
+        && object.label(PARENT_LABEL).is_none()
+}
+
+/// All that tells whose the object is, and whether it may be deleted.
+pub fn tenure(object: &Object) -> (&str, Option<Owner<'_>>, [Option<&str>; 2], bool) {
+    (object.uid(), object.controller(), [object.decorator(), object.label(PARENT_LABEL)], object.is_kept())
 }
 
 impl Family<'_> {
@@ -32,7 +46,7 @@ impl Family<'_> {
             (true, false) if !self.is_anothers_attachment(object) => {
                 transfer(Amendment::Release { owner_uid: self.parent.uid().to_owned(), selector: selector.clone() })
             }
-            (false, true) if object.controller().is_none() && !object.is_terminating() => {
+            (false, true) if is_adoptable(object) => {
                 transfer(Amendment::Adopt { owner: self.owner_reference(), selector: selector.clone() })
             }
             _ => Claim::Ignore,

@@ -8,12 +8,15 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Family;
 use super::family::UID_LABEL;
+use super::marks::Marks;
+use super::{Family, Objects};
+use crate::api::annotations::MARK_PREFIX;
+use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL};
 use crate::api::protocol::{Child, CompositeReply, DecoratorReply, MetadataPatch};
 use crate::merge::{self, record};
 use crate::object::selector::Selector;
-use crate::object::{DECORATOR_ANNOTATION, Key, Resource, fingerprint};
+use crate::object::{DECORATOR_ANNOTATION, Key, Object, Resource, fingerprint};
 
 /// The reply of either kind of controller.
 #[derive(Debug, Default)]
@@ -65,7 +68,14 @@ pub struct Desired {
     /// The index into `Policy::children`, unless the kind is undeclared.
     pub kind: Option<usize>,
     pub key: Key,
-    labels: MetadataPatch,
+    pub labels: MetadataPatch,
+    pub marks: Marks,
+    /// Otherwise it is created, and never looked at again.
+    pub is_managed: bool,
+    /// It is let go instead of deleted, on the hook's word or on that of the live object.
+    pub is_kept: bool,
+    /// An owner reference could not reach it.
+    pub is_outside: bool,
     raw: Box<RawValue>,
 }
 
@@ -73,6 +83,20 @@ impl Desired {
     /// Equal for two answers that are the same byte for byte.
     pub fn fingerprint(&self) -> u64 {
         fingerprint(self.raw.get())
+    }
+
+    pub fn is_ownerless(&self) -> bool {
+        self.is_kept || self.is_outside
+    }
+
+    /// Whether its parent's ledger has it.
+    pub fn is_listed(&self) -> bool {
+        self.is_managed && self.is_ownerless()
+    }
+
+    /// `observed` goes with `Policy::children`.
+    pub fn live_in<'a>(&self, observed: &'a [Objects]) -> Option<&'a Arc<Object>> {
+        observed[self.kind?].get(&self.key)
     }
 
     /// What tells children apart, whatever their version.
@@ -121,11 +145,20 @@ impl Family<'_> {
             metadata.name
         );
         let exact = self.policy.children.iter().position(|kind| kind.resource == *resource);
+        let kind = exact.or_else(|| self.policy.child_kind(resource.group_kind()));
+        let (marks, is_managed) = (
+            Marks::desired(&raw)?,
+            kind.is_some_and(|kind| self.policy.children[kind].reaches(self.parent.key(), &key)),
+        );
         Ok(Desired {
             resource: resource.clone(),
-            kind: exact.or_else(|| self.policy.child_kind(resource.group_kind())),
-            key,
+            kind,
             labels: metadata.labels.unwrap_or_default(),
+            is_managed,
+            is_kept: marks.keeps(),
+            is_outside: is_managed && !self.can_own(&key),
+            key,
+            marks,
             raw,
         })
     }
@@ -151,10 +184,25 @@ impl Family<'_> {
                 namespace => metadata.insert("namespace".into(), namespace.into()),
             };
         }
+        // A hook may echo what only Boathook sets.
+        metadata.retain(|name, value| match (&**name, value) {
+            ("ownerReferences", Value::Array(owners)) if desired.is_ownerless() => {
+                owners.retain(|owner| owner["uid"] != self.parent.uid());
+                !owners.is_empty()
+            }
+            ("labels", Value::Object(labels)) => {
+                let count = labels.len();
+                labels.retain(|key, _| ![PARENT_LABEL, CLAIM_LABEL].contains(&&**key));
+                !labels.is_empty() || count == 0
+            }
+            ("annotations", Value::Object(annotations)) => {
+                annotations.retain(|key, _| key != record::ANNOTATION && !key.starts_with(MARK_PREFIX));
+                true
+            }
+            _ => true,
+        });
         let metadata = &mut object["metadata"];
-        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.remove(record::ANNOTATION);
-        }
+        desired.marks.iter().for_each(|(key, value)| metadata["annotations"][key] = value.into());
         if !self.policy.is_composite() {
             metadata["annotations"][DECORATOR_ANNOTATION] = self.policy.name.as_str().into();
         } else if self.policy.generates_selector && metadata["labels"][UID_LABEL].is_null() {
@@ -183,6 +231,12 @@ impl Family<'_> {
         }
         let metadata = &mut body["metadata"];
         metadata["namespace"] = desired.key.namespace().into();
+        if desired.is_listed() {
+            metadata["labels"][PARENT_LABEL] = self.parent.uid().into();
+        }
+        if desired.is_ownerless() {
+            return Ok(body);
+        }
         match &mut metadata["ownerReferences"] {
             Value::Array(owners) if owners.iter().any(|owner| owner["uid"] == self.parent.uid()) => {}
             Value::Array(owners) => owners.push(self.owner_reference()),

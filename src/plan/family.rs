@@ -33,7 +33,7 @@ impl Family<'_> {
 
     /// Whether an owner reference to the parent is valid on an object with this key.
     pub fn can_own(&self, key: &Key) -> bool {
-        self.namespace().is_empty() || self.namespace() == key.namespace()
+        self.parent.key().can_own(key)
     }
 
     pub fn owner_reference(&self) -> Value {
@@ -77,11 +77,25 @@ impl Family<'_> {
         self.policy.is_of_interest(self.kind, &self.parent)
     }
 
+    /// Whether the parent is selected, and not being deleted.
+    fn is_active(&self) -> bool {
+        !self.parent.is_terminating() && self.kind.selects(&self.parent)
+    }
+
+    pub fn has_teardown_finalizer(&self) -> bool {
+        self.parent.has_finalizer(&self.policy.teardown_finalizer)
+    }
+
+    /// Whether the hooks are done with the parent, and only the teardown is left.
+    pub fn is_past_hooks(&self) -> bool {
+        self.has_teardown_finalizer() && !self.is_active() && !self.parent.has_finalizer(&self.policy.finalizer)
+    }
+
     /// What must happen to the finalizer before any hook is called.
     pub fn finalizer_change(&self) -> Option<Action> {
         let name = || self.policy.finalizer.clone();
         match (self.policy.has_finalize_hook, self.parent.has_finalizer(&self.policy.finalizer)) {
-            (true, false) if !self.parent.is_terminating() => Some(self.amend(Amendment::AddFinalizer(name()))),
+            (true, false) if self.is_active() => Some(self.amend(Amendment::AddFinalizer(name()))),
             (false, true) => Some(self.amend(Amendment::RemoveFinalizer(name()))),
             _ => None,
         }

@@ -49,6 +49,10 @@ pub fn pod(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}})
 }
 
+pub fn depending(name: &str, list: &str) -> Value {
+    patched(pod(name), json!({"metadata": {"annotations": {"boathook/depends-on": list}}}))
+}
+
 pub fn desire(family: &Family, pods: &[Value]) -> anyhow::Result<Vec<Desired>> {
     let resources = vec![family.policy.children[0].resource.clone(); pods.len()];
     family.desire(serde_json::from_str(&json!(pods).to_string())?, resources)

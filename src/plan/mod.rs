@@ -12,7 +12,11 @@ mod desired;
 pub mod events;
 mod family;
 pub mod health;
+pub mod ledger;
+pub mod marks;
+pub mod order;
 mod policy;
+pub mod readiness;
 pub mod related;
 pub mod replacement;
 pub mod request;
@@ -26,7 +30,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use action::{Action, Change, Verb, Verdict, Write};
-pub use amendment::{Amendment, Outdated};
+pub use amendment::{Amendment, MetadataEdit, Outdated};
 pub use desired::{Answer, Desired};
 pub use family::{Family, Phase, UID_LABEL};
 pub use policy::{ChildKind, ParentKind, Policy};
@@ -41,6 +45,13 @@ pub type Objects = BTreeMap<Key, Arc<Object>>;
 pub struct Warning {
     pub reason: &'static str,
     pub message: String,
+}
+
+/// The first few of `items`, and the count of the rest.
+pub fn abridged(items: impl ExactSizeIterator<Item = String>) -> String {
+    const SHOWN: usize = 5;
+    let rest = (items.len() > SHOWN).then(|| format!("and {} more", items.len() - SHOWN));
+    Vec::from_iter(items.take(SHOWN).chain(rest)).join("; ")
 }
 
 #[cfg(test)]

@@ -6,25 +6,26 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::Family;
+use super::readiness::Filter;
 use super::revision::CLUSTER_PARENTS_NAMESPACE;
 use crate::api::controller::{
-    CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, Method, ResourceRule, Spec,
+    ChildOptions, CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, LONGEST_FINALIZER_NAME, Method,
+    ResourceRule, Spec,
 };
 use crate::object::selector::{LabelSelector, Selector};
-use crate::object::{Namespaces, Object, Resource};
-
-/// The API server's limit on the part of a finalizer after the slash.
-const LONGEST_FINALIZER_NAME: usize = 63;
+use crate::object::{Key, Namespaces, Object, Resource};
 
 #[derive(Debug)]
 pub struct Policy {
     pub name: String,
     pub kind: ControllerKind,
     pub finalizer: String,
+    pub teardown_finalizer: String,
     pub has_finalize_hook: bool,
     pub parents: Vec<ParentKind>,
     pub children: Vec<ChildKind>,
     pub generates_selector: bool,
+    pub reports_readiness: bool,
     pub field_paths: Vec<String>,
 }
 
@@ -36,11 +37,14 @@ pub struct ParentKind {
     rules: Vec<(Selector, Selector)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ChildKind {
     pub resource: Arc<Resource>,
     pub method: Method,
     pub checks: Vec<ConditionCheck>,
+    pub ready_when: Option<Filter>,
+    pub is_anywhere: bool,
+    pub adopts_existing: bool,
 }
 
 type Resources = HashMap<ResourceRule, Arc<Resource>>;
@@ -53,10 +57,12 @@ impl Policy {
             name: name.to_owned(),
             kind: spec.kind(),
             finalizer: spec.kind().finalizer(name),
+            teardown_finalizer: spec.kind().teardown_finalizer(name),
             has_finalize_hook: hooks.finalize.as_ref().is_some_and(|hook| hook.webhook.is_some()),
             parents: Vec::new(),
             children: Vec::new(),
             generates_selector: false,
+            reports_readiness: false,
             field_paths: Vec::new(),
         };
         ensure!(
@@ -74,12 +80,14 @@ impl Policy {
         let parent = &spec.parent_resource;
         let labels = label_selector(&parent.label_selector).context("parentResource.labelSelector")?;
         self.add_parent(&resources[&parent.rule], parent.ignore_status_changes, (labels, Selector::default()));
-        for child in &spec.child_resources {
+        for (index, child) in spec.child_resources.iter().enumerate() {
             let strategy = child.update_strategy.clone().unwrap_or_default();
             let checks = strategy.status_checks.map(|checks| checks.conditions).unwrap_or_default();
-            self.add_child(&resources[&child.rule], strategy.method.unwrap_or_default(), checks);
+            self.add_child(&resources[&child.rule], strategy.method.unwrap_or_default(), checks, &child.options)
+                .with_context(|| format!("childResources[{index}].readyWhen"))?;
         }
         self.generates_selector = spec.generate_selector;
+        self.reports_readiness = spec.ready_condition;
         let paths = parent.revision_history.as_ref().map(|history| history.field_paths.clone());
         self.field_paths = paths.filter(|paths| !paths.is_empty()).unwrap_or_else(|| vec!["spec".into()]);
         Ok(())
@@ -94,8 +102,9 @@ impl Policy {
                 .with_context(|| format!("resources[{index}].annotationSelector"))?;
             self.add_parent(&resources[&target.rule], target.ignore_status_changes, (labels, annotations));
         }
-        for attachment in &spec.attachments {
-            self.add_child(&resources[&attachment.rule], attachment.method(), Vec::new());
+        for (index, attachment) in spec.attachments.iter().enumerate() {
+            self.add_child(&resources[&attachment.rule], attachment.method(), Vec::new(), &attachment.options)
+                .with_context(|| format!("attachments[{index}].readyWhen"))?;
         }
         Ok(())
     }
@@ -112,18 +121,35 @@ impl Policy {
         }
     }
 
-    /// A kind may be listed in several versions. The strategy belongs to the kind, and the last one given wins.
-    fn add_child(&mut self, resource: &Arc<Resource>, method: Method, checks: Vec<ConditionCheck>) {
-        let strategy = match self.child_kind(resource.group_kind()).map(|index| &self.children[index]) {
+    /// A kind may be listed in several versions. The settings belong to the kind, and the last one given wins.
+    fn add_child(
+        &mut self,
+        resource: &Arc<Resource>,
+        method: Method,
+        checks: Vec<ConditionCheck>,
+        options: &ChildOptions,
+    ) -> Result<()> {
+        let earlier = self.child_kind(resource.group_kind()).map(|index| &self.children[index]);
+        let (method, checks) = match earlier {
             Some(earlier) if method == Method::OnDelete => (earlier.method, earlier.checks.clone()),
             _ => (method, checks),
         };
+        let ready_when = options.ready_when.as_deref().map(Filter::parse).transpose()?;
+        let settings = ChildKind {
+            resource: resource.clone(),
+            method,
+            checks,
+            ready_when: ready_when.or_else(|| earlier?.ready_when.clone()),
+            is_anywhere: options.any_namespace || earlier.is_some_and(|it| it.is_anywhere),
+            adopts_existing: options.adopt_existing || earlier.is_some_and(|it| it.adopts_existing),
+        };
         if self.children.iter().all(|kind| kind.resource != *resource) {
-            self.children.push(ChildKind { resource: resource.clone(), method, checks: Vec::new() });
+            self.children.push(settings.clone());
         }
         for kind in self.children.iter_mut().filter(|kind| kind.resource.group_kind() == resource.group_kind()) {
-            (kind.method, kind.checks) = strategy.clone();
+            *kind = ChildKind { resource: kind.resource.clone(), ..settings.clone() };
         }
+        Ok(())
     }
 
     /// `kind` is the index into `parents`.
@@ -137,6 +163,11 @@ impl Policy {
 
     pub fn rolls(&self) -> bool {
         self.is_composite() && self.children.iter().any(|kind| kind.method.is_rolling())
+    }
+
+    /// Whether a child may be where an owner reference cannot reach.
+    pub fn reaches_outside(&self) -> bool {
+        self.children.iter().any(|kind| kind.is_anywhere) && self.parents.iter().any(|kind| kind.resource.namespaced)
     }
 
     /// The index of the first declared version of a child kind.
@@ -163,12 +194,24 @@ impl Policy {
     }
 
     pub fn is_of_interest(&self, kind: &ParentKind, parent: &Object) -> bool {
-        parent.has_finalizer(&self.finalizer) || kind.selects(parent)
+        parent.has_finalizer(&self.finalizer) || parent.has_finalizer(&self.teardown_finalizer) || kind.selects(parent)
     }
 
     pub fn involves_secrets(&self) -> bool {
         let parents = self.parents.iter().map(|kind| &kind.resource);
         parents.chain(self.children.iter().map(|kind| &kind.resource)).any(|resource| resource.is_secret())
+    }
+}
+
+impl ChildKind {
+    /// Whether a child with this key is observed, updated and deleted.
+    pub fn reaches(&self, parent: &Key, child: &Key) -> bool {
+        self.is_anywhere || parent.can_own(child)
+    }
+
+    /// The first write to an object that was taken over is made in place.
+    pub fn recreates(&self, was_written: bool) -> bool {
+        self.method.recreates() && (was_written || !self.adopts_existing)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which requests Boathook makes, as RBAC sees them.
 
 use super::roles::{RBAC, Rights, Target};
-use super::{ChildKind, Policy};
+use super::{ChildKind, Policy, ledger};
 use crate::api::annotations::Account;
 use crate::api::controller::{ControllerKind, Method};
 use crate::api::webhook::Connection;
@@ -20,6 +20,9 @@ pub struct Circumstances {
     /// The roles that children may bind.
     pub bind: Vec<Target>,
     pub escalate: bool,
+    /// Whether hooks annotate children with `boathook/depends-on`, and with `boathook/deletion-policy`.
+    pub orders: bool,
+    pub keeps: bool,
 }
 
 fn target(resource: &Resource, suffix: &str) -> Target {
@@ -57,7 +60,7 @@ impl Rights {
             let scopes = scopes(resource);
             self.grant(&scopes, target(resource, ""), READ);
             self.grant(&scopes, target(resource, "/status"), &["update"]);
-            if policy.has_finalize_hook || !policy.is_composite() {
+            if policy.has_finalize_hook || !policy.is_composite() || circumstances.orders || policy.reaches_outside() {
                 self.grant(&scopes, target(resource, ""), &["update"]);
             }
             // For `blockOwnerDeletion`. Admission asks in the namespace of the parent.
@@ -78,10 +81,25 @@ impl Rights {
         }
     }
 
+    /// These are for the process itself, whatever account the controller is confined to.
+    pub fn grant_ledgers(&mut self, policy: &Policy, circumstances: &Circumstances) {
+        if circumstances.keeps || policy.reaches_outside() {
+            self.grant_revisions(&[ledger::NAMESPACE]);
+        }
+        if policy.reaches_outside() {
+            self.grant(
+                &circumstances.namespaces.scopes(true),
+                Target::new(GROUP, revision::PLURAL),
+                &["get", "create", "delete"],
+            );
+        }
+    }
+
     fn grant_child(&mut self, policy: &Policy, kind: &ChildKind, scopes: &[&str], circumstances: &Circumstances) {
         let mut verbs = [READ, &["create", "delete"]].concat();
         // Adopting is an update, and so is the dry run that tells whether to recreate.
-        if policy.is_composite() || (kind.method != Method::OnDelete && !circumstances.is_server_side) {
+        let is_marked = kind.adopts_existing || kind.is_anywhere || circumstances.orders || circumstances.keeps;
+        if policy.is_composite() || is_marked || (kind.method != Method::OnDelete && !circumstances.is_server_side) {
             verbs.push("update");
         }
         verbs.extend(circumstances.is_server_side.then_some("patch"));

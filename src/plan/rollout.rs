@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::children::Standing;
+use super::children::{Roster, Standing};
+use super::order::Order;
 use super::revision::Revision;
 use super::{Action, Change, ChildKind, Desired, Family, Verb, Verdict, Write};
 use crate::api::controller::Method;
@@ -44,7 +45,8 @@ impl Family<'_> {
         &self,
         resource: &Arc<Resource>,
         mut revisions: Vec<Revision>,
-        latest: &[(&Desired, Standing)],
+        Roster { standings: latest, lacks, .. }: &Roster,
+        order: &Order,
     ) -> Result<Step> {
         let mut children = self.rolling_children(latest);
         let index: HashMap<Name, usize> = children.iter().map(|child| child.name).zip(0..).collect();
@@ -70,24 +72,43 @@ impl Family<'_> {
         }
 
         let is_free = |child: &Rolling| match child.revision {
-            Some(number) => number != LATEST && matches!(child.standing, Standing::Observed(_, Verdict::Settled)),
+            Some(number) => {
+                number != LATEST && matches!(child.standing, Standing::Observed(_, it) if it.is_up_to_date())
+            }
             None => true,
         };
         let (mut moved, waiting): (Vec<_>, Vec<_>) = (0..children.len())
             .filter(|child| children[*child].revision != Some(LATEST))
             .partition(|child| is_free(&children[*child]));
-        let (status, reason, message) = match waiting.first() {
+        // A child that waits for one of these must not hold up that one's turn.
+        let mut is_unmoved = vec![false; latest.len()];
+        waiting.iter().for_each(|child| is_unmoved[children[*child].position] = true);
+        let is_behind = order.waiting_for(lacks, &is_unmoved);
+        let holds_up = |child: &Rolling| match child.standing {
+            Standing::Missing | Standing::Observed(_, Verdict::Differs(_)) if is_behind[child.position] => None,
+            _ => obstacle(child),
+        };
+        let blocker = |child: usize| order.blocker(children[child].position, lacks);
+        let next = waiting.iter().find(|child| blocker(**child).is_none());
+        let next = next.or_else(|| waiting.iter().find(|child| !is_behind[children[**child].position]));
+        let (status, reason, message) = match next {
             None => {
                 ("True", "OnLatestRevision", format!("latest ControllerRevision: {}", revisions[LATEST].key.name()))
             }
-            Some(next) => match updated.iter().chain(&moved).find_map(|child| obstacle(&children[*child])) {
-                Some(obstacle) => ("False", "RolloutWaiting", obstacle),
-                None => {
-                    moved.push(*next);
-                    let (_, kind, name) = children[*next].name;
-                    ("False", "RolloutProgressing", format!("updating {kind} {name}"))
+            Some(&next) => {
+                let (_, kind, name) = children[next].name;
+                let obstacle = updated.iter().chain(&moved).find_map(|child| holds_up(&children[*child]));
+                let wait = || {
+                    blocker(next).map(|(it, cause)| format!("child {kind} {name} waits for {}: {cause}", latest[it].0))
+                };
+                match obstacle.or_else(wait) {
+                    Some(obstacle) => ("False", "RolloutWaiting", obstacle),
+                    None => {
+                        moved.push(next);
+                        ("False", "RolloutProgressing", format!("updating {kind} {name}"))
+                    }
                 }
-            },
+            }
         };
 
         for child in moved {
@@ -118,7 +139,7 @@ impl Family<'_> {
                 _ if !is_changed[number] => continue,
                 Some(_) => {
                     let write = Write::Exact(self.revision_body(revision)?);
-                    Verb::Update(Change { paths: vec![Path::parse("children")], write })
+                    Verb::Update(Change { paths: vec![Path::parse("children")], write, recreates: false })
                 }
                 None => Verb::Create(self.revision_body(revision)?),
             };
@@ -132,7 +153,7 @@ impl Family<'_> {
         let rolling = latest.iter().enumerate().filter_map(|(position, (child, standing))| {
             let kind = &self.policy.children[child.kind?];
             let name = (child.resource.group(), &*child.resource.kind, child.key.relative_to(self.parent.key()));
-            let rolls = kind.method.is_rolling() && self.can_own(&child.key);
+            let rolls = kind.method.is_rolling() && child.is_managed;
             rolls.then_some(Rolling { name, kind, standing, position, revision: None })
         });
         rolling.collect()
@@ -189,8 +210,8 @@ mod tests {
     use crate::object::Key;
 
     /// Pods are named by one letter each. `states` has, for a, b and so on: `+` updated and ready,
-    /// `~` updated and not ready, `-` outdated, `?` missing. Gives the writes and the message.
-    fn step(latest: Option<&str>, old: &str, states: &str) -> (Vec<String>, String) {
+    /// `~` updated and not ready, `-` outdated, `?` missing. Pod a depends on `needs`. Gives the writes and the message.
+    fn step(latest: Option<&str>, old: &str, states: &str, needs: &str) -> (Vec<String>, String) {
         let checks = json!({"conditions": [{"type": "Ready", "status": "True"}]});
         let policy = composite_with_method("RollingRecreate", checks);
         let family = family(&policy, json!({}));
@@ -200,22 +221,29 @@ mod tests {
             let stored = names.map(|_| object(json!({"metadata": {"name": name}})));
             Revision { key: Key::new("", name), stored, patch: json!({}), claims }
         };
-        let pods: Vec<_> = ('a'..).take(states.len()).map(|name| pod(&name.to_string())).collect();
+        let pods: Vec<_> = ('a'..)
+            .take(states.len())
+            .map(|name| depending(&name.to_string(), if name == 'a' { needs } else { "" }))
+            .collect();
         let desired = desire(&family, &pods).unwrap();
         let standings = states.chars().map(|state| {
             let ready = json!({"type": "Ready", "status": if state == '+' { "True" } else { "False" }});
-            let live = object(json!({"metadata": {}, "status": {"conditions": [ready]}}));
+            let live = object(json!({"metadata": {}, "status": {"phase": "Running", "conditions": [ready]}}));
             match state {
                 '?' => Standing::Missing,
-                '-' => {
-                    Standing::Observed(live, Verdict::Differs(Change { paths: vec![], write: Write::Exact(json!({})) }))
-                }
+                '-' => Standing::Observed(
+                    live,
+                    Verdict::Differs(Change { paths: vec![], write: Write::Exact(json!({})), recreates: true }),
+                ),
                 _ => Standing::Observed(live, Verdict::Settled),
             }
         });
         let revisions = vec![revision("new", latest), revision("old", Some(old))];
         let standings: Vec<_> = desired.iter().zip(standings).collect();
-        let step = family.roll(&policy.children[0].resource, revisions, &standings).unwrap();
+        let order = family.order(&desired).unwrap();
+        let roster =
+            Roster { lacks: family.lacks(&standings, &order, &Default::default()), standings, ..Roster::default() };
+        let step = family.roll(&policy.children[0].resource, revisions, &roster, &order).unwrap();
         let writes = step.actions.iter().map(|action| {
             let names = match &action.verb {
                 Verb::Create(body) | Verb::Update(Change { write: Write::Exact(body), .. }) => {
@@ -246,9 +274,22 @@ mod tests {
             (Some("az"), "ab", "+-", &["update new:ab", "delete old:"], "updating Pod b"),
             (Some("a"), "z", "~", &["delete old:"], "latest ControllerRevision: new"),
         ] {
-            let (actual_writes, actual_message) = step(latest, old, states);
+            let (actual_writes, actual_message) = step(latest, old, states, "");
             assert_eq!(actual_writes, writes, "{latest:?} {old} {states}");
             assert_eq!(actual_message, message, "{latest:?} {old} {states}");
+        }
+    }
+
+    #[test]
+    fn a_rollout_takes_dependencies_first_and_does_not_wait_for_itself() {
+        for (old, states, message) in [
+            ("abc", "---", "updating Pod b"),
+            ("a", "-+", "updating Pod a"),
+            // New, and so at the latest revision, but it cannot be created before b has moved.
+            ("b", "?-", "updating Pod b"),
+            ("ac", "-?-", "missing child Pod b"),
+        ] {
+            assert_eq!(step(None, old, states, "Pod/b").1, message, "{old} {states}");
         }
     }
 }

@@ -4,49 +4,75 @@ use anyhow::{Context, Result, bail};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Action, Amendment, Answer, Family};
-use crate::api::protocol::MetadataPatch;
+use super::{Action, Amendment, Answer, Family, MetadataEdit, abridged};
 use crate::merge::{Path, normalize_numbers};
 use crate::object::{Object, fingerprint};
 
+const READY: &str = "Ready";
+
 impl Family<'_> {
-    /// Equal for two syncs that would send the same status.
-    pub fn status_fingerprint(&self, answer: &Answer, condition: Option<&Value>) -> u64 {
+    /// Equal for two syncs that would send the same status, times aside.
+    pub fn status_fingerprint(&self, status: Option<&RawValue>, conditions: &[Value]) -> u64 {
         let generation = self.policy.is_composite().then(|| self.parent.generation());
-        fingerprint((answer.status.as_deref().map(RawValue::get), generation, condition))
+        fingerprint((status.map(RawValue::get), generation, conditions))
     }
 
-    /// `condition` is a rollout's `Updated`.
-    pub fn status_change(&self, answer: &Answer, condition: Option<&Value>) -> Result<Option<Action>> {
-        let is_composite = self.policy.is_composite();
-        let mut status = match &answer.status {
+    /// `conditions` are Boathook's own: a rollout's `Updated`, and `Ready`.
+    pub fn status_change(
+        &self,
+        answered: Option<&RawValue>,
+        conditions: &[Value],
+        now: &str,
+    ) -> Result<Option<Action>> {
+        let (is_composite, stored) = (self.policy.is_composite(), self.parent.fields()?.get::<Value>("status")?);
+        // The status of a built-in kind has its own controller, which would undo an empty one.
+        let is_ours =
+            is_composite && (answered.is_some() || !self.kind.resource.is_built_in()) && !self.is_past_hooks();
+        let mut status = match answered {
             Some(raw) => serde_json::from_str(raw.get()).context("invalid status")?,
-            // The status of a built-in kind has its own controller, which would undo an empty one.
-            None if is_composite && !self.kind.resource.is_built_in() => json!({}),
+            None if is_ours => json!({}),
+            None if self.policy.reports_readiness && !conditions.is_empty() => {
+                stored.as_object().cloned().unwrap_or_default().into()
+            }
             None => return Ok(None),
         };
         normalize_numbers(&mut status);
-        if is_composite {
+        if is_ours {
             status["observedGeneration"] = self.parent.generation().into();
         }
-        if let Some(condition) = condition {
+        for mut condition in conditions.iter().cloned() {
+            if condition["type"] == READY {
+                let mut earlier = stored["conditions"].as_array().into_iter().flatten();
+                let unchanged = earlier.find(|it| it["type"] == READY && it["status"] == condition["status"]);
+                condition["lastTransitionTime"] =
+                    unchanged.and_then(|it| it["lastTransitionTime"].as_str()).unwrap_or(now).into();
+            }
             set_condition(&mut status, condition)?;
         }
-        let (stored, wanted) = (self.parent.fields()?.get::<Value>("status")?, json!({"status": status}));
-        let paths = Path::differences(&json!({"status": stored}), &wanted);
-        Ok((!paths.is_empty()).then(|| self.amend(Amendment::Status { status, paths, alone: is_composite })))
+        let paths = Path::differences(&json!({"status": stored}), &json!({"status": status}));
+        Ok((!paths.is_empty()).then(|| self.amend(Amendment::Status { status, paths, alone: is_ours })))
+    }
+
+    /// `unready` has what the parent waits for, in words.
+    pub fn ready_condition(&self, unready: Vec<String>) -> Option<Value> {
+        let (status, reason) = match unready.is_empty() {
+            _ if !self.policy.reports_readiness => return None,
+            _ if self.parent.is_terminating() => ("False", "Terminating"),
+            true => ("True", "ChildrenReady"),
+            false => ("False", "ChildrenNotReady"),
+        };
+        let (message, generation) = (abridged(unready.into_iter()), self.parent.generation());
+        Some(
+            json!({"type": READY, "status": status, "reason": reason, "message": message, "observedGeneration": generation}),
+        )
     }
 
     pub fn decoration(&self, answer: &Answer) -> Result<Option<Action>> {
         if answer.labels.is_empty() && answer.annotations.is_empty() {
             return Ok(None);
         }
-        let present = self.parent.annotations()?;
-        let labels = unmet(&answer.labels, |key| self.parent.label(key));
-        let annotations = unmet(&answer.annotations, |key| present.get(key).map(String::as_str));
-        let keys = labels.keys().map(|key| ("labels", key)).chain(annotations.keys().map(|key| ("annotations", key)));
-        let paths: Vec<_> = keys.map(|(map, key)| Path::parse(&format!("metadata.{map}[{key}]"))).collect();
-        Ok((!paths.is_empty()).then(|| self.amend(Amendment::Decorate { labels, annotations, paths })))
+        let edit = MetadataEdit::unmet(&self.parent, answer.labels.clone(), answer.annotations.clone())?;
+        Ok((!edit.paths.is_empty()).then(|| self.amend(Amendment::Decorate(edit))))
     }
 }
 
@@ -54,16 +80,11 @@ pub fn stored_fingerprint(parent: &Object) -> Result<u64> {
     Ok(fingerprint(parent.fields()?.raw("status").map(RawValue::get)))
 }
 
-fn unmet<'a>(patch: &MetadataPatch, current: impl Fn(&str) -> Option<&'a str>) -> MetadataPatch {
-    let differing = patch.iter().filter(|(key, value)| current(key) != value.as_deref());
-    differing.map(|(key, value)| (key.clone(), value.clone())).collect()
-}
-
-fn set_condition(status: &mut Value, condition: &Value) -> Result<()> {
+fn set_condition(status: &mut Value, condition: Value) -> Result<()> {
     match &mut status["conditions"] {
         Value::Array(conditions) => match conditions.iter_mut().find(|other| other["type"] == condition["type"]) {
-            Some(other) => *other = condition.clone(),
-            None => conditions.push(condition.clone()),
+            Some(other) => *other = condition,
+            None => conditions.push(condition),
         },
         conditions @ Value::Null => *conditions = json!([condition]),
         _ => bail!("status.conditions is not a list"),
@@ -98,10 +119,13 @@ mod tests {
             ),
         ] {
             let answer = Answer { status: serde_json::from_str(&answered.to_string()).unwrap(), ..Answer::default() };
-            let sent = family.status_change(&answer, condition).unwrap().map(|action| match action.verb {
-                Verb::Amend(_, Amendment::Status { status, .. }) => status,
-                _ => unreachable!(),
-            });
+            let sent = family
+                .status_change(answer.status.as_deref(), Vec::from_iter(condition.cloned()).as_slice(), "")
+                .unwrap()
+                .map(|action| match action.verb {
+                    Verb::Amend(_, Amendment::Status { status, .. }) => status,
+                    _ => unreachable!(),
+                });
             assert_eq!(sent, expected, "{answered}");
         }
     }

@@ -13,12 +13,14 @@ use crate::files::kinds::Kinds;
 use crate::files::{Document, text};
 use crate::merge::record;
 use crate::object::{Object, Resource};
+use crate::plan::readiness::ReadyParents;
 use crate::plan::{Family, Policy, UID_LABEL};
 
 pub struct Stage {
     paper: Arc<Paper>,
     cluster: Arc<Cluster>,
     declaration: Declaration,
+    controllers: Vec<Object>,
     pub policy: Policy,
     /// The kinds that had no CRD.
     pub guessed: Vec<Resource>,
@@ -47,7 +49,9 @@ impl Stage {
             Declaration { kind, object: Object::from_tree(&paper.put(controller.value.clone())?)?.into() };
         let cluster = Rehearsal::cluster(paper.api());
         let policy = declaration.policy(&cluster.discovery).await.with_context(place)?;
-        Ok(Self { paper, cluster, declaration, policy, guessed })
+        let controllers = known.iter().filter(|it| it.controller_kind().is_some());
+        let controllers = controllers.map(|it| Object::from_tree(&it.value)).collect::<Result<_, _>>()?;
+        Ok(Self { paper, cluster, declaration, controllers, policy, guessed })
     }
 
     pub fn put(&self, document: &Document) -> Result<(Resource, Arc<Object>)> {
@@ -66,11 +70,18 @@ impl Stage {
 
     /// Stores each of `children` as if an earlier sync had made it, unless it is marked as the parent's already.
     pub fn put_children(&self, family: &Family, children: &[Document]) -> Result<()> {
+        let mut ledger = family.empty_ledger();
         for child in children {
-            let marked = self.marked(family, child.value.clone());
-            marked.and_then(|child| self.paper.put(child)).with_context(|| child.at("metadata"))?;
+            let mut put = || {
+                let stored = Object::from_tree(&self.paper.put(self.marked(family, child.value.clone())?)?)?;
+                if stored.controller().is_none() {
+                    ledger.list(&self.paper.resource_of(&child.value)?, &stored);
+                }
+                anyhow::Ok(())
+            };
+            put().with_context(|| child.at("metadata"))?;
         }
-        Ok(())
+        ledger.body()?.into_iter().try_for_each(|ledger| self.paper.put(ledger).map(drop))
     }
 
     fn marked(&self, family: &Family, mut child: Value) -> Result<Value> {
@@ -99,6 +110,7 @@ impl Stage {
 
     /// Objects that are put on the stage afterwards are not seen.
     pub async fn rehearse(&self, settings: Settings) -> Result<Rehearsal> {
+        *settings.ready_parents.write() = ReadyParents::of(&self.controllers);
         Rehearsal::start(self.cluster.clone(), self.declaration.clone(), settings).await
     }
 }

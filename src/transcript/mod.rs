@@ -20,6 +20,7 @@ use crate::api::protocol::HookEvent;
 use crate::api::{GROUP, revision};
 use crate::merge::Path;
 use crate::object::{Key, Object, Resource};
+use crate::plan::order::Wait;
 use crate::plan::{Action, Amendment, Verb, Warning};
 
 pub struct Transcript {
@@ -36,6 +37,7 @@ pub struct Transcript {
     /// Only in a rehearsal.
     pub desired: Vec<Value>,
     pub steps: Vec<Step>,
+    pub waits: Vec<Wait>,
     pub events: Vec<HookEvent>,
     pub warnings: Vec<Warning>,
     pub error: Option<String>,
@@ -69,7 +71,8 @@ pub struct Step {
 
 impl Transcript {
     pub fn new(controller: (ControllerKind, String), resource: Arc<Resource>, parent: Arc<Object>) -> Self {
-        let (trigger, duration, children, context, calls, desired, steps, events, warnings, error) = Default::default();
+        let (trigger, duration, children, context, calls, desired, steps, waits, events, warnings, error) =
+            Default::default();
         Self {
             controller,
             resource,
@@ -82,6 +85,7 @@ impl Transcript {
             calls,
             desired,
             steps,
+            waits,
             events,
             warnings,
             error,
@@ -128,7 +132,8 @@ impl Step {
                 (Some(live.clone()), outcome.as_ref().and_then(of_tree))
             }
             Verb::Delete(live) => (Some(live.clone()), None),
-            Verb::Amend(live, amendment) => {
+            Verb::Amend(observed, amendment) => {
+                let live = live.as_ref().filter(|_| !observed.has_body()).unwrap_or(observed);
                 let amended = || Object::parse(&to_raw_value(&amendment.apply(live, live).ok()??).ok()?).ok();
                 (Some(live.clone()), amended())
             }

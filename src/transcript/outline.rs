@@ -5,15 +5,17 @@ use serde_json::{Map, Value, json};
 
 use super::mask::Mask;
 use super::{Step, Transcript};
+use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL};
 use crate::merge;
 use crate::object::DECORATOR_ANNOTATION;
 use crate::plan::UID_LABEL;
 
 impl Transcript {
-    /// It leaves out what is Boathook's business and not the hook's: revisions, marks, times and wording.
+    /// It leaves out what is Boathook's business and not the hook's: revisions, ownership, times and wording.
     pub fn outline(&self) -> Result<Vec<Value>> {
         let steps = self.steps.iter().filter(|step| !step.is_bookkeeping() && step.error.is_none());
         let mut entries = steps.map(|step| step.entry(self.parent.uid())).collect::<Result<Vec<_>>>()?;
+        entries.extend(self.waits.iter().map(|it| json!({"waiting": it.child, "for": it.blocker})));
         entries.extend(self.events.iter().map(|it| json!({"event": it.reason, "message": it.message})));
         entries.extend(self.warnings.iter().map(|it| json!({"warning": it.reason})));
         Ok(entries)
@@ -51,7 +53,7 @@ fn unmark(metadata: &mut Value, parent_uid: &str) {
             !owners.is_empty()
         }
         Value::Object(map) => {
-            map.retain(|key, _| ![UID_LABEL, DECORATOR_ANNOTATION].contains(&key.as_str()));
+            map.retain(|key, _| ![UID_LABEL, DECORATOR_ANNOTATION, PARENT_LABEL, CLAIM_LABEL].contains(&key.as_str()));
             !map.is_empty()
         }
         // These are in the action.

@@ -30,6 +30,25 @@ mod settling {
     mod state;
 }
 
+/// Readiness, order, and children that are kept, adopted or in other namespaces.
+mod composing {
+    mod adoption;
+    mod keeping;
+    mod order;
+    mod outside;
+    mod readiness;
+}
+
+/// The commands for writing a controller, other than `dev`.
+mod authoring {
+    mod cases;
+    mod diff;
+    mod init;
+    mod inspector;
+    mod render;
+    mod serve;
+}
+
 mod faults {
     mod replies;
     mod scenario;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::HookFlag;
+use crate::api::ledger::PARENT_LABEL;
 use crate::cli::flags::Flags;
 use crate::cli::output::{Format, print_remarks};
 use crate::controller::Settings;
@@ -114,9 +115,13 @@ impl Cast {
                         && (parent.value["metadata"]["uid"].is_null() || owner.uid == family.parent.uid())
                         && family.can_own(object.key())
                 });
+                let is_labelled =
+                    object.controller().is_none() && object.label(PARENT_LABEL) == Some(family.parent.uid());
                 stage.policy.child_kind(resource.group_kind()).is_some()
                     && object.uid() != family.parent.uid()
-                    && (is_named || related.as_ref().is_some_and(|uids| is_bare && !uids.contains(object.uid())))
+                    && (is_named
+                        || is_labelled
+                        || related.as_ref().is_some_and(|uids| is_bare && !uids.contains(object.uid())))
             };
             stage.put_children(family, &Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone())))?;
         }

@@ -128,6 +128,7 @@ async fn sync(State(it): Shared, Path(number): Path<u64>) -> Response {
         detail["steps"] = sync.steps.iter().map(step).collect();
         detail["calls"] = sync.calls.iter().map(exchange).collect();
         detail["warnings"] = sync.warnings.iter().map(|it| format!("{}: {}", it.reason, it.message)).collect();
+        detail["waits"] = sync.waits.iter().map(ToString::to_string).collect();
         Ok(Json(detail))
     })
     .await

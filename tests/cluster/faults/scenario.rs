@@ -1,4 +1,5 @@
 //! A seeded sequence of changes, driven through a rolling composite and a decorator, both with finalizers.
+//! If it is `composed`, children also depend on each other, are kept, are adopted and live at cluster scope.
 
 use std::collections::BTreeMap;
 
@@ -43,25 +44,51 @@ fn reply(call: &Call) -> Value {
     let (spec, is_finalizing) = (call.spec(), call.path == "/finalize");
     let data = json!({"value": spec["value"].to_string()});
     let extras = spec["extras"].as_array().into_iter().flatten().map(text).filter(|_| !is_finalizing);
-    let finalized = call.children().all(|child| name(child).starts_with("kept"));
+    let finalized = call.children().all(|child| name(child).starts_with("kept") || name(child).ends_with("last"));
     if call.body.get("object").is_some() {
         let names = extras.map(|name| format!("attached-{name}")).chain(["kept-attached".into()]);
         let attachments = Value::from_iter(names.map(|name| config_map(&name, data.clone())));
         return json!({"attachments": attachments, "labels": {"value": data["value"]}, "finalized": finalized});
     }
     let mut children = vec![config_map("kept", data.clone()), secret("kept", json!({"k": "constant"}))];
-    children.extend(extras.flat_map(|name| [config_map(name, data.clone()), secret(name, data.clone())]));
+    children.extend(extras.clone().flat_map(|name| [config_map(name, data.clone()), secret(name, data.clone())]));
     children.extend(gadget_set(call)["children"].as_array().unwrap().iter().filter(|_| !is_finalizing).cloned());
+    if spec["composed"] == true {
+        children = composed(call, children, extras.collect());
+    }
     json!({"children": children, "status": {"seen": call.children().count()}, "finalized": finalized})
 }
 
-pub async fn set_up(server: &Server) -> World {
+/// Those named `…last` outlast the finalize hook, and are left to the teardown.
+fn composed(call: &Call, children: Vec<Value>, extras: Vec<&str>) -> Vec<Value> {
+    let (spec, namespace) = (call.spec(), text(&call.parent()["metadata"]["namespace"]));
+    let marked = children.into_iter().map(|child| match (text(&child["kind"]), name(&child)) {
+        ("ConfigMap", "kept") if spec["value"] == 1 => kept(child),
+        ("Secret", name) if name != "kept" => after(child.clone(), &format!("ConfigMap/{name}")),
+        ("Gadget", "g0") if spec["replicas"] != 1 => after(child, "Gadget/g1"),
+        _ => child,
+    });
+    let realms = extras.into_iter().chain(["last"]).map(|name| {
+        let realm =
+            object(TEST_API, "Realm", &format!("{namespace}-{name}"), json!({"spec": {"value": spec["value"]}}));
+        after(realm, &format!("ConfigMap/{name}"))
+    });
+    let lasting = [kept(config_map("kept-volume", json!({}))), after(config_map("last", json!({})), "Secret/kept")];
+    marked.chain(realms).chain(lasting).collect()
+}
+
+pub async fn set_up(server: &Server, composed: bool) -> World {
     let mut world = World::on(server).await;
     world.witnesses = BOTH_KINDS;
     let hooks = json!({"finalize": world.hook.at("finalize")});
-    let children =
-        [rule("gadgets", "RollingRecreate"), rule("v1/configmaps", "InPlace"), rule("v1/secrets", "Recreate")];
-    let spec = json!({"generateSelector": true, "childResources": children, "hooks": hooks});
+    let mut children =
+        vec![rule("gadgets", "RollingRecreate"), rule("v1/configmaps", "InPlace"), rule("v1/secrets", "Recreate")];
+    if composed {
+        children[1]["adoptExisting"] = true.into();
+        children.push(rule_with("realms", "InPlace", json!({"anyNamespace": true})));
+    }
+    let spec =
+        json!({"generateSelector": true, "readyCondition": composed, "childResources": children, "hooks": hooks});
     world.composite(patched(rolling("RollingRecreate", false), spec)).await;
     world.decorator(json!({"hooks": hooks})).await;
     world.hook.answer(reply);
@@ -76,13 +103,13 @@ pub async fn create_parent(world: &World, spec: Value) {
     world.thing(spec).await;
     until("both finalizers are there", async || {
         world.revive();
-        world.get("Thing", "p").await["metadata"]["finalizers"].as_array().is_some_and(|all| all.len() == 2)
+        world.get("Thing", "p").await["metadata"]["finalizers"].to_string().matches("metacontroller.io").count() == 2
     })
     .await;
 }
 
-pub fn first_spec() -> Value {
-    patched(set_of(2), json!({"extras": ["x"], "value": 0}))
+pub fn first_spec(composed: bool) -> Value {
+    patched(set_of(2), json!({"extras": ["x"], "value": 0, "composed": composed}))
 }
 
 pub async fn make(world: &World, change: &Change) {
@@ -115,8 +142,17 @@ pub async fn state(world: &World) -> State {
     let parent = world.find("Thing", "p").await.unwrap_or_else(|| json!({"metadata": {"uid": "no parent"}}));
     let (mut state, mut varying) =
         (State::new(), vec![(uid(&parent).to_owned(), "UID"), (world.name.clone(), "NAMESPACE")]);
-    for kind in KINDS {
-        for object in world.list(kind).await.into_iter().filter(|object| name(object) != "kube-root-ca.crt") {
+    for ledger in world.ledgers().await {
+        let entries = ledger["parentPatch"]["children"].as_array().unwrap().iter();
+        let entries = Value::from_iter(entries.map(|it| json!([it["kind"], it["name"], it["uid"].is_string()])));
+        state
+            .insert("ledger".into(), json!({"metadata": {"labels": ledger["metadata"]["labels"]}, "entries": entries}));
+    }
+    let is_ours = |it: &Value| {
+        name(it) != "kube-root-ca.crt" && (it["kind"] != "Realm" || name(it).starts_with(&format!("{}-", world.name)))
+    };
+    for kind in KINDS.into_iter().chain(["Realm"]) {
+        for object in world.list(kind).await.into_iter().filter(is_ours) {
             let key = format!(
                 "{kind} {}",
                 if kind == "ControllerRevision" { object["parentPatch"].to_string() } else { name(&object).into() }
@@ -125,6 +161,8 @@ pub async fn state(world: &World) -> State {
             let noise = json!({"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null, "managedFields": null});
             let mut object = patched(object, json!({"metadata": noise}));
             object["metadata"]["annotations"]["poke"] = Value::Null;
+            object["metadata"]["labels"]["boathook/claim"] = Value::Null;
+            object.pointer_mut("/status/conditions/1/lastTransitionTime").map(Value::take);
             object["metadata"]["finalizers"]
                 .as_array_mut()
                 .into_iter()
@@ -161,10 +199,13 @@ fn compare(found: &State, expected: &State) -> Result<(), String> {
 pub async fn settled_state(world: &World) -> State {
     until("the parent has all its children", async || {
         let (parent, state) = (world.get("Thing", "p").await, state(world).await);
-        let is_owned = |object: &&Value| object["metadata"]["ownerReferences"][0]["uid"] == "UID";
-        let wanted = 4
-            + 3 * parent["spec"]["extras"].as_array().unwrap().len()
-            + parent["spec"]["replicas"].as_u64().unwrap() as usize;
+        let is_owned = |object: &&Value| {
+            object["metadata"]["ownerReferences"][0]["uid"] == "UID"
+                || object["metadata"]["labels"]["boathook/parent"] == "UID"
+        };
+        let (spec, extras) = (&parent["spec"], parent["spec"]["extras"].as_array().unwrap().len());
+        let composed = if spec["composed"] == true { 5 + extras } else { 0 };
+        let wanted = 4 + 3 * extras + spec["replicas"].as_u64().unwrap() as usize + composed;
         state.values().filter(is_owned).count() == wanted
             && world.settle().await.is_empty()
             && self::state(world).await == state
@@ -173,17 +214,25 @@ pub async fn settled_state(world: &World) -> State {
     state(world).await
 }
 
-pub async fn assert_safe_and_quiet(world: &World, expected: &State) {
+pub async fn assert_safe_and_quiet(world: &World, expected: &State, changes: &[Change]) {
+    // A teardown does the garbage collector's work.
+    let is_torn_down = expected.contains_key("ledger") && changes.iter().any(|it| matches!(it, Change::Rebirth));
+    let protected = if is_torn_down { "/kept-" } else { "/kept" };
     until("syncs cost nothing", async || world.settle().await.is_empty()).await;
     assert_eq!(compare(&state(world).await, expected), Ok(()));
-    let wrong: Vec<_> =
-        world.proxy.writes_since(0).into_iter().filter(|it| it.starts_with("DELETE") && it.contains("/kept")).collect();
+    let wrong: Vec<_> = world
+        .proxy
+        .writes_since(0)
+        .into_iter()
+        .filter(|it| it.starts_with("DELETE") && it.contains(protected))
+        .collect();
     assert_eq!(wrong, NOTHING);
 }
 
 /// So that the lists of later runs stay short.
 pub async fn clean_up(world: World) {
     world.kill();
+    let last = world.find("Thing", "p").await.unwrap_or_else(|| json!({"metadata": {"uid": "none"}}));
     _ = world
         .send(
             http::Method::PATCH,
@@ -192,9 +241,11 @@ pub async fn clean_up(world: World) {
             &json!({"metadata": {"finalizers": null}}),
         )
         .await;
+    let parent = format!("?labelSelector=boathook/parent={}", uid(&last));
     for path in KINDS
         .map(|kind| world.collection(kind))
         .into_iter()
+        .chain(["Realm", "ControllerRevision"].map(|kind| world.within("kube-system").collection(kind) + &parent))
         .chain(BOTH_KINDS.iter().map(|kind| world.path(kind, &world.name)))
     {
         world.request(http::Method::DELETE, &path).send().await.unwrap();

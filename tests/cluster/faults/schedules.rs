@@ -22,10 +22,10 @@ const FAULTS_PER_SCHEDULE: u32 = 40;
 type Counts = Arc<Mutex<BTreeMap<String, u32>>>;
 
 /// The state after the parent's creation and after each change, and the number of writes.
-async fn without_faults(server: &Server, changes: &[Change]) -> (Vec<State>, usize) {
-    let world = scenario::set_up(server).await;
+async fn without_faults(server: &Server, changes: &[Change], composed: bool) -> (Vec<State>, usize) {
+    let world = scenario::set_up(server, composed).await;
     scenario::start(&world);
-    scenario::create_parent(&world, scenario::first_spec()).await;
+    scenario::create_parent(&world, scenario::first_spec(composed)).await;
     let mut states = vec![scenario::settled_state(&world).await];
     for change in changes {
         scenario::make(&world, change).await;
@@ -35,6 +35,10 @@ async fn without_faults(server: &Server, changes: &[Change]) -> (Vec<State>, usi
     let writes = world.proxy.since(0).iter().filter(|request| request.is_write()).count();
     scenario::clean_up(world).await;
     (states, writes)
+}
+
+fn is_composed(seed: u64) -> bool {
+    (seed / SCHEDULES_PER_SEQUENCE) % 2 == 1
 }
 
 fn random_fault(rng: &mut Rng, request: &Request) -> Option<(&'static str, Fault)> {
@@ -56,7 +60,7 @@ fn random_fault(rng: &mut Rng, request: &Request) -> Option<(&'static str, Fault
 }
 
 async fn with_faults(server: &Server, seed: u64, changes: &[Change], states: &[State], counts: &Counts) {
-    let (world, mut rng) = (scenario::set_up(server).await, Rng::with_seed(seed));
+    let (world, mut rng) = (scenario::set_up(server, is_composed(seed)).await, Rng::with_seed(seed));
     let (mut dice, mut left, counted) = (rng.fork(), FAULTS_PER_SCHEDULE, counts.clone());
     world.proxy.inject(move |request| match random_fault(&mut dice, request).filter(|_| left > 0) {
         Some((name, fault)) => {
@@ -67,7 +71,7 @@ async fn with_faults(server: &Server, seed: u64, changes: &[Change], states: &[S
         None => Fault::None,
     });
     scenario::start(&world);
-    scenario::create_parent(&world, scenario::first_spec()).await;
+    scenario::create_parent(&world, scenario::first_spec(is_composed(seed))).await;
     for (change, before) in changes.iter().zip(states) {
         // Often the next change comes while the last is still under way.
         if rng.bool() {
@@ -83,7 +87,7 @@ async fn with_faults(server: &Server, seed: u64, changes: &[Change], states: &[S
     let last = states.last().unwrap();
     scenario::until_state(&world, last).await;
     world.proxy.heal();
-    scenario::assert_safe_and_quiet(&world, last).await;
+    scenario::assert_safe_and_quiet(&world, last, changes).await;
     *counts.lock().entry("requests".into()).or_default() += world.proxy.mark() as u32;
     scenario::clean_up(world).await;
 }
@@ -105,7 +109,8 @@ async fn seeded_fault_schedules_end_like_the_run_without_faults() {
     let failed = failures(seeds.clone(), async |seed| {
         let sequence = seed / SCHEDULES_PER_SEQUENCE;
         let changes = scenario::changes(sequence);
-        let (states, _) = references[&sequence].get_or_init(|| without_faults(server, &changes)).await;
+        let (states, _) =
+            references[&sequence].get_or_init(|| without_faults(server, &changes, is_composed(seed))).await;
         with_faults(server, seed, &changes, states, &counts).await;
     });
     let failed = failed.await;
@@ -115,23 +120,37 @@ async fn seeded_fault_schedules_end_like_the_run_without_faults() {
 
 #[tokio::test]
 async fn a_kill_after_any_write_loses_nothing() {
+    kill_after_each_write(false, &[]).await;
+}
+
+#[tokio::test]
+async fn a_kill_after_any_write_loses_no_child_that_has_no_owner() {
+    kill_after_each_write(true, &["ConfigMap kept", "ConfigMap kept-volume"]).await;
+}
+
+async fn kill_after_each_write(composed: bool, survivors: &[&str]) {
     let changes = [Change::Spec(json!({"extras": ["y"], "value": 1, "template": {"v": 2}}))];
-    let (states, writes) = without_faults(server::shared(), &changes).await;
+    let (states, writes) = without_faults(server::shared(), &changes, composed).await;
     let failed = failures(1..=writes, async |fatal| {
-        let world = scenario::set_up(server::shared()).await;
+        let world = scenario::set_up(server::shared(), composed).await;
         scenario::start(&world);
         let (process, mut count) = (world.program.lock().as_ref().unwrap().id(), 0);
         world.proxy.inject(move |request| {
             count += usize::from(request.is_write());
             if request.is_write() && count == fatal { Fault::Kill(process) } else { Fault::None }
         });
-        scenario::create_parent(&world, scenario::first_spec()).await;
+        scenario::create_parent(&world, scenario::first_spec(composed)).await;
         scenario::until_state(&world, &states[0]).await;
         scenario::make(&world, &changes[0]).await;
         scenario::until_state(&world, &states[1]).await;
-        scenario::assert_safe_and_quiet(&world, &states[1]).await;
+        scenario::assert_safe_and_quiet(&world, &states[1], &changes).await;
         scenario::delete_parent(&world).await;
-        scenario::until_state(&world, &State::new()).await;
+        eventually("only what is kept is left", async || {
+            world.revive();
+            let left = Vec::from_iter(scenario::state(&world).await.into_keys());
+            (left == survivors).then_some(()).ok_or(format!("{left:?}"))
+        })
+        .await;
         scenario::clean_up(world).await;
     });
     println!("killed after each of {writes} writes");
@@ -143,10 +162,10 @@ async fn the_api_server_may_restart_and_crds_may_go_and_come_back() {
     let mut server = Server::start().await;
     let changes =
         [0, 1].map(|value| Change::Spec(json!({"extras": ["y", "z"], "value": value, "template": {"v": value + 5}})));
-    let (states, _) = without_faults(&server, &changes).await;
-    let world = scenario::set_up(&server).await;
+    let (states, _) = without_faults(&server, &changes, false).await;
+    let world = scenario::set_up(&server, false).await;
     world.start_program(program::BOATHOOK.as_ref(), &["--discovery-interval=1s"]);
-    scenario::create_parent(&world, scenario::first_spec()).await;
+    scenario::create_parent(&world, scenario::first_spec(false)).await;
     scenario::make(&world, &changes[0]).await;
     server.sandbox.restart_api_server().await.unwrap();
     scenario::until_state(&world, &states[1]).await;
@@ -161,10 +180,10 @@ async fn the_api_server_may_restart_and_crds_may_go_and_come_back() {
             scenario::until_state(&world, &states[1]).await;
         }
     }
-    scenario::create_parent(&world, scenario::first_spec()).await;
+    scenario::create_parent(&world, scenario::first_spec(false)).await;
     for change in &changes {
         scenario::make(&world, change).await;
     }
     scenario::until_state(&world, &states[2]).await;
-    scenario::assert_safe_and_quiet(&world, &states[2]).await;
+    scenario::assert_safe_and_quiet(&world, &states[2], &changes).await;
 }

@@ -1,19 +1,12 @@
-use std::fs;
-
 use boathook::sandbox::process::Scratch;
 use nix::sys::signal::{SIGINT, SIGKILL};
 
-use crate::support::dev::{Dev, in_repository};
+use crate::support::dev::{Dev, copy_of, in_repository, rewrite};
+use crate::support::program::kubeconfig;
 use crate::support::*;
 
-/// A copy of examples/hello, with `edit` applied to the text of one file.
 fn hello_with(file: &str, edit: impl Fn(String) -> String) -> Scratch {
-    let copy = Scratch::new().unwrap();
-    for name in ["Procfile", "controller.yaml", "crd.yaml", "hook.py", "sample.yaml"] {
-        let text = fs::read_to_string(in_repository("examples/hello").join(name)).unwrap();
-        fs::write(copy.path().join(name), if name == file { edit(text) } else { text }).unwrap();
-    }
-    copy
+    copy_of("examples/hello", file, edit)
 }
 
 #[tokio::test]
@@ -71,4 +64,64 @@ async fn the_sandbox_goes_with_its_owner_however_that_ends() {
         until("the server is gone", async || client.request(http::Method::GET, "/api").send().await.is_err()).await;
         until("its folder is gone", async || !kubeconfig.parent().unwrap().exists()).await;
     }
+}
+
+#[tokio::test]
+async fn edits_take_effect_and_mistakes_delete_nothing() {
+    let folder = hello_with("", |text| text);
+    let file = |name: &str| folder.path().join(name);
+    let mut dev = Dev::start(folder.path(), &["--fake-ready"]).await;
+    let client = dev.client().await;
+    client.until_has("Greeting", "world", "/status/ready", "2/2").await;
+    let until_message = async |text: &str| client.until_has("ConfigMap", "world", "/data/message.txt", text).await;
+    let first = until_message("Hello, world!").await;
+
+    rewrite(&file("hook.py"), "spec[\"message\"]", "spec[\"message\"].upper()");
+    until_message("HELLO, WORLD!").await;
+    rewrite(&file("hook.py"), "def sync(", "def sync((");
+    dev.until_printed("stderr", "SyntaxError").await;
+    dev.until_printed("stderr", "nothing is synced until the next edit").await;
+    rewrite(&file("sample.yaml"), "replicas", "replikas");
+    dev.until_printed("stderr", "sample.yaml:7: spec.replikas is not a known field").await;
+    rewrite(&file("sample.yaml"), "world!\n  replikas", "again\n  replicas");
+    client.until_has("Greeting", "world", "/spec/message", "Hello, again").await;
+    rewrite(&file("hook.py"), "def sync((", "def sync(");
+    assert_eq!(uid(&until_message("HELLO, AGAIN").await), uid(&first));
+
+    rewrite(&file("controller.yaml"), "name: hello", "name: renamed");
+    client.until_has("CompositeController", "renamed", "/status/parents", 1).await;
+    assert_eq!(client.find("CompositeController", "hello").await, None);
+    assert!(!dev.read("stdout").contains("delete "));
+}
+
+#[tokio::test]
+async fn a_real_cluster_gets_no_controller_and_only_one_namespace_is_synced() {
+    let (world, other, folder) = (World::new().await, World::new().await, Scratch::new().unwrap());
+    let controller =
+        world.composite_object(json!({"hooks": {"sync": {"webhook": {"url": "http://hook.invalid/sync"}}}}));
+    std::fs::write(folder.path().join("controller.json"), controller.to_string()).unwrap();
+    let (config, children) =
+        (kubeconfig(folder.path(), world.proxy.url()), json!({"children": [config_map("a", json!({}))]}));
+    world.thing(children.clone()).await;
+    other.create(world.ours(object(TEST_API, "Thing", "p", json!({"spec": children})))).await;
+    let remote = format!("--kubeconfig {} --hook-url {} --context test", config.display(), world.hook.url(""));
+    let dev = async |flags: &str| dev::run_in(folder.path(), &format!("dev . --once {remote} {flags}"), "").await;
+    let namespace = format!("-n {}", world.name);
+
+    dev("").await.fails_with("--namespace");
+    dev(&format!("{namespace} --fake-ready")).await.fails_with("cannot be used with");
+    world.create(controller).await;
+    dev(&namespace).await.fails_with("is deployed, and the two would fight");
+    assert_eq!(world.proxy.writes_since(0), NOTHING);
+
+    world.annotate("CompositeController", &world.name, "boathook/paused", "true").await;
+    assert_contains(&dev(&namespace).await.ok(), &["create ConfigMap", "Everything has settled"]);
+    assert_eq!(other.find("ConfigMap", "a").await, None);
+    let writes = world.proxy.since(0).into_iter().filter(|it| it.method != "GET");
+    assert_eq!(
+        Vec::from_iter(
+            writes.filter(|it| !it.path.contains(&format!("/namespaces/{}/", world.name))).map(|it| it.path)
+        ),
+        NOTHING
+    );
 }

@@ -1,5 +1,5 @@
 use crate::support::client::Client;
-use crate::support::dev::{Dev, in_repository};
+use crate::support::dev::{Dev, in_repository, run_in};
 use crate::support::*;
 
 async fn run(folder: &str) -> (Dev, Client) {
@@ -104,4 +104,52 @@ async fn a_tenants_namespace_is_a_child_and_a_parent() {
     inside.until_has("ResourceQuota", "tenant", "/spec/hard", json!({"pods": "5", "requests.memory": "8Gi"})).await;
     client.delete("Tenant", "payments").await;
     client.until_gone("Namespace", "tenant-payments").await;
+}
+
+#[tokio::test]
+async fn a_jq_program_isolates_a_labelled_namespace() {
+    let (_dev, client) = run("examples/network-policy").await;
+    let inside = client.within("payments");
+    inside.until_has("NetworkPolicy", "isolated", "/spec/ingress/0/from", json!([{"podSelector": {}}])).await;
+    client.patch("Namespace", "payments", json!({"metadata": {"labels": {"example.com/isolated": null}}})).await;
+    inside.until_gone("NetworkPolicy", "isolated").await;
+    client.until_has("Namespace", "payments", "/metadata/finalizers", Value::Null).await;
+}
+
+#[tokio::test]
+async fn a_web_app_comes_up_and_goes_down_in_order_and_keeps_its_data() {
+    let mut dev = Dev::start(&in_repository("examples/web-app"), &["--fake-ready"]).await;
+    let (client, kubeconfig) = (dev.client().await, dev.kubeconfig().await);
+    let wait = async || {
+        command::kubectl(Some(&kubeconfig), "wait webapp/shop --for=condition=Ready --timeout=90s", "").await.ok()
+    };
+    let data = async || {
+        [
+            client.get("PersistentVolumeClaim", "shop-db").await["metadata"]["uid"].take(),
+            client.get("Secret", "shop-db").await["data"].take(),
+        ]
+    };
+    let workloads = |verb: &str| {
+        let stdout = dev.read("stdout");
+        let kinds = stdout.lines().filter_map(|line| line.strip_prefix(verb)?.split(' ').nth(1));
+        Vec::from_iter(kinds.filter(|kind| ["StatefulSet", "Job", "Deployment"].contains(kind)).map(String::from))
+    };
+    wait().await;
+    assert_eq!(workloads("create"), ["StatefulSet", "Job", "Deployment"]);
+    let (before, spec) = (data().await, client.get("WebApp", "shop").await["spec"].take());
+
+    client.delete("WebApp", "shop").await;
+    client.until_gone("WebApp", "shop").await;
+    assert_eq!(workloads("delete"), ["Deployment", "Job", "StatefulSet"]);
+    until("the Pods are gone", async || client.list("Pod").await.is_empty()).await;
+    client.create(object("webapp.example.com/v1", "WebApp", "shop", json!({"spec": spec}))).await;
+    wait().await;
+    assert_eq!(data().await, before);
+}
+
+#[tokio::test]
+async fn the_examples_cases_pass() {
+    for folder in ["examples/hello", "examples/web-app"] {
+        assert_contains(&run_in(&in_repository(folder), "test .", "").await.ok(), &["ok "]);
+    }
 }

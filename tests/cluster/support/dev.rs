@@ -9,8 +9,9 @@ use boathook::sandbox::binaries;
 use boathook::sandbox::process::{Scratch, Tethered};
 
 use super::client::Client;
-use super::program::BOATHOOK;
-use super::server;
+use super::command::{self, Output};
+use super::program::{BOATHOOK, under_test};
+use super::{eventually, server};
 
 pub struct Dev {
     process: Tethered,
@@ -24,19 +25,44 @@ pub fn in_repository(path: &str) -> PathBuf {
 /// Installs the toolchain that the Procfile names, if the machine lacks it.
 pub async fn provide_toolchain(command: &mut Command, folder: &Path) {
     let procfile = fs::read_to_string(folder.join("Procfile")).unwrap_or_default();
-    for (program, package) in [("node", "nodejs=22"), ("go", "go-nocgo"), ("python3", "python=3.12")] {
-        if procfile.starts_with(&format!("web: {program} ")) && which::which(program).is_err() {
-            let (installed, path) = (binaries::install(&[package]).await.unwrap(), std::env::var("PATH").unwrap());
-            command.env("PATH", format!("{}:{path}", installed.display()));
+    let mut path = format!("{}:{}", Path::new(BOATHOOK).parent().unwrap().display(), std::env::var("PATH").unwrap());
+    for (program, package) in [("node", "nodejs=22"), ("go", "go-nocgo"), ("python3", "python=3.12"), ("jq", "jq")] {
+        if procfile.contains(&format!(" {program} ")) && which::which(program).is_err() {
+            path = format!("{}:{path}", binaries::install(&[package]).await.unwrap().display());
         }
     }
+    command.env("PATH", path);
     // One folder for the hooks in Rust, so that their dependencies are built once.
     command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("hooks"));
 }
 
+/// A copy of a folder of the repository, with `edit` applied to the text of one file.
+pub fn copy_of(folder: &str, file: &str, edit: impl Fn(String) -> String) -> Scratch {
+    let copy = Scratch::new().unwrap();
+    for entry in fs::read_dir(in_repository(folder)).unwrap().flatten().filter(|entry| entry.path().is_file()) {
+        let text = fs::read_to_string(entry.path()).unwrap();
+        fs::write(copy.path().join(entry.file_name()), if entry.file_name() == file { edit(text) } else { text })
+            .unwrap();
+    }
+    copy
+}
+
+/// Runs a command in a controller folder, with no cluster.
+pub async fn run_in(folder: &Path, line: &str, input: &str) -> Output {
+    let mut command = command::command(under_test(), line, None);
+    provide_toolchain(command.as_std_mut(), folder).await;
+    command::run(command.current_dir(folder), input).await
+}
+
+pub fn rewrite(file: &Path, old: &str, new: &str) {
+    let text = fs::read_to_string(file).unwrap();
+    assert!(text.contains(old), "{} has no {old:?}", file.display());
+    fs::write(file, text.replace(old, new)).unwrap();
+}
+
 impl Dev {
     pub async fn start(folder: &Path, flags: &[&str]) -> Self {
-        let (dir, mut command) = (Scratch::new().unwrap(), Tethered::command(BOATHOOK));
+        let (dir, mut command) = (Scratch::new().unwrap(), Tethered::command(under_test()));
         provide_toolchain(&mut command, folder).await;
         // Were this read or written, the test would show it.
         fs::write(dir.path().join("users-kubeconfig"), "not a kubeconfig").unwrap();
@@ -52,6 +78,16 @@ impl Dev {
     /// `stdout`, `stderr` or `users-kubeconfig`.
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.dir.path().join(name)).unwrap()
+    }
+
+    pub async fn until_printed(&self, stream: &str, part: &str) -> String {
+        let find = async || Some(self.read(stream)).filter(|text| text.contains(part)).ok_or(String::new());
+        eventually(&format!("dev prints {part:?}"), find).await
+    }
+
+    pub async fn inspector(&self) -> String {
+        let stdout = self.until_printed("stdout", "inspector is at ").await;
+        stdout.split_once("inspector is at ").unwrap().1.lines().next().unwrap().to_owned()
     }
 
     /// `dev` has its own limits on downloads and builds, and ends when it meets one.

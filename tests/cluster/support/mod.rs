@@ -1,5 +1,6 @@
 //! What the tests stand on. Each gets a `World`, and waits on conditions.
 
+pub mod browser;
 pub mod client;
 pub mod command;
 pub mod dev;

@@ -6,6 +6,7 @@ use super::client::text;
 
 pub const TEST_GROUP: &str = "test.example.com";
 pub const TEST_API: &str = "test.example.com/v1";
+pub const STRATEGIES: [&str; 2] = ["--apply-strategy=dynamic-apply", "--apply-strategy=server-side-apply"];
 pub const RECORD: &str = "metacontroller.k8s.io/last-applied-configuration";
 
 pub fn patched(mut base: Value, patch: Value) -> Value {
@@ -75,4 +76,25 @@ pub fn keys(map: &Value) -> Vec<&str> {
     let mut keys: Vec<_> = map.as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
     keys.sort_unstable();
     keys
+}
+
+pub fn annotated(object: Value, annotations: Value) -> Value {
+    patched(object, json!({"metadata": {"annotations": annotations}}))
+}
+
+pub fn after(object: Value, siblings: &str) -> Value {
+    annotated(object, json!({"boathook/depends-on": siblings}))
+}
+
+pub fn kept(object: Value) -> Value {
+    annotated(object, json!({"boathook/deletion-policy": "Orphan"}))
+}
+
+pub fn placed(object: Value, namespace: &str) -> Value {
+    patched(object, json!({"metadata": {"namespace": namespace}}))
+}
+
+/// A rule with more fields, such as `{"anyNamespace": true}`.
+pub fn rule_with(resource: &str, method: &str, options: Value) -> Value {
+    patched(rule(resource, method), options)
 }

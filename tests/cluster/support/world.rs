@@ -212,6 +212,18 @@ impl World {
         text(&controller["status"]["conditions"][0]["message"]).to_owned()
     }
 
+    /// The ledgers of the parents in this namespace.
+    pub async fn ledgers(&self) -> Vec<Value> {
+        let all = self.within("kube-system").list("ControllerRevision").await;
+        all.into_iter().filter(|it| it["parentPatch"]["parent"]["namespace"] == self.name).collect()
+    }
+
+    /// The writes since `mark`, without those of `p` and of revisions.
+    pub fn child_writes(&self, mark: usize) -> Vec<String> {
+        let writes = self.proxy.writes_since(mark).into_iter();
+        writes.filter(|it| !it.contains("things/p") && !it.contains("controllerrevisions")).collect()
+    }
+
     /// Null removes it.
     pub async fn annotate(&self, kind: &str, name: &str, key: &str, value: impl Into<Value>) -> Value {
         self.patch(kind, name, json!({"metadata": {"annotations": {key: value.into()}}})).await

@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: payments
+  labels: {example.com/isolated: "true"}

@@ -1,0 +1,24 @@
+apiVersion: metacontroller.k8s.io/v1alpha1
+kind: CompositeController
+metadata:
+  name: web-app
+spec:
+  generateSelector: true
+  readyCondition: true
+  parentResource: {apiVersion: webapp.example.com/v1, resource: webapps}
+  childResources:
+    # These two outlive their WebApp, and the next one of its name takes them over.
+    - {apiVersion: v1, resource: secrets, adoptExisting: true}
+    - apiVersion: v1
+      resource: persistentvolumeclaims
+      adoptExisting: true
+      # Many storage classes bind a claim only once a Pod uses it.
+      readyWhen: "@.status.phase != 'Lost'"
+    - {apiVersion: v1, resource: services, updateStrategy: {method: InPlace}}
+    - {apiVersion: apps/v1, resource: statefulsets, updateStrategy: {method: InPlace}}
+    - {apiVersion: batch/v1, resource: jobs}
+    - {apiVersion: apps/v1, resource: deployments, updateStrategy: {method: InPlace}}
+  hooks:
+    sync:
+      webhook:
+        url: http://hook.web-app/sync

@@ -1,0 +1,43 @@
+//! The stored form of a ledger: the `parentPatch` of a ControllerRevision that no rollout uses.
+
+use serde::{Deserialize, Serialize};
+
+pub const FORMAT: u32 = 1;
+/// On a ledger and on each child in it: the parent's UID. It is an index, and proves nothing.
+pub const PARENT_LABEL: &str = "boathook/parent";
+/// On a child: the random word that its ledger had before it was created.
+pub const CLAIM_LABEL: &str = "boathook/claim";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Contents {
+    pub format: u32,
+    /// `KIND/NAME`.
+    pub controller: String,
+    pub parent: Entry,
+    pub children: Vec<Entry>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub place: Place,
+    #[serde(flatten)]
+    pub proof: Proof,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Place {
+    pub api_group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Proof {
+    Uid(String),
+    /// Until the UID is known.
+    Claim(String),
+}
