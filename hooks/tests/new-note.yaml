@@ -6,3 +6,16 @@ parent:
   kind: Note
   metadata: {name: first}
   spec: {text: Hello}
+expect:
+- action: create ConfigMap default/first
+  object:
+    apiVersion: v1
+    data:
+      text: Hello
+    kind: ConfigMap
+    metadata:
+      name: first
+- action: set status of Note default/first
+  status:
+    configMaps: 0
+    observedGeneration: 1

@@ -12,7 +12,7 @@ use super::webhook::{EndpointConfig, Hook};
 use crate::object::Resource;
 use crate::object::selector::{Expression, LabelSelector};
 
-/// The API server's limit on the part of a finalizer after the slash.
+/// The API server's limit on the part of a finalizer after the slash, and on the value of a label.
 pub const LONGEST_FINALIZER_NAME: usize = 63;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -66,12 +66,17 @@ impl ControllerKind {
 
     /// What holds a parent while Boathook deletes children that the garbage collector would miss, or take out of order.
     pub fn teardown_finalizer(self, name: &str) -> String {
+        format!("boathook/{}", self.label(name))
+    }
+
+    /// The kind and the name as the value of a label.
+    pub fn label(self, name: &str) -> String {
         let mut tail = format!("{}-{name}", self.name().to_lowercase());
         if tail.len() > LONGEST_FINALIZER_NAME {
             let digest = hex::encode(&Sha256::digest(&tail)[..6]);
             tail = format!("{}-{digest}", &tail[..tail.floor_char_boundary(LONGEST_FINALIZER_NAME - digest.len() - 1)]);
         }
-        format!("boathook/{tail}")
+        tail
     }
 
     pub fn finalizers(self, name: &str) -> [String; 2] {

@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 pub const FORMAT: u32 = 1;
 /// On a ledger and on each child in it: the parent's UID. It is an index, and proves nothing.
 pub const PARENT_LABEL: &str = "boathook/parent";
+/// On both too: the controller. It tells which controllers have ledgers to look for.
+pub const CONTROLLER_LABEL: &str = "boathook/controller";
 /// On a child: the random word that its ledger had before it was created.
 pub const CLAIM_LABEL: &str = "boathook/claim";
+pub const LABELS: [&str; 3] = [PARENT_LABEL, CONTROLLER_LABEL, CLAIM_LABEL];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Contents {

@@ -11,7 +11,7 @@ use super::interests::{Interest, Reason};
 use super::queue::{Cause, ParentId};
 use super::sync::SyncRun;
 use super::triggers::Role;
-use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL};
+use crate::api::ledger::{CLAIM_LABEL, CONTROLLER_LABEL, PARENT_LABEL};
 use crate::api::revision;
 use crate::cluster::{Mode, Subscription};
 use crate::object::selector::Selector;
@@ -38,16 +38,18 @@ impl Controller {
 
     /// Starts to watch the ledgers if there may be any, and queues their parents, which may be gone.
     pub async fn resume_ledgers(&self) {
-        let mut children = self.children.iter().flat_map(Subscription::readable_objects);
-        if !self.policy().reaches_outside() && !children.any(|child| child.label(PARENT_LABEL).is_some()) {
+        let ours =
+            Query { selector: Selector::default().and(CONTROLLER_LABEL, &self.policy().label), ..Query::default() };
+        let has_some = |store: &Subscription| store.select(&ours).is_ok_and(|found| !found.is_empty());
+        if !self.policy().reaches_outside() && !self.children.iter().any(has_some) {
             return;
         }
-        for ledger in self.ledger_store().await.readable_objects().filter_map(|stored| Ledger::read(stored).ok()) {
+        for ledger in
+            self.ledger_store().await.select(&ours).into_iter().flatten().filter_map(|stored| Ledger::read(stored).ok())
+        {
             let (parent, key) = (ledger.parent(), ledger.parent().key());
             let kind = self.parents.iter().position(|store| store.resource.group_kind() == parent.group_kind());
-            if let Some(kind) =
-                kind.filter(|_| self.policy().ledger_key(parent) == ledger.key && self.settings.shard.has(&key))
-            {
+            if let Some(kind) = kind.filter(|_| self.settings.shard.has(&key)) {
                 self.triggers.queue.add(ParentId { kind, key }, Cause::Timer);
             }
         }

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use super::Settings;
 use super::interests::{Interest, Interests, Reason};
 use super::queue::{Cause, ParentId, Queue, Turn};
-use crate::api::ledger::PARENT_LABEL;
+use crate::api::ledger::{CONTROLLER_LABEL, PARENT_LABEL};
 use crate::cluster::Subscriber;
 use crate::object::{Key, Object, Resource, Shard};
 use crate::plan::Policy;
@@ -136,8 +136,8 @@ impl Subscriber for Listener {
         let (triggers, policy) = (&self.triggers, &self.triggers.policy);
         match self.role {
             Role::Parent(kind) => triggers.is_of_interest(kind, object),
-            Role::Child | Role::Ledger if object.label(PARENT_LABEL).is_some() => true,
-            Role::Ledger => false,
+            Role::Ledger => object.label(PARENT_LABEL).is_some(),
+            Role::Child if object.label(CONTROLLER_LABEL) == Some(&policy.label) => true,
             Role::Child if !policy.is_composite() && object.decorator() != Some(&policy.name) => false,
             Role::Child | Role::Revision => triggers.owner(object).is_some(),
             Role::Related => {

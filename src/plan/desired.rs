@@ -12,7 +12,7 @@ use super::family::UID_LABEL;
 use super::marks::Marks;
 use super::{Family, Objects};
 use crate::api::annotations::MARK_PREFIX;
-use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL};
+use crate::api::ledger;
 use crate::api::protocol::{Child, CompositeReply, DecoratorReply, MetadataPatch};
 use crate::merge::{self, record};
 use crate::object::selector::Selector;
@@ -192,7 +192,7 @@ impl Family<'_> {
             }
             ("labels", Value::Object(labels)) => {
                 let count = labels.len();
-                labels.retain(|key, _| ![PARENT_LABEL, CLAIM_LABEL].contains(&&**key));
+                labels.retain(|key, _| !ledger::LABELS.contains(&&**key));
                 !labels.is_empty() || count == 0
             }
             ("annotations", Value::Object(annotations)) => {
@@ -232,7 +232,7 @@ impl Family<'_> {
         let metadata = &mut body["metadata"];
         metadata["namespace"] = desired.key.namespace().into();
         if desired.is_listed() {
-            metadata["labels"][PARENT_LABEL] = self.parent.uid().into();
+            self.index().into_iter().for_each(|(key, value)| metadata["labels"][key] = value.into());
         }
         if desired.is_ownerless() {
             return Ok(body);

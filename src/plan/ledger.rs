@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::revision::CLUSTER_PARENTS_NAMESPACE;
 use super::{Family, Policy};
-use crate::api::ledger::{CLAIM_LABEL, Contents, Entry, FORMAT, PARENT_LABEL, Place, Proof};
+use crate::api::ledger::{CLAIM_LABEL, CONTROLLER_LABEL, Contents, Entry, FORMAT, PARENT_LABEL, Place, Proof};
 use crate::api::{API_VERSION, revision};
 use crate::object::{Key, Object, Resource};
 
@@ -22,6 +22,7 @@ pub struct Ledger {
     /// `None` while the ledger is empty.
     pub stored: Option<Arc<Object>>,
     head: Contents,
+    labels: Value,
     saved: BTreeMap<Place, Proof>,
     entries: BTreeMap<Place, Proof>,
     /// Entries that have no child. They go with the next save, unless the child is wanted again.
@@ -70,10 +71,18 @@ impl Family<'_> {
         place(&self.kind.resource, self.parent.key())
     }
 
+    /// The labels of the ledger, and of each child in it.
+    pub fn index(&self) -> [(&'static str, &str); 2] {
+        [(PARENT_LABEL, self.parent.uid()), (CONTROLLER_LABEL, &self.policy.label)]
+    }
+
     pub fn empty_ledger(&self) -> Ledger {
         let parent = Entry { place: self.place(), proof: Proof::Uid(self.parent.uid().into()) };
         let head = Contents { format: FORMAT, controller: self.policy.title(), parent, children: Vec::new() };
-        Ledger::new(self.policy.ledger_key(&self.place()), None, head)
+        Ledger {
+            labels: json!(BTreeMap::from(self.index())),
+            ..Ledger::new(self.policy.ledger_key(&self.place()), None, head)
+        }
     }
 
     /// A dependent that does nothing. Orphan propagation strips its owner, and leaves no other trace that lasts.
@@ -90,7 +99,7 @@ impl Family<'_> {
 impl Ledger {
     fn new(key: Key, stored: Option<Arc<Object>>, mut head: Contents) -> Self {
         let entries: BTreeMap<_, _> = head.children.drain(..).map(|entry| (entry.place, entry.proof)).collect();
-        Self { key, stored, head, saved: entries.clone(), entries, void: BTreeSet::new() }
+        Self { key, stored, head, labels: Value::Null, saved: entries.clone(), entries, void: BTreeSet::new() }
     }
 
     pub fn read(stored: Arc<Object>) -> Result<Self> {
@@ -104,7 +113,10 @@ impl Ledger {
             Ok(serde_json::from_value(contents)?)
         };
         let contents = read().with_context(|| format!("cannot read the ledger {}", stored.key()))?;
-        Ok(Self::new(stored.key().clone(), Some(stored), contents))
+        Ok(Self {
+            labels: json!(BTreeMap::from_iter(stored.labels())),
+            ..Self::new(stored.key().clone(), Some(stored.clone()), contents)
+        })
     }
 
     pub fn parent(&self) -> &Place {
@@ -169,8 +181,7 @@ impl Ledger {
             contents.children.len() <= MOST_ENTRIES,
             "a parent can have {MOST_ENTRIES} children without an owner reference at most"
         );
-        let (Proof::Uid(parent) | Proof::Claim(parent)) = &contents.parent.proof;
-        let metadata = json!({"name": self.key.name(), "namespace": NAMESPACE, "labels": {PARENT_LABEL: parent}});
+        let metadata = json!({"name": self.key.name(), "namespace": NAMESPACE, "labels": self.labels});
         let mut body = match &self.stored {
             Some(stored) => stored.tree()?,
             None => json!({"apiVersion": API_VERSION, "kind": revision::KIND, "metadata": metadata}),
@@ -199,7 +210,10 @@ mod tests {
         let stored = json!({
             "apiVersion": API_VERSION,
             "kind": "ControllerRevision",
-            "metadata": {"name": "boathook-ledger-4f80f5dc00ca01267379016b32654a17266935de", "namespace": "kube-system", "labels": {"boathook/parent": PARENT_UID}},
+            "metadata": {"name": "boathook-ledger-4f80f5dc00ca01267379016b32654a17266935de", "namespace": "kube-system", "labels": {
+                "boathook/parent": PARENT_UID,
+                "boathook/controller": "compositecontroller-test",
+            }},
             "parentPatch": {
                 "format": 1,
                 "controller": "CompositeController/test",

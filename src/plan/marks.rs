@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::{Action, Amendment, Desired, Family, MetadataEdit, Objects, UID_LABEL};
 use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, MARK_PREFIX};
-use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL};
+use crate::api::ledger;
 use crate::api::protocol::MetadataPatch;
 use crate::merge::managers::{self, FIELD_MANAGER};
 use crate::merge::{Path, record};
@@ -134,7 +134,7 @@ impl Family<'_> {
         // A parent that is going takes nothing more with it.
         let was_owned = live.controller().is_some();
         let is_owned = !child.is_ownerless() && (was_owned || !self.parent.is_terminating());
-        let is_indexed = is_owned || live.label(PARENT_LABEL) == Some(self.parent.uid());
+        let is_indexed = is_owned || self.index().into_iter().all(|(key, value)| live.label(key) == Some(value));
         if live.is_terminating() || (is_owned == was_owned && is_indexed && Marks::of(live) == child.marks) {
             return Ok(None);
         }
@@ -184,7 +184,11 @@ impl Family<'_> {
     }
 
     fn index_labels(&self, is_listed: bool) -> MetadataPatch {
-        if is_listed { [(PARENT_LABEL.into(), Some(self.parent.uid().into()))].into() } else { no_index_labels() }
+        if is_listed {
+            self.index().map(|(key, value)| (key.into(), Some(value.into()))).into()
+        } else {
+            no_index_labels()
+        }
     }
 
     /// Whether the garbage collector alone would miss one of these children, or take them out of order.
@@ -197,7 +201,7 @@ impl Family<'_> {
 }
 
 fn no_index_labels() -> MetadataPatch {
-    [PARENT_LABEL, CLAIM_LABEL].map(|key| (key.into(), None)).into()
+    ledger::LABELS.map(|key| (key.into(), None)).into()
 }
 
 /// Cuts a child's ties to its parent. Its marks stay, so that no selector takes it again.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::paper::Paper;
 use crate::api::controller::Spec;
+use crate::api::ledger::PARENT_LABEL;
 use crate::cluster::Cluster;
 use crate::controller::{Declaration, Rehearsal, Settings};
 use crate::files::kinds::Kinds;
@@ -89,7 +90,10 @@ impl Stage {
         let is_declared = family.policy.child_kind(resource.group_kind()).is_some();
         anyhow::ensure!(is_declared, "{} is not among the controller's kinds of children", resource.kind);
         let (metadata, uid) = (&child["metadata"], family.parent.uid());
-        if !text(&metadata["uid"]).is_empty() && Object::from_tree(&child)?.is_controlled_by(&family.parent) {
+        let live = Object::from_tree(&child)?;
+        if !text(&metadata["uid"]).is_empty()
+            && (live.is_controlled_by(&family.parent) || live.label(PARENT_LABEL) == Some(uid))
+        {
             return Ok(child);
         }
         let metadata = &mut child["metadata"];

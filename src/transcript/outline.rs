@@ -5,10 +5,14 @@ use serde_json::{Map, Value, json};
 
 use super::mask::Mask;
 use super::{Step, Transcript};
-use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL};
+use crate::api::ledger;
 use crate::merge;
 use crate::object::DECORATOR_ANNOTATION;
 use crate::plan::UID_LABEL;
+
+/// Of the conditions that Boathook words.
+const OWN_REASONS: [&str; 6] =
+    ["ChildrenReady", "ChildrenNotReady", "Terminating", "RolloutProgressing", "RolloutWaiting", "OnLatestRevision"];
 
 impl Transcript {
     /// It leaves out what is Boathook's business and not the hook's: revisions, ownership, times and wording.
@@ -31,6 +35,9 @@ impl Step {
             let conditions = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
             for condition in conditions.into_iter().flatten().filter_map(Value::as_object_mut) {
                 condition.remove("lastTransitionTime");
+                if condition.get("reason").is_some_and(|reason| OWN_REASONS.iter().any(|own| reason == own)) {
+                    condition.remove("message");
+                }
             }
             entry["status"] = object["status"].take();
         } else if self.before.is_none() {
@@ -39,6 +46,7 @@ impl Step {
             entry["object"] = object;
         } else if !self.paths.is_empty() {
             let values = self.paths.iter().map(|path| (path.to_string(), json!(path.get(&object))));
+            let values = values.filter(|(path, _)| self.verb != "mark" || path.starts_with("metadata.annotations"));
             entry["changes"] = Map::from_iter(values).into();
         }
         Ok(entry)
@@ -53,7 +61,7 @@ fn unmark(metadata: &mut Value, parent_uid: &str) {
             !owners.is_empty()
         }
         Value::Object(map) => {
-            map.retain(|key, _| ![UID_LABEL, DECORATOR_ANNOTATION, PARENT_LABEL, CLAIM_LABEL].contains(&key.as_str()));
+            map.retain(|key, _| ![UID_LABEL, DECORATOR_ANNOTATION].iter().chain(&ledger::LABELS).any(|it| it == key));
             !map.is_empty()
         }
         // These are in the action.

@@ -10,7 +10,7 @@ use crate::support::hook::Hook;
 use crate::support::*;
 
 const CASE: &str = "# Why this matters.
-parent: {apiVersion: starter.example.com/v1, kind: Note, metadata: {name: n}, spec: {text: new}}
+parent: {apiVersion: starter.example.com/v1, kind: Note, metadata: {name: first}, spec: {text: new}}
 children:
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: old}}
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: surplus}}

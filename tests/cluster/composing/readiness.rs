@@ -53,7 +53,7 @@ async fn a_parent_that_is_a_child_is_not_ready_before_its_own_children_are() {
     let nested = world.ours(gadget("g", json!({"children": [pod("db", "db")]})));
     world.thing(json!({"children": [nested, after(config_map("last", json!({})), "Gadget/g")]})).await;
     let until_message = async |part: &str| {
-        let message = async || world.get("Thing", "p").await["status"]["conditions"][0]["message"].take();
+        let message = async || world.get("Thing", "p").await["status"]["conditions"][0]["message"].clone();
         until(part, async || text(&message().await).contains(part)).await;
         world.settle().await;
         assert_eq!(world.find("ConfigMap", "last").await, None);
