@@ -137,7 +137,9 @@ impl Subscriber for Listener {
         match self.role {
             Role::Parent(kind) => triggers.is_of_interest(kind, object),
             Role::Ledger => object.label(PARENT_LABEL).is_some(),
-            Role::Child if object.label(CONTROLLER_LABEL) == Some(&policy.label) => true,
+            Role::Child if object.label(PARENT_LABEL).and(object.label(CONTROLLER_LABEL)) == Some(&policy.label) => {
+                true
+            }
             Role::Child if !policy.is_composite() && object.decorator() != Some(&policy.name) => false,
             Role::Child | Role::Revision => triggers.owner(object).is_some(),
             Role::Related => {

@@ -187,7 +187,7 @@ impl Family<'_> {
         if is_listed {
             self.index().map(|(key, value)| (key.into(), Some(value.into()))).into()
         } else {
-            no_index_labels()
+            ledger::LABELS.map(|key| (key.into(), None)).into()
         }
     }
 
@@ -200,13 +200,11 @@ impl Family<'_> {
     }
 }
 
-fn no_index_labels() -> MetadataPatch {
-    ledger::LABELS.map(|key| (key.into(), None)).into()
-}
-
-/// Cuts a child's ties to its parent. Its marks stay, so that no selector takes it again.
+/// Cuts a child's ties to its parent. Its marks stay, so that no selector takes it again. So does the controller's
+/// label, which leads back to the ledger if Boathook stops before it has struck the child out.
 pub fn letting_go(resource: &Arc<Resource>, live: &Arc<Object>) -> Action {
-    let edit = MetadataEdit { labels: no_index_labels(), ..MetadataEdit::default() };
+    let labels = [ledger::PARENT_LABEL, ledger::CLAIM_LABEL].map(|key| (key.into(), None)).into();
+    let edit = MetadataEdit { labels, ..MetadataEdit::default() };
     let owner = serde_json::json!({"uid": live.controller().map(|owner| owner.uid)});
     Action::amend(resource, live, Amendment::Mark { verb: "let go of", edit, owner, is_owned: false })
 }

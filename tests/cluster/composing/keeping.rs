@@ -21,8 +21,13 @@ async fn a_kept_child_is_repaired_let_go_and_never_adopted_again() {
         world.patch("ConfigMap", "volume", json!({"data": {"k": "drift"}, "metadata": {"labels": null}})).await;
         world.until_has("ConfigMap", "volume", "/data/k", "a").await;
 
+        // It stops between letting go of the child and striking it out.
+        world.settle().await;
+        world.proxy.inject(|it| if it.method == "DELETE" { Fault::Refuse(500) } else { Fault::None });
         world.edit(json!({"children": []})).await;
         world.until_has("ConfigMap", "volume", INDEX, Value::Null).await;
+        world.kill();
+        world.proxy.heal();
         world.start(&[strategy]);
         world.settle().await;
         assert_eq!(world.hook.last().children().count(), 0);
