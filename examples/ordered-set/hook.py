@@ -78,7 +78,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         try:
             code, reply = 200, json.dumps(HOOKS[self.path](json.loads(body)))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             # Any code but 200 leaves the children alone, and puts this text into an Event.
             traceback.print_exc()
             code, reply = 500, repr(error)

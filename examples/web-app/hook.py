@@ -20,7 +20,11 @@ def sync(request: Object) -> Object:
     # A Job cannot be edited, so another migration is another Job.
     job = f"{name}-migrate-{hashlib.sha256(spec['migration'].encode()).hexdigest()[:8]}"
     password = {"valueFrom": {"secretKeyRef": {"name": db, "key": "password"}}}
-    login = [{"name": "PGHOST", "value": db}, {"name": "PGUSER", "value": "postgres"}, {"name": "PGPASSWORD", **password}]
+    login = [
+        {"name": "PGHOST", "value": db},
+        {"name": "PGUSER", "value": "postgres"},
+        {"name": "PGPASSWORD", **password},
+    ]
 
     postgres = {
         "name": "postgres",
@@ -54,7 +58,9 @@ def sync(request: Object) -> Object:
                 spec={"template": {"spec": {"restartPolicy": "OnFailure", "containers": [psql]}}},
             ),
             child("apps/v1/Deployment", name, after(f"Job/{job}"), spec=workload(name, containers=[app])),
-            child("v1/Service", name, {}, spec={"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]}),
+            child(
+                "v1/Service", name, {}, spec={"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]}
+            ),
         ]
     }
 
@@ -64,7 +70,10 @@ def after(*siblings: str) -> Object:
 
 
 def workload(name: str, **pod: list[Object]) -> Object:
-    return {"selector": {"matchLabels": {"app": name}}, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}}
+    return {
+        "selector": {"matchLabels": {"app": name}},
+        "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
+    }
 
 
 def child(kind: str, name: str, annotations: Object, **content: Object) -> Object:

@@ -11,7 +11,7 @@ pub enum Claim {
     Observe,
     Ignore,
     /// Adopts or releases. The object is observed if the parent controls it afterwards.
-    Transfer(Action),
+    Transfer(Box<Action>),
 }
 
 /// Whether a selector may take the object. One that is kept, or is in a ledger, has no owner on purpose.
@@ -39,7 +39,7 @@ impl Family<'_> {
             let is_attached = is_ours && object.decorator() == Some(&self.policy.name);
             return if is_attached { Claim::Observe } else { Claim::Ignore };
         };
-        let transfer = |amendment| Claim::Transfer(Action::amend(resource, object, amendment));
+        let transfer = |amendment| Claim::Transfer(Action::amend(resource, object, amendment).into());
         match (is_ours, selector.selects(object)) {
             (true, true) => Claim::Observe,
             _ if self.parent.is_terminating() => Claim::Ignore,

@@ -103,7 +103,7 @@ impl Family<'_> {
             Claim::Ignore
         } else {
             let adoption = Amendment::Adopt { owner: self.owner_reference(), selector: Selector::default() };
-            Claim::Transfer(Action::amend(resource, revision, adoption))
+            Claim::Transfer(Action::amend(resource, revision, adoption).into())
         }
     }
 

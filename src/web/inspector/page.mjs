@@ -51,10 +51,11 @@ async function refresh() {
   const turn = ++latestRefresh;
   try {
     const controllers = await get("controllers");
+    /** @type {views.Selection} */
     const selection = { controller: controllers[0]?.id ?? "", ...selected() };
     const [parents, family, syncs] = await Promise.all([
       get("parents", { ...selection, search: search.value.trim() }),
-      "key" in selection ? get("family", selection) : undefined,
+      selection.key ? get("family", selection) : undefined,
       get("syncs", { ...selection, eventful: String(eventful.checked) }),
     ]);
     if (turn !== latestRefresh) return;
