@@ -95,7 +95,10 @@ fn mistake_in_fields(fields: &Map<String, Value>, schema: &Value, path: &str) ->
         }
     });
     let required = schema["required"].as_array().into_iter().flatten().map(text);
-    let mut missing = required.filter(|name| fields.get(*name).or(schema["properties"][name].get("default")).is_none());
+    // The server drops a null, unless the field is nullable.
+    let is_set =
+        |name: &str| fields.get(name).is_some_and(|it| !it.is_null() || schema["properties"][name]["nullable"] == true);
+    let mut missing = required.filter(|name| !is_set(name) && schema["properties"][name].get("default").is_none());
     wrong.or_else(|| Some((below(missing.next()?), "is missing".into())))
 }
 

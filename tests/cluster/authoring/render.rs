@@ -99,6 +99,7 @@ async fn a_mistake_is_named_with_its_place() {
     let parent = "apiVersion: hello.example.com/v1\nkind: Greeting\nmetadata: {name: a}\nspec:\n  message: a\n";
     for (input, cause) in [
         (format!("{parent}  replica: 2\n"), ":6: spec.replica is not a known field: did you mean replicas?"),
+        (parent.replace("message: a", "message:"), ":5: spec.message is missing"),
         (format!("{parent}  replicas: two\n"), ":6: spec.replicas"),
         (format!("{parent}---\napiVersion: v1\nkind: Configmap\nmetadata: {{name: a}}\n"), "did you mean ConfigMap?"),
         ("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n".into(), "no object in the files is a parent"),

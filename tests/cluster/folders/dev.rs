@@ -20,6 +20,7 @@ async fn once_prints_each_action_and_leaves_nothing_behind() {
     {
         assert_eq!(stdout.matches(line).count(), 1, "{line}");
     }
+    assert!(!dev.read("stderr").contains("failed"));
     assert_eq!(dev.read("users-kubeconfig"), "not a kubeconfig");
     assert!(!kubeconfig.parent().unwrap().exists());
 }

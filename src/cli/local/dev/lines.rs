@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -16,20 +17,24 @@ use crate::controller::ACTIONS;
 
 const MOST_REMEMBERED: usize = 1000;
 
-/// The warnings since the last action or edit. Retries would repeat them.
-#[derive(Clone, Default)]
-pub struct Lines(Arc<Mutex<HashSet<String>>>);
+#[derive(Clone)]
+pub struct Lines {
+    /// Those since the last action or edit. Retries would repeat them.
+    warnings: Arc<Mutex<HashSet<String>>>,
+    /// After it, watches fail because the sandbox is going.
+    stop: CancellationToken,
+}
 
 impl Lines {
-    pub fn install() -> Self {
+    pub fn install(stop: CancellationToken) -> Self {
         let shown = Targets::new().with_target("boathook", Level::WARN).with_target(ACTIONS, Level::INFO);
-        let lines = Self::default();
+        let lines = Self { warnings: Arc::default(), stop };
         tracing_subscriber::registry().with(shown).with(lines.clone()).init();
         lines
     }
 
     pub fn forget_warnings(&self) {
-        self.0.lock().clear();
+        self.warnings.lock().clear();
     }
 }
 
@@ -41,11 +46,11 @@ impl<S: Subscriber> Layer<S> for Lines {
             "parent" => line += &format!("  [{value:?}]"),
             _ => {}
         });
-        let (line, mut warnings) = (printable(&line), self.0.lock());
+        let (line, mut warnings) = (printable(&line), self.warnings.lock());
         if *event.metadata().level() == Level::INFO {
             warnings.clear();
             _ = print(&(line + "\n"));
-        } else if warnings.len() < MOST_REMEMBERED && warnings.insert(line.clone()) {
+        } else if !self.stop.is_cancelled() && warnings.len() < MOST_REMEMBERED && warnings.insert(line.clone()) {
             eprintln!("{line}");
         }
     }

@@ -81,7 +81,9 @@ enum HookState {
 
 pub async fn run(options: Options) -> Result<()> {
     let (stop, mut outcome) = (signals::stop_token()?, None);
-    if let Some(mut session) = stop.run_until_cancelled(Session::start(&options)).await.transpose()? {
+    if let Some(mut session) =
+        stop.run_until_cancelled(Session::start(&options, Lines::install(stop.clone()))).await.transpose()?
+    {
         let manager = session.manager.clone();
         let supervise = async {
             let _stop_the_manager = stop.drop_guard_ref();
@@ -99,8 +101,8 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 impl Session {
-    async fn start(options: &Options) -> Result<Self> {
-        let (lines, edits, folder) = (Lines::install(), Edits::new(&options.dir), Folder::read(&options.dir)?);
+    async fn start(options: &Options, lines: Lines) -> Result<Self> {
+        let (edits, folder) = (Edits::new(&options.dir), Folder::read(&options.dir)?);
         let (inspector, address) = (Arc::new(Inspector::default()), &options.inspector_address);
         let address = web::serve("the inspector", address, inspector.routes(address)).await?;
         let (url, mut hook) = options.hook.start(&folder).await?;
