@@ -180,3 +180,27 @@ async fn takeover_and_hand_back_change_nothing() {
         }
     }
 }
+
+/// The facts behind the table in `docs/migration.md`.
+#[tokio::test]
+#[ignore = "needs Metacontroller's binary in BOATHOOK_TEST_PEER"]
+async fn metacontroller_honours_nothing_of_composing() {
+    let (world, far) = (World::new().await, World::new().await);
+    let rule = rule_with("v1/configmaps", "InPlace", json!({"anyNamespace": true, "readyWhen": "@.data.ready"}));
+    world.composite(json!({"readyCondition": true, "childResources": [rule]})).await;
+    world.start(&[]);
+    let map = |name| config_map(name, json!({}));
+    let lasting = [kept(map("kept")), after(map("late"), "ConfigMap/kept"), placed(map("far"), &far.name)];
+    let parent = world.thing(json!({"children": ([&lasting[..], &[kept(map("let-go"))]].concat())})).await;
+    world.until_exists("ConfigMap", "let-go").await;
+    world.edit(json!({"children": lasting})).await;
+    world.settle().await;
+
+    world.start_program(std::env::var("BOATHOOK_TEST_PEER").unwrap().as_ref(), &[]);
+    world.until_has("ConfigMap", "kept", "/metadata/ownerReferences/0/uid", uid(&parent)).await;
+    world.until_gone("ConfigMap", "let-go").await;
+    world.until_exists("ConfigMap", "late").await;
+    world.until_has("Thing", "p", "/status/conditions", Value::Null).await;
+    assert!(world.poke("Thing", "p").await.children().all(|child| name(child) != "far"));
+    assert_contains(&world.get("Thing", "p").await["metadata"]["finalizers"].to_string(), &["boathook/"]);
+}
