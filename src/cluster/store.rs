@@ -73,6 +73,10 @@ impl Store {
         Ok(self.readable()?.select(query, self.resource.namespaced))
     }
 
+    pub fn last_known(&self, query: &Query) -> Vec<Arc<Object>> {
+        self.cache.read().select(query, self.resource.namespaced)
+    }
+
     pub fn owned_by(&self, owner: &Object, namespace: &str) -> Result<Vec<Arc<Object>>> {
         Ok(self.readable()?.owned_by(owner.uid(), namespace).cloned().collect())
     }

@@ -118,9 +118,9 @@ impl Subscription {
         self.gather(query.scopes(), |store| store.select(query))
     }
 
-    /// Everything in the stores that can be read. It is no proof of absence.
-    pub fn readable_objects(&self) -> impl Iterator<Item = Arc<Object>> {
-        self.stores().flat_map(|store| store.select(&Query::default()).unwrap_or_default())
+    /// What the stores held last, also while their watches fail. It is no proof of absence.
+    pub fn last_known(&self, query: &Query) -> Vec<Arc<Object>> {
+        self.stores().flat_map(|store| store.last_known(query)).collect()
     }
 
     /// What `owner` controls in `namespace`, or anywhere if it is empty.

@@ -25,7 +25,7 @@ use super::triggers::{Listener, Role, Triggers};
 use crate::api::annotations::Annotations;
 use crate::api::{API_VERSION, revision};
 use crate::cluster::{Cluster, Scope, Subscription};
-use crate::object::{Namespaces, Object, Resource};
+use crate::object::{Namespaces, Object, Query, Resource};
 use crate::plan::Policy;
 use crate::plan::order::Wait;
 use crate::plan::request::controller_for_hooks;
@@ -158,8 +158,8 @@ impl Controller {
 
     pub fn all_parents(&self) -> impl Iterator<Item = (usize, Arc<Object>)> {
         let cached = self.parents.iter().enumerate().flat_map(|(kind, store)| {
-            // A cache that has failed reports each change when it recovers.
-            store.readable_objects().map(move |parent| (kind, parent))
+            // A cache that recovers reports only what changed, so parents that it left out would never be synced.
+            store.last_known(&Query::default()).into_iter().map(move |parent| (kind, parent))
         });
         cached.filter(|(kind, parent)| self.triggers.is_parent(*kind, parent))
     }

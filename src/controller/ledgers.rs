@@ -40,12 +40,12 @@ impl Controller {
     pub async fn resume_ledgers(&self) {
         let ours =
             Query { selector: Selector::default().and(CONTROLLER_LABEL, &self.policy().label), ..Query::default() };
-        let has_some = |store: &Subscription| store.select(&ours).is_ok_and(|found| !found.is_empty());
+        let has_some = |store: &Subscription| !store.last_known(&ours).is_empty();
         if !self.policy().reaches_outside() && !self.children.iter().any(has_some) {
             return;
         }
         for ledger in
-            self.ledger_store().await.select(&ours).into_iter().flatten().filter_map(|stored| Ledger::read(stored).ok())
+            self.ledger_store().await.last_known(&ours).into_iter().filter_map(|stored| Ledger::read(stored).ok())
         {
             let (parent, key) = (ledger.parent(), ledger.parent().key());
             let kind = self.parents.iter().position(|store| store.resource.group_kind() == parent.group_kind());

@@ -128,3 +128,26 @@ async fn removing_the_field_of_another_actor_is_reported() {
     world.until_event(&["Warning FieldsRemoved", "tests", "spec.ports"]).await;
     world.until_has("Service", "a", "/spec/ports/0/port", 80).await;
 }
+
+#[tokio::test]
+async fn a_cache_that_fails_while_its_controller_starts_loses_no_parent() {
+    let (world, gate) = (World::new().await, tokio_util::sync::CancellationToken::new());
+    world.composite(json!({})).await;
+    world.thing(json!({"children": [config_map("a", json!({}))]})).await;
+    let (held, mut lists) = (gate.clone(), 0);
+    world.proxy.inject(move |request| match request.path.rsplit('/').next().unwrap() {
+        "configmaps" => Fault::Hold(held.clone()),
+        "things" if request.is_watch() => Fault::Refuse(410),
+        "things" if !request.query.contains("continue=") || request.query.ends_with("continue=") => {
+            lists += 1;
+            if lists == 1 { Fault::None } else { Fault::Refuse(500) }
+        }
+        _ => Fault::None,
+    });
+    world.start(&[]);
+    until("the second list has failed", async || world.log().contains("injected 500")).await;
+    gate.cancel();
+    until("the controller has started", async || world.log().contains("Started controller")).await;
+    world.proxy.heal();
+    world.until_exists("ConfigMap", "a").await;
+}
