@@ -16,6 +16,9 @@ pub mod files;
 #[cfg_attr(not(feature = "sandbox"), expect(dead_code, reason = "some of it only serves local commands"))]
 mod controller;
 
+mod election;
+mod rbac;
+
 mod cluster;
 pub use cluster::WatchEvent;
 mod hook;

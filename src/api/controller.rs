@@ -55,6 +55,11 @@ impl ControllerKind {
         argument.split_once('/').map_or(argument == name, |(alias, rest)| self.is_called(alias) && rest == name)
     }
 
+    /// `KIND/NAME`. It is hashed into the names of ledgers and orphan markers, so it must never change.
+    pub fn qualified_name(self, name: &str) -> String {
+        format!("{}/{name}", self.name())
+    }
+
     pub fn resource(self) -> Resource {
         Resource { has_status: true, ..Resource::new(super::API_VERSION, self.name(), self.plural(), false) }
     }

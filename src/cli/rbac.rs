@@ -15,9 +15,8 @@ use crate::files::kinds::Kinds;
 use crate::files::{self, Document};
 use crate::hook::Endpoint;
 use crate::object::{Namespaces, Object, Resource, group_of, is_dns_label, is_dns_name};
-use crate::plan::Policy;
-use crate::plan::rights::Circumstances;
-use crate::plan::roles::{RBAC, Rights, Target};
+use crate::plan::ResolvedSpec;
+use crate::rbac::{PolicyRules, RBAC, RbacOptions, Target};
 
 #[derive(Args)]
 #[command(
@@ -73,14 +72,14 @@ fn role(text: &str) -> Result<Target> {
 struct Generator {
     account: Account,
     kinds: Kinds,
-    circumstances: Circumstances,
+    rbac_options: RbacOptions,
 }
 
 pub fn run(options: Options) -> Result<()> {
     let documents = files::objects(&options.files)?;
     let controllers: Vec<_> = documents.iter().filter_map(|it| Some((it.controller_kind()?, it))).collect();
     ensure!(options.files.is_empty() || !controllers.is_empty(), "the files have no controller");
-    let circumstances = Circumstances {
+    let rbac_options = RbacOptions {
         namespaces: Namespaces::only(options.namespace),
         is_server_side: options.apply_strategy == ApplyStrategy::ServerSideApply,
         related: Vec::new(),
@@ -89,15 +88,15 @@ pub fn run(options: Options) -> Result<()> {
         orders: options.uses.contains(&Mark::DependsOn),
         keeps: options.uses.contains(&Mark::DeletionPolicy),
     };
-    let mut generator = Generator { account: options.service_account, kinds: Kinds::new(&documents), circumstances };
+    let mut generator = Generator { account: options.service_account, kinds: Kinds::new(&documents), rbac_options };
     for name in &options.related {
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
         let api_version = if group.is_empty() { "v1".into() } else { format!("{group}/v1") };
         let resource = generator.resource(&api_version, plural).context("--related")?;
-        generator.circumstances.related.push(resource);
+        generator.rbac_options.related.push(resource);
     }
     let mut objects =
-        Rights::of_process(&generator.account.namespace, options.sharding).objects(&generator.account, "");
+        PolicyRules::of_process(&generator.account.namespace, options.sharding).objects(&generator.account, "");
     for (kind, controller) in controllers {
         objects.extend(generator.objects(kind, controller).with_context(|| controller.at("spec"))?);
     }
@@ -112,25 +111,25 @@ impl Generator {
             .rules()
             .into_iter()
             .map(|rule| Ok((rule.clone(), Arc::new(self.resource(&rule.api_version, &rule.resource)?))));
-        let policy = Policy::new(controller.name(), &spec, &resources.collect::<Result<_>>()?)?;
+        let policy = ResolvedSpec::new(controller.name(), &spec, &resources.collect::<Result<_>>()?)?;
         let hooks = spec.hooks().context("the spec has no hooks")?;
         let customizes = hooks.customize.is_some();
-        if customizes && self.circumstances.related.is_empty() {
+        if customizes && self.rbac_options.related.is_empty() {
             eprintln!("warning: {} has a customize hook: name what it asks for with --related", policy.name);
         }
-        let mut rights = Rights::default();
-        rights.grant_controller(&policy, customizes, &self.circumstances);
+        let mut rights = PolicyRules::default();
+        rights.grant_controller(&policy, customizes, &self.rbac_options);
         for (webhook, version) in hooks.all().filter_map(|hook| Some((hook.webhook.as_ref()?, hook.version))) {
             rights.grant_credentials(&Endpoint::new(webhook, version, &spec.common().endpoint_configs)?.connection);
         }
         let purpose = format!(":{}:{}", kind.name().to_lowercase(), policy.name);
         let Some(confined) = Annotations::of(&Object::from_tree(&controller.value)?)?.account()? else {
-            rights.grant_ledgers(&policy, &self.circumstances);
+            rights.grant_ledgers(&policy, &self.rbac_options);
             return Ok(rights.objects(&self.account, &purpose));
         };
-        let mut own = Rights::default();
+        let mut own = PolicyRules::default();
         own.grant_impersonation(&confined);
-        own.grant_ledgers(&policy, &self.circumstances);
+        own.grant_ledgers(&policy, &self.rbac_options);
         Ok([own.objects(&self.account, &format!("{purpose}:process")), rights.objects(&confined, &purpose)].concat())
     }
 
@@ -143,7 +142,7 @@ impl Generator {
         if let Some(known) = self.kinds.by_plural(api_version, plural)? {
             return Ok(known);
         }
-        let matters = self.circumstances.namespaces.is_confined();
+        let matters = self.rbac_options.namespaces.is_confined();
         ensure!(!matters, "give the CRD of {plural}.{group} too: with --namespace, its scope matters");
         Ok(Resource::new(api_version, plural, plural, true))
     }

@@ -13,11 +13,11 @@ use tracing::{info, warn};
 use super::flags::Flags;
 use super::traces::Traces;
 use super::{connection, signals};
-use crate::cluster::lease::Candidate;
-use crate::cluster::{Api, Cluster, Fence, Member};
+use crate::cluster::{Api, Cluster, Fence};
 use crate::controller::{Manager, Settings};
+use crate::election::{Candidate, Member};
 use crate::object::{Key, Shard};
-use crate::web::{self, Inspector, Vitals};
+use crate::web::{self, Health, Inspector};
 
 const CONTACT_TRIES: u32 = 6;
 const CONTACT_INTERVAL: Duration = Duration::from_secs(5);
@@ -47,16 +47,16 @@ pub async fn run(flags: Flags, ignored: &[OsString]) -> Result<()> {
     flags.settings()?;
     let lease = lease(&flags)?;
     let api = Arc::new(Api::new(connection::config(&flags.kubeconfig, None).await?)?);
-    let vitals = Arc::new(Vitals::new(api.clone(), stop.clone()));
+    let health = Arc::new(Health::new(api.clone(), stop.clone()));
     web::serve("metrics", &flags.metrics_address, web::metrics()).await?;
-    web::serve("health probes", &flags.health_probe_bind_address, web::probes(vitals.clone())).await?;
+    web::serve("health probes", &flags.health_probe_bind_address, web::probes(health.clone())).await?;
     let inspector = Arc::new(Inspector::default());
     let address =
         web::serve("the inspector", &flags.inspector_address, inspector.routes(&flags.inspector_address)).await?;
     let inspector = address.map(|_| inspector);
     stop.run_until_cancelled(contact(&api)).await.transpose()?;
 
-    let process = Process { flags, api, vitals, inspector, stop };
+    let process = Process { flags, api, health, inspector, stop };
     match lease {
         None => process.work(Shard::default(), None, &process.stop).await,
         Some(group) if process.flags.sharding => process.work_as_shard(group).await,
@@ -70,7 +70,7 @@ struct Process {
     flags: Flags,
     /// Not rate-limited, so that no backlog of writes can cost us a Lease.
     api: Arc<Api>,
-    vitals: Arc<Vitals>,
+    health: Arc<Health>,
     inspector: Option<Arc<Inspector>>,
     stop: CancellationToken,
 }
@@ -82,7 +82,7 @@ impl Process {
         let journal = self.inspector.as_ref().map(|inspector| inspector.journal.clone());
         let manager = Arc::new(Manager::new(cluster.clone(), Settings { shard, journal, ..self.flags.settings()? }));
         self.inspector.iter().for_each(|inspector| inspector.follow(&manager));
-        self.vitals.follow(&manager);
+        self.health.follow(&manager);
         let overdue = async {
             stop.cancelled().await;
             sleep(LAST_WRITES).await;
@@ -98,7 +98,7 @@ impl Process {
     }
 
     async fn work_as_leader(&self, lease: Key) -> Result<()> {
-        let mut candidate = Candidate::new(self.api.clone(), lease, self.vitals.lease.clone());
+        let mut candidate = Candidate::new(self.api.clone(), lease, self.health.lease.clone());
         let Some(fence) = self.stop.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
         tokio::select! {
             result = self.work(Shard::default(), Some(fence.clone()), &self.stop) => result?,
@@ -109,7 +109,7 @@ impl Process {
     }
 
     async fn work_as_shard(&self, group: Key) -> Result<()> {
-        let mut member = Member::new(self.api.clone(), group, self.vitals.lease.clone());
+        let mut member = Member::new(self.api.clone(), group, self.health.lease.clone());
         while let Some((shard, fence)) = self.stop.run_until_cancelled(member.agree()).await {
             let split_is_over = self.stop.child_token();
             let renew = async {

@@ -15,7 +15,7 @@ use crate::cluster::{Api, ApiError, Discovery, Scope};
 use crate::controller::Declaration;
 use crate::files::text;
 use crate::object::{Key, Object, Resource};
-use crate::plan::Policy;
+use crate::plan::ResolvedSpec;
 use crate::plan::ledger::{Ledger, place};
 use crate::plan::readiness::{Filter, ReadyParents};
 
@@ -111,7 +111,7 @@ impl Survey {
     async fn add_children(
         &mut self,
         node: &mut Node,
-        policy: &Policy,
+        policy: &ResolvedSpec,
         resource: &Resource,
         parent: &Object,
     ) -> Result<()> {
@@ -206,7 +206,7 @@ impl Survey {
     }
 }
 
-fn parent_blockers(controller: &Declaration, policy: &Policy, parent: &Object) -> Vec<String> {
+fn parent_blockers(controller: &Declaration, policy: &ResolvedSpec, parent: &Object) -> Vec<String> {
     let mut blockers = Vec::new();
     if let Some(ready) = controller.status().condition("Ready").filter(|ready| ready.status != "True") {
         blockers.push(format!("{controller} is not ready: {}: {}", ready.reason, ready.message));

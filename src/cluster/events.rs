@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tracing::{debug, warn};
 
-use super::{Api, ApiError, Mode};
+use super::client::{Api, ApiError, Mode};
 use crate::api::protocol::{EventKind, HookEvent};
 use crate::api::status::shorten;
-use crate::object::{Key, Object, Resource, fingerprint};
+use crate::object::{Key, Object, Resource, fingerprint, time};
 use crate::pace::{Bucket, backoff};
 
 const BACKLOG: usize = 4096;
@@ -119,8 +119,7 @@ impl Writer {
 
     async fn write(&mut self, event: &Event) -> Result<(), ApiError> {
         let identity = fingerprint((&event.subject, event.kind, &event.reason, &event.message));
-        let now = Timestamp::now();
-        let time = format!("{now:.0}");
+        let time = time::now();
         if let Some((key, count)) = self.written.get_mut(&identity) {
             match self.api.merge_patch(&self.resource, key, &json!({"count": *count + 1, "lastTimestamp": time})).await
             {
@@ -130,7 +129,7 @@ impl Writer {
         }
         let namespace = Some(event.key.namespace()).filter(|name| !name.is_empty()).unwrap_or("default");
         let prefix = event.key.name();
-        let name = format!("{}.{:x}", &prefix[..prefix.floor_char_boundary(200)], now.as_nanosecond());
+        let name = format!("{}.{:x}", &prefix[..prefix.floor_char_boundary(200)], Timestamp::now().as_nanosecond());
         let body = json!({
             "apiVersion": "v1",
             "kind": "Event",

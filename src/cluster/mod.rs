@@ -1,36 +1,16 @@
-//! Everything that talks to the API server: requests, discovery, schemas, watches, Events and Leases.
+//! Everything that talks to the API server: requests, caches and Events.
 
-mod api;
 mod cache;
-mod catalog;
-mod discovery;
-mod error;
+mod client;
 mod events;
-mod fence;
-pub mod lease;
-mod list;
-mod membership;
-mod openapi;
-mod store;
-mod subscription;
-mod watch;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-pub use api::{Api, Mode};
-pub use catalog::Catalog;
-pub use discovery::Discovery;
-pub use error::ApiError;
+pub use cache::{CacheError, Subscriber, Subscription, WatchEvent, Watches};
+pub use client::{Api, ApiError, Catalog, Discovery, Fence, Mode, OpenApi, RENEW_DEADLINE, Scope};
 pub use events::Recorder;
-pub use fence::Fence;
-pub use list::Scope;
-pub use membership::Member;
-pub use openapi::OpenApi;
 use parking_lot::Mutex;
-pub use store::Subscriber;
-pub use subscription::{Subscription, Watches};
-pub use watch::WatchEvent;
 
 use crate::api::annotations::Account;
 use crate::pace::Bucket;

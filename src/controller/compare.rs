@@ -14,7 +14,7 @@ use crate::api::controller::Method;
 use crate::api::ledger::CLAIM_LABEL;
 use crate::cluster::{ApiError, Mode};
 use crate::merge::managers::FIELD_MANAGER;
-use crate::merge::{self, Merge, Path, managers, record};
+use crate::merge::{self, Merge, Path, last_applied, managers};
 use crate::object::{Key, Object, fingerprint};
 use crate::plan::children::Standing;
 use crate::plan::claims::Claim;
@@ -120,7 +120,8 @@ impl SyncRun<'_> {
         let Pair { desired: Desired { resource, key, .. }, kind, live, .. } = pair;
         let schema = self.controller.cluster.openapi.schema(resource).await?;
         let mut merge = Box::new(Merge::new(self.live_tree(pair).await?, sent, schema)?);
-        let (is_changed, recreates) = (merge.answer_changed(), kind.recreates(record::text(merge.live()).is_some()));
+        let (is_changed, recreates) =
+            (merge.answer_changed(), kind.recreates(last_applied::text(merge.live()).is_some()));
         let is_echo = is_changed && recreates && merge.is_echo() && !live.is_terminating();
         if is_echo {
             *merge = merge.keeping_record();
@@ -178,7 +179,7 @@ impl SyncRun<'_> {
     async fn change_by_apply(&self, pair: &Pair<'_>, manager: &str) -> Result<Option<Change>> {
         let Pair { desired: Desired { resource, key, .. }, kind, .. } = pair;
         let live = self.live_tree(pair).await?;
-        let has_record = record::text(&live).is_some();
+        let has_record = last_applied::text(&live).is_some();
         let recreates = kind.recreates(has_record || managers::applied_by(&live, manager).is_some());
         let mut body = self.family.body(pair.desired, true)?;
         // With this, an apply neither creates the child nor touches a successor.

@@ -51,10 +51,10 @@ impl Subscriber for Alarm {
     }
 
     fn changed(&self, _: Option<&Object>, _: Option<&Object>) {
-        self.filled();
+        self.synced();
     }
 
-    fn filled(&self) {
+    fn synced(&self) {
         self.has_rung.store(true, Ordering::SeqCst);
         self.queue.wake_stalled();
     }

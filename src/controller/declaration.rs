@@ -10,7 +10,7 @@ use crate::api::controller::{ControllerKind, Spec};
 use crate::api::status::ControllerStatus;
 use crate::cluster::{Api, Discovery, Scope};
 use crate::object::{Object, Resource, group_of};
-use crate::plan::Policy;
+use crate::plan::ResolvedSpec;
 
 #[derive(Clone)]
 pub struct Declaration {
@@ -53,12 +53,12 @@ impl Declaration {
         })
     }
 
-    pub async fn policy(&self, discovery: &Discovery) -> Result<Policy> {
+    pub async fn policy(&self, discovery: &Discovery) -> Result<ResolvedSpec> {
         let (spec, mut resources) = (self.spec()?, HashMap::new());
         for rule in spec.rules() {
             resources.insert(rule.clone(), discovery.by_plural(&rule.api_version, &rule.resource).await?);
         }
-        Ok(Policy::new(self.name(), &spec, &resources).map_err(Invalid)?)
+        Ok(ResolvedSpec::new(self.name(), &spec, &resources).map_err(Invalid)?)
     }
 }
 

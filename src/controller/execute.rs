@@ -16,7 +16,7 @@ use super::memory::Doubt;
 use super::{ACTIONS, TRACES, traced};
 use crate::cluster::{Api, ApiError, Mode};
 use crate::merge::managers::FIELD_MANAGER;
-use crate::merge::{self, Merge, Path, managers, record};
+use crate::merge::{self, Merge, Path, last_applied, managers};
 use crate::object::{Key, Object, Resource};
 use crate::plan::claims::tenure;
 use crate::plan::{Action, Amendment, Outdated, Verb, Warning, Write, order, replacement};
@@ -139,7 +139,8 @@ impl<'a> Writer<'a> {
             }
             Write::Applied { body, has_record } => {
                 if *has_record {
-                    let metadata = json!({"uid": body["metadata"]["uid"], "annotations": {record::ANNOTATION: null}});
+                    let metadata =
+                        json!({"uid": body["metadata"]["uid"], "annotations": {last_applied::ANNOTATION: null}});
                     self.note(
                         resource,
                         key,
@@ -211,7 +212,7 @@ impl<'a> Writer<'a> {
         for _ in WAITS {
             match self.api().delete_with(resource, &live, propagation).await {
                 Ok(None) => {
-                    self.controller.stores_of(resource).for_each(|store| store.bury(&live));
+                    self.controller.stores_of(resource).for_each(|store| store.mark_deleted(&live));
                     return Ok(None);
                 }
                 Ok(Some(lingering)) => return Ok(Some(self.learn(resource, lingering))),

@@ -26,7 +26,7 @@ use crate::api::annotations::Annotations;
 use crate::api::{API_VERSION, revision};
 use crate::cluster::{Cluster, Scope, Subscription};
 use crate::object::{Namespaces, Object, Query, Resource};
-use crate::plan::Policy;
+use crate::plan::ResolvedSpec;
 use crate::plan::order::Wait;
 use crate::plan::request::controller_for_hooks;
 
@@ -41,7 +41,7 @@ pub struct Controller {
     pub for_hooks: Box<RawValue>,
     pub hooks: Hooks,
     pub triggers: Arc<Triggers>,
-    /// These two go with `Policy::parents` and `Policy::children`.
+    /// These two go with `ResolvedSpec::parents` and `ResolvedSpec::children`.
     pub parents: Vec<Subscription>,
     pub children: Vec<Subscription>,
     pub revisions: Option<Subscription>,
@@ -108,7 +108,7 @@ impl Controller {
         })
     }
 
-    pub fn policy(&self) -> &Policy {
+    pub fn policy(&self) -> &ResolvedSpec {
         &self.triggers.policy
     }
 
@@ -134,7 +134,7 @@ impl Controller {
 
     /// Waits for the caches, and queues every parent.
     pub async fn fill(&self) -> Result<()> {
-        futures::future::try_join_all(self.subscriptions().map(Subscription::filled)).await?;
+        futures::future::try_join_all(self.subscriptions().map(Subscription::wait_for_sync)).await?;
         self.resume_ledgers().await;
         self.queue_all(|parent| if is_behind(parent) { Cause::Change } else { Cause::Timer });
         Ok(())
@@ -165,7 +165,7 @@ impl Controller {
     }
 
     pub fn check_watches(&self) -> Result<()> {
-        self.subscriptions().try_for_each(Subscription::check)
+        Ok(self.subscriptions().try_for_each(Subscription::check)?)
     }
 
     /// Syncs until `stop`, or until discovery changes one of its resources, and lets running syncs finish.

@@ -30,7 +30,7 @@ impl Controller {
         let watch = async || {
             let (resource, namespaces) = (Arc::new(revision::resource()), Namespaces::only([ledger::NAMESPACE.into()]));
             let store = subscribe(&self.origin.cluster, &self.triggers, &namespaces, &resource, Role::Ledger);
-            _ = store.filled().await;
+            _ = store.wait_for_sync().await;
             store
         };
         self.ledgers.get_or_init(watch).await
@@ -57,7 +57,7 @@ impl Controller {
 
     pub fn stored_ledger(&self, id: &ParentId) -> Result<Option<Arc<Object>>> {
         let key = || self.policy().ledger_key(&place(&self.parents[id.kind].resource, &id.key));
-        self.ledgers.get().map_or(Ok(None), |store| store.get(&key()))
+        self.ledgers.get().map_or(Ok(None), |store| Ok(store.get(&key())?))
     }
 
     pub async fn is_in_a_ledger(&self, resource: &Resource, object: &Object) -> Result<bool> {
@@ -66,7 +66,7 @@ impl Controller {
         Ok(ledgers.collect::<Result<Vec<_>>>()?.iter().any(|ledger| ledger.proves(resource, object)))
     }
 
-    /// The children that `ledger` proves, with their indexes into `Policy::children`. Entries that nothing answers
+    /// The children that `ledger` proves, with their indexes into `ResolvedSpec::children`. Entries that nothing answers
     /// to are struck out, on the server's word. Those that this controller does not watch any more are left alone.
     async fn listed(&self, ledger: &mut Ledger) -> Result<Vec<(usize, Arc<Object>)>> {
         let (home, mut lookups) = (ledger.parent().key(), Vec::new());
@@ -109,7 +109,7 @@ impl Controller {
             (Some(body), _) if api.is_dry() => Ok(Some(Object::from_tree(&body)?.without_version())),
             (Some(body), None) => api.create(&store.resource, ledger::NAMESPACE, &body, Mode::Write).await.map(Some),
             (Some(body), Some(_)) => api.update(&store.resource, &ledger.key, &body, Mode::Write).await.map(Some),
-            (None, Some(stored)) => api.delete(&store.resource, stored).await.inspect(|_| store.bury(stored)),
+            (None, Some(stored)) => api.delete(&store.resource, stored).await.inspect(|_| store.mark_deleted(stored)),
             (None, None) => Ok(None),
         };
         if let Err(error) = &reply {
@@ -145,7 +145,7 @@ impl Controller {
 }
 
 impl SyncRun<'_> {
-    /// Adds the children that have no owner reference. `children` goes with `Policy::children`.
+    /// Adds the children that have no owner reference. `children` goes with `ResolvedSpec::children`.
     pub async fn add_listed(&mut self, children: &mut [Objects]) -> Result<()> {
         match self.controller.stored_ledger(self.id) {
             Ok(Some(stored)) => Box::pin(self.read_ledger(stored, children)).await,

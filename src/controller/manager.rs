@@ -57,7 +57,7 @@ impl Subscriber for Bell {
         self.rung.notify_one();
     }
 
-    fn filled(&self) {
+    fn synced(&self) {
         self.rung.notify_one();
     }
 }
@@ -127,7 +127,7 @@ impl Manager {
         let tasks = TaskTracker::new();
         let follow = async {
             for (kind, store) in &self.stores {
-                if let Err(error) = store.filled().await {
+                if let Err(error) = store.wait_for_sync().await {
                     warn!("waiting for the {} CRD, which `boathook crds` prints: {error:#}", kind.name());
                 }
             }
@@ -152,7 +152,7 @@ impl Manager {
 
     /// Fails unless changes to controllers are being noticed.
     pub fn check(&self) -> Result<()> {
-        self.stores.iter().try_for_each(|(_, store)| store.check())
+        Ok(self.stores.iter().try_for_each(|(_, store)| store.check())?)
     }
 
     fn reconcile(&self, kind: ControllerKind, stop: &CancellationToken, tasks: &TaskTracker) {

@@ -21,7 +21,7 @@ const MOST_FETCHES: usize = 100;
 pub struct Observation {
     pub phase: Phase,
     pub selector: Option<Selector>,
-    /// Goes with `Policy::children`.
+    /// Goes with `ResolvedSpec::children`.
     pub children: Vec<Objects>,
     pub related: Vec<(Arc<Resource>, Objects)>,
 }
@@ -33,7 +33,7 @@ impl Observation {
 }
 
 impl Controller {
-    /// The children that have an owner reference, with nothing adopted or released. It goes with `Policy::children`.
+    /// The children that have an owner reference, with nothing adopted or released. It goes with `ResolvedSpec::children`.
     pub fn owned_children(&self, family: &Family) -> Result<Vec<Objects>> {
         let selector = family.child_selector().unwrap_or_default();
         let of_store = |store: &Subscription| {

@@ -3,7 +3,7 @@
 use anyhow::Error;
 
 use crate::api::status::Readiness;
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, CacheError};
 
 /// Only an edit to the controller mends this.
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +22,9 @@ pub struct Problem {
 }
 
 pub fn is_forbidden(error: &Error) -> bool {
-    error.is::<Forbidden>() || error.chain().any(|it| it.downcast_ref().is_some_and(ApiError::lacks_permission))
+    error.is::<Forbidden>()
+        || error.downcast_ref().is_some_and(CacheError::lacks_permission)
+        || error.chain().any(|it| it.downcast_ref().is_some_and(ApiError::lacks_permission))
 }
 
 /// Of a controller that cannot start or watch because of `error`.

@@ -22,7 +22,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(1000);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ParentId {
-    /// The index into `Policy::parents`.
+    /// The index into `ResolvedSpec::parents`.
     pub kind: usize,
     pub key: Key,
 }

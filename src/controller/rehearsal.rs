@@ -15,7 +15,7 @@ use super::{Declaration, Settings};
 use crate::cluster::{Api, Cluster};
 use crate::object::{Key, Object, Resource};
 use crate::pace::Bucket;
-use crate::plan::Policy;
+use crate::plan::ResolvedSpec;
 use crate::transcript::Transcript;
 
 const MOST_REPEATS: u32 = 5;
@@ -35,7 +35,7 @@ impl Rehearsal {
         Ok(Self(controller))
     }
 
-    pub fn policy(&self) -> &Policy {
+    pub fn policy(&self) -> &ResolvedSpec {
         self.0.policy()
     }
 

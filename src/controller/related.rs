@@ -38,10 +38,10 @@ impl SyncRun<'_> {
         let resources = || rules.rules.iter().map(|rule| &rule.resource);
         self.register(Reason::Related, resources().zip(&queries));
         let stores: Vec<_> = resources().map(|resource| controller.related_store(resource)).collect();
-        ensure!(!stores.iter().any(|store| store.is_filling()), Filling);
+        ensure!(!stores.iter().any(|store| store.is_syncing()), Filling);
         let mut related = Vec::new();
         for (store, query) in stores.iter().zip(&queries) {
-            let objects = self.with_bodies(store, store.select(query)?, || store.select(query)).await?;
+            let objects = self.with_bodies(store, store.select(query)?, || Ok(store.select(query)?)).await?;
             related.push((store.resource.clone(), objects));
         }
         Ok(related)
@@ -87,7 +87,7 @@ impl SyncRun<'_> {
         let resource = self.controller.cluster.discovery.by_plural("v1", "namespaces").await?;
         self.register(Reason::Namespace, narrowed.iter().map(|(namespaces, _)| (&resource, namespaces)));
         let store: Arc<Subscription> = self.controller.related_store(&resource);
-        ensure!(!store.is_filling(), Filling);
+        ensure!(!store.is_syncing(), Filling);
         for (namespaces, query) in narrowed {
             let selected = store.select(&namespaces)?;
             self.transcribe_context(&resource, &selected);

@@ -11,13 +11,13 @@ use super::queue::{Cause, ParentId, Queue, Turn};
 use crate::api::ledger::{CONTROLLER_LABEL, PARENT_LABEL};
 use crate::cluster::Subscriber;
 use crate::object::{Key, Object, Resource, Shard};
-use crate::plan::Policy;
+use crate::plan::ResolvedSpec;
 use crate::plan::claims::{is_adoptable, tenure};
 
 const CAUSES_KEPT: usize = 5;
 
 pub struct Triggers {
-    pub policy: Policy,
+    pub policy: ResolvedSpec,
     pub queue: Arc<Queue>,
     shard: Shard,
     interests: RwLock<Interests>,
@@ -42,7 +42,7 @@ pub struct Listener {
 }
 
 impl Triggers {
-    pub fn new(policy: Policy, settings: &Settings) -> Arc<Self> {
+    pub fn new(policy: ResolvedSpec, settings: &Settings) -> Arc<Self> {
         let queue = Queue::new(&format!("{}-{}", policy.kind.name(), policy.name));
         let causes = settings.journal.is_some().then(Mutex::default);
         Arc::new(Self { policy, queue, shard: settings.shard.clone(), interests: RwLock::default(), causes })
@@ -162,7 +162,7 @@ impl Subscriber for Listener {
         }
     }
 
-    fn filled(&self) {
+    fn synced(&self) {
         self.triggers.queue.wake_stalled();
     }
 }

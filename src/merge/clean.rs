@@ -4,7 +4,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
-use super::{Path, record};
+use super::{Path, last_applied};
 use crate::api::annotations::MARK_PREFIX;
 use crate::object::{Fields, Object, fingerprint};
 
@@ -47,7 +47,7 @@ pub fn strip_server_fields(object: &mut Value) {
     metadata.retain(|name, value| {
         let emptied = name == "annotations"
             && value.as_object_mut().is_some_and(|annotations| {
-                annotations.remove(record::ANNOTATION);
+                annotations.remove(last_applied::ANNOTATION);
                 annotations.is_empty()
             });
         !emptied && !SERVER_METADATA.contains(&name.as_str())

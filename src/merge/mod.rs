@@ -5,10 +5,10 @@
 
 pub mod canonical;
 mod clean;
+pub mod last_applied;
 mod lists;
 pub mod managers;
 mod path;
-pub mod record;
 mod schema;
 mod three_way;
 
@@ -37,7 +37,7 @@ pub struct Merge {
 impl Merge {
     /// `sent` is the hook's object as the record would hold it.
     pub fn new(live: Value, sent: Value, schema: KindSchema) -> Result<Self> {
-        let record = clean(record::read(&live, &sent)?);
+        let record = clean(last_applied::read(&live, &sent)?);
         let answer = clean(sent.clone());
         Ok(Self { rewrites_record: answer != record, live, sent, answer, record, schema })
     }
@@ -97,9 +97,9 @@ impl Merge {
     fn onto(&self, mut base: Value, record: &Value, force: Force) -> Value {
         three_way::merge(&mut base, Some(record), &self.answer, self.schema.root(), force);
         self.restore_identity(&mut base);
-        match record::text(&self.live) {
-            _ if self.rewrites_record => record::write(&mut base, &self.sent),
-            Some(text) => record::set(&mut base, text.to_owned()),
+        match last_applied::text(&self.live) {
+            _ if self.rewrites_record => last_applied::write(&mut base, &self.sent),
+            Some(text) => last_applied::set(&mut base, text.to_owned()),
             None => {}
         }
         base
@@ -139,7 +139,7 @@ pub fn creation(sent: &Value) -> Value {
     for (key, mark) in annotations.filter(|(key, value)| key.starts_with(MARK_PREFIX) && !value.is_null()) {
         body["metadata"]["annotations"][key] = mark.clone();
     }
-    record::write(&mut body, sent);
+    last_applied::write(&mut body, sent);
     body
 }
 

@@ -86,7 +86,7 @@ fn the_controller_stays_when_the_hook_stops_listing_it() {
 fn the_record_is_the_answer_as_sent_and_changes_only_with_its_meaning() {
     let live = creation(&child(json!({"b": null, "a": 1.0, "c": "<"})));
     let expected = r#"{"apiVersion":"v1","kind":"Thing","metadata":{"name":"a"},"spec":{"a":1,"b":null,"c":"\u003c"}}"#;
-    assert_eq!(record::text(&live), Some(expected));
+    assert_eq!(last_applied::text(&live), Some(expected));
     assert_eq!(apply(&live, &child(json!({"a": 1, "c": "<"}))), live);
 }
 
@@ -105,7 +105,7 @@ fn a_large_answer_gets_a_record_that_fits_and_still_tells_changes() {
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "stringData": data})
         };
         let live = creation(&secret(keys, "a"));
-        assert!(record::text(&live).unwrap().len() < 100_000);
+        assert!(last_applied::text(&live).unwrap().len() < 100_000);
         assert_eq!(apply(&live, &secret(keys, "a")), live);
         assert!(Merge::new(live.clone(), secret(keys, "b"), schema()).unwrap().answer_changed());
         assert_eq!(apply(&live, &secret(keys - 1, "a")), creation(&secret(keys - 1, "a")));

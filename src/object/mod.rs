@@ -6,9 +6,11 @@ mod key;
 mod namespaces;
 mod query;
 mod raw;
+mod reference;
 mod resource;
 pub mod selector;
 mod shard;
+pub mod time;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -17,6 +19,7 @@ pub use key::Key;
 pub use namespaces::{Namespaces, is_dns_label, is_dns_name};
 pub use query::Query;
 pub use raw::{DECORATOR_ANNOTATION, Object, Owner};
+pub use reference::{Identity, ObjectGroup, ObjectRef};
 pub use resource::{Resource, group_of, version_path};
 pub use shard::Shard;
 

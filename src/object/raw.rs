@@ -33,7 +33,7 @@ pub struct Object {
 #[derive(Clone, Copy)]
 enum Part {
     Uid,
-    OwnerGroup,
+    OwnerApiVersion,
     OwnerKind,
     OwnerName,
     OwnerUid,
@@ -110,7 +110,7 @@ impl Object {
         let annotations = metadata.annotations.unwrap_or_default();
         let parts: [&str; _] = [
             &metadata.uid.0,
-            group_of(&owner.api_version.0),
+            &owner.api_version.0,
             &owner.kind.0,
             &owner.name.0,
             &owner.uid.0,
@@ -163,8 +163,8 @@ impl Object {
 
     /// What the header tells, as an object.
     pub fn sketch(&self, resource: &Resource) -> Value {
-        let owner = self.controller().map(|Owner { group_kind: (group, kind), name, uid }| {
-            let api_version = format!("{group}/v1").trim_start_matches('/').to_owned();
+        let owner = self.controller().map(|Owner { group_kind: (_, kind), name, uid }| {
+            let api_version = self.controller_api_version();
             json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true}])
         });
         json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {
@@ -217,8 +217,13 @@ impl Object {
 
     pub fn controller(&self) -> Option<Owner<'_>> {
         let uid = self.part(Part::OwnerUid);
-        let group_kind = (self.part(Part::OwnerGroup), self.part(Part::OwnerKind));
+        let group_kind = (group_of(self.part(Part::OwnerApiVersion)), self.part(Part::OwnerKind));
         (!uid.is_empty()).then(|| Owner { group_kind, name: self.part(Part::OwnerName), uid })
+    }
+
+    /// The `apiVersion` in the owner reference of the controller. It is empty if there is no controller.
+    pub fn controller_api_version(&self) -> &str {
+        self.part(Part::OwnerApiVersion)
     }
 
     pub fn is_controlled_by(&self, parent: &Object) -> bool {

@@ -71,7 +71,7 @@ impl Family<'_> {
         standings.iter().zip(order.needed(standings.len())).map(lack).collect()
     }
 
-    /// It uses up the standings. `observed` goes with `Policy::children`.
+    /// It uses up the standings. `observed` goes with `ResolvedSpec::children`.
     pub fn plan_children<'a>(
         &self,
         observed: &[Objects],

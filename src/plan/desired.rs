@@ -14,7 +14,7 @@ use super::{Family, Objects};
 use crate::api::annotations::MARK_PREFIX;
 use crate::api::ledger;
 use crate::api::protocol::{Child, CompositeReply, DecoratorReply, MetadataPatch};
-use crate::merge::{self, record};
+use crate::merge::{self, last_applied};
 use crate::object::selector::Selector;
 use crate::object::{DECORATOR_ANNOTATION, Key, Object, Resource, fingerprint};
 
@@ -65,7 +65,7 @@ fn delay(seconds: Option<f64>) -> Option<Duration> {
 pub struct Desired {
     /// In the version that the hook used.
     pub resource: Arc<Resource>,
-    /// The index into `Policy::children`, unless the kind is undeclared.
+    /// The index into `ResolvedSpec::children`, unless the kind is undeclared.
     pub kind: Option<usize>,
     pub key: Key,
     pub labels: MetadataPatch,
@@ -94,7 +94,7 @@ impl Desired {
         self.is_managed && self.is_ownerless()
     }
 
-    /// `observed` goes with `Policy::children`.
+    /// `observed` goes with `ResolvedSpec::children`.
     pub fn live_in<'a>(&self, observed: &'a [Objects]) -> Option<&'a Arc<Object>> {
         observed[self.kind?].get(&self.key)
     }
@@ -196,7 +196,7 @@ impl Family<'_> {
                 !labels.is_empty() || count == 0
             }
             ("annotations", Value::Object(annotations)) => {
-                annotations.retain(|key, _| key != record::ANNOTATION && !key.starts_with(MARK_PREFIX));
+                annotations.retain(|key, _| key != last_applied::ANNOTATION && !key.starts_with(MARK_PREFIX));
                 true
             }
             _ => true,
@@ -257,11 +257,11 @@ mod tests {
         let policy = composite(json!({}));
         let family = family(&policy, json!({}));
         let mut child = pod("a");
-        child["metadata"]["annotations"] = json!({record::ANNOTATION: "echoed"});
+        child["metadata"]["annotations"] = json!({last_applied::ANNOTATION: "echoed"});
         let body = family.body(&desire(&family, &[child]).unwrap()[0], false).unwrap();
         let metadata = json!({"annotations": {}, "labels": {UID_LABEL: PARENT_UID}, "name": "a", "namespace": "ns"});
         let expected = format!(r#"{{"apiVersion":"v1","kind":"Pod","metadata":{metadata}}}"#);
-        assert_eq!(record::text(&body), Some(&*expected));
+        assert_eq!(last_applied::text(&body), Some(&*expected));
         assert_eq!(body["metadata"]["ownerReferences"], json!([family.owner_reference()]));
     }
 

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Action, Amendment, ParentKind, Policy};
+use super::{Action, Amendment, ParentKind, ResolvedSpec};
 use crate::object::selector::{LabelSelector, Selector};
 use crate::object::{Key, Object};
 
 pub const UID_LABEL: &str = "controller-uid";
 
 pub struct Family<'a> {
-    pub policy: &'a Policy,
+    pub policy: &'a ResolvedSpec,
     pub kind: &'a ParentKind,
     pub parent: Arc<Object>,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Desired, Family, Policy};
+use super::{Desired, Family, ResolvedSpec};
 use crate::api::controller::{ControllerKind, Spec};
 use crate::object::{Object, Resource};
 
@@ -20,7 +20,7 @@ pub fn object(tree: Value) -> Arc<Object> {
 }
 
 /// A controller of Things that have Pods, with `patch` laid over its spec.
-pub fn composite(patch: Value) -> Policy {
+pub fn composite(patch: Value) -> ResolvedSpec {
     let spec = json!({
         "generateSelector": true,
         "parentResource": {"apiVersion": "example.com/v1", "resource": "things"},
@@ -32,15 +32,15 @@ pub fn composite(patch: Value) -> Policy {
         let kind = if rule.resource == "pods" { "Pod" } else { "Thing" };
         (rule.clone(), Arc::new(Resource::new(&rule.api_version, kind, &rule.resource, true)))
     });
-    Policy::new("test", &spec, &resources.collect()).unwrap()
+    ResolvedSpec::new("test", &spec, &resources.collect()).unwrap()
 }
 
-pub fn composite_with_method(method: &str, checks: Value) -> Policy {
+pub fn composite_with_method(method: &str, checks: Value) -> ResolvedSpec {
     let strategy = json!({"method": method, "statusChecks": checks});
     composite(json!({"childResources": [{"apiVersion": "v1", "resource": "pods", "updateStrategy": strategy}]}))
 }
 
-pub fn family(policy: &Policy, patch: Value) -> Family<'_> {
+pub fn family(policy: &ResolvedSpec, patch: Value) -> Family<'_> {
     let parent = object(patched(json!({"metadata": {"name": "p", "namespace": "ns", "uid": PARENT_UID}}), patch));
     Family { policy, kind: &policy.parents[0], parent }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::revision::CLUSTER_PARENTS_NAMESPACE;
-use super::{Family, Policy};
+use super::{Family, ResolvedSpec};
 use crate::api::ledger::{CLAIM_LABEL, CONTROLLER_LABEL, Contents, Entry, FORMAT, PARENT_LABEL, Place, Proof};
 use crate::api::{API_VERSION, revision};
 use crate::object::{Key, Object, Resource};
@@ -45,7 +45,7 @@ impl Place {
     }
 }
 
-impl Policy {
+impl ResolvedSpec {
     fn title(&self) -> String {
         format!("{}/{}", self.kind.name(), self.name)
     }

@@ -14,7 +14,7 @@ use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, MARK_PREFIX};
 use crate::api::ledger;
 use crate::api::protocol::MetadataPatch;
 use crate::merge::managers::{self, FIELD_MANAGER};
-use crate::merge::{Path, record};
+use crate::merge::{Path, last_applied};
 use crate::object::selector::Selector;
 use crate::object::{DECORATOR_ANNOTATION, Object, Resource};
 
@@ -93,7 +93,7 @@ impl Marks {
         let surplus = Vec::from_iter(Self::of(live).0.into_keys().filter(|key| !self.0.contains_key(key)));
         if !surplus.is_empty() {
             let tree = live.tree()?;
-            let recorded = record::annotations(&tree);
+            let recorded = last_applied::annotations(&tree);
             let is_ours = |key: &String| {
                 let managers = managers::of(&tree, &Path::parse(&format!("metadata.annotations[{key}]")));
                 match managers.is_empty() {
@@ -144,8 +144,8 @@ impl Family<'_> {
         }
         // Metacontroller would take a record that lacks them for a change.
         let record =
-            record::with_annotations(&live.tree()?, &edit.annotations).filter(|_| !edit.annotations.is_empty());
-        edit.annotations.extend(record.map(|text| (record::ANNOTATION.into(), Some(text))));
+            last_applied::with_annotations(&live.tree()?, &edit.annotations).filter(|_| !edit.annotations.is_empty());
+        edit.annotations.extend(record.map(|text| (last_applied::ANNOTATION.into(), Some(text))));
         edit.paths.extend((is_owned != was_owned).then(|| Path::parse("metadata.ownerReferences")));
         let amendment = Amendment::Mark { verb: "mark", edit, owner: self.owner_reference(), is_owned };
         Ok(Some(Action::amend(&self.policy.children[child.kind.unwrap_or_default()].resource, live, amendment)))
@@ -161,7 +161,7 @@ impl Family<'_> {
     ) -> Result<Action> {
         let mut annotations = child.marks.patch(holder, server_side)?;
         child.is_kept |= holder.is_kept() && !annotations.contains_key(DELETION_POLICY);
-        annotations.insert(record::ANNOTATION.into(), None);
+        annotations.insert(last_applied::ANNOTATION.into(), None);
         annotations
             .insert(DECORATOR_ANNOTATION.into(), (!self.policy.is_composite()).then(|| self.policy.name.clone()));
         let mut labels = MetadataPatch::new();

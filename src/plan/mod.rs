@@ -1,6 +1,6 @@
 //! Decides what a sync writes. Everything here takes values and returns values.
 //!
-//! A `Policy` is a controller's spec with its resources resolved; it is all that tells a composite
+//! A `ResolvedSpec` is a controller's spec with its resources resolved; it is all that tells a composite
 //! from a decorator. A `Family` is that policy applied to one parent. What was observed and what
 //! the hook answered become a list of `Action`s, which someone else executes.
 
@@ -21,8 +21,6 @@ pub mod related;
 pub mod replacement;
 pub mod request;
 pub mod revision;
-pub mod rights;
-pub mod roles;
 pub mod rollout;
 pub mod status;
 
@@ -33,7 +31,7 @@ pub use action::{Action, Change, Verb, Verdict, Write};
 pub use amendment::{Amendment, MetadataEdit, Outdated};
 pub use desired::{Answer, Desired};
 pub use family::{Family, Phase, UID_LABEL};
-pub use policy::{ChildKind, ParentKind, Policy};
+pub use policy::{ChildKind, ParentKind, ResolvedSpec};
 
 use crate::object::{Key, Object};
 

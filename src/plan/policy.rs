@@ -16,7 +16,7 @@ use crate::object::selector::{LabelSelector, Selector};
 use crate::object::{Key, Namespaces, Object, Resource};
 
 #[derive(Debug)]
-pub struct Policy {
+pub struct ResolvedSpec {
     pub name: String,
     pub kind: ControllerKind,
     pub finalizer: String,
@@ -50,7 +50,7 @@ pub struct ChildKind {
 
 type Resources = HashMap<ResourceRule, Arc<Resource>>;
 
-impl Policy {
+impl ResolvedSpec {
     /// `resources` has an entry for each of `spec.rules()`.
     pub fn new(name: &str, spec: &Spec, resources: &Resources) -> Result<Self> {
         let hooks = spec.hooks().context("the spec has no hooks")?;

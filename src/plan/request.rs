@@ -13,7 +13,7 @@ use crate::object::{Key, Resource};
 
 pub struct Request<'a> {
     pub controller: &'a RawValue,
-    /// Goes with `Policy::children`.
+    /// Goes with `ResolvedSpec::children`.
     pub children: &'a [Objects],
     pub related: &'a [(std::sync::Arc<Resource>, Objects)],
     pub finalizing: bool,

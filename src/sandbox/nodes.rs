@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::cluster::{Api, Mode, Scope};
-use crate::object::{Object, Resource};
+use crate::object::{Object, Resource, time};
 
 /// A Pod takes one to two of these to start.
 const TICK: Duration = Duration::from_millis(500);
@@ -55,7 +54,8 @@ impl FakeNodes {
 }
 
 async fn start(api: &Api, pods: &Resource, pod: &Object) -> Result<Object> {
-    let (mut body, now) = (pod.tree()?, format!("{:.0}", Timestamp::now()));
+    let mut body = pod.tree()?;
+    let now = time::now();
     let ends = pod.controller().is_some_and(|owner| owner.group_kind == ("batch", "Job"));
     let holds = if ends { "False" } else { "True" };
     let conditions =

@@ -12,17 +12,17 @@ use crate::cluster::Cluster;
 use crate::controller::{Declaration, Rehearsal, Settings};
 use crate::files::kinds::Kinds;
 use crate::files::{Document, text};
-use crate::merge::record;
+use crate::merge::last_applied;
 use crate::object::{Object, Resource};
 use crate::plan::readiness::ReadyParents;
-use crate::plan::{Family, Policy, UID_LABEL};
+use crate::plan::{Family, ResolvedSpec, UID_LABEL};
 
 pub struct Stage {
     paper: Arc<Paper>,
     cluster: Arc<Cluster>,
     declaration: Declaration,
     controllers: Vec<Object>,
-    pub policy: Policy,
+    pub policy: ResolvedSpec,
     /// The kinds that had no CRD.
     pub guessed: Vec<Resource>,
 }
@@ -104,11 +104,13 @@ impl Stage {
             metadata["labels"][UID_LABEL] = uid.into();
         }
         let desired = family.desire(vec![serde_json::from_str(&child.to_string())?], vec![resource])?;
-        let (body, own_record) = (family.body(&desired[0], false)?, record::text(&child).map(String::from));
+        let (body, own_record) = (family.body(&desired[0], false)?, last_applied::text(&child).map(String::from));
         for (field, value) in body["metadata"].as_object().into_iter().flatten() {
             child["metadata"][field] = value.clone();
         }
-        own_record.into_iter().for_each(|text| child["metadata"]["annotations"][record::ANNOTATION] = text.into());
+        own_record
+            .into_iter()
+            .for_each(|text| child["metadata"]["annotations"][last_applied::ANNOTATION] = text.into());
         Ok(child)
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Transcript;
 use super::mask::Mask;
 use crate::api::{case, yaml};
-use crate::merge::{KindSchema, Merge, record};
+use crate::merge::{KindSchema, Merge, last_applied};
 use crate::object::Object;
 
 impl Transcript {
@@ -44,7 +44,7 @@ fn tidy(mut object: Value) -> Value {
 
 /// Undoes the server's respelling, such as `500m` for `0.5`. With no server to ask, that would be a difference.
 fn as_answered(child: Value) -> Value {
-    let answer = record::text(&child).filter(|text| !record::is_shortened(text));
+    let answer = last_applied::text(&child).filter(|text| !last_applied::is_shortened(text));
     let merge = || Merge::new(child.clone(), serde_json::from_str(answer?).ok()?, KindSchema::metadata_only()).ok();
     merge().map(|merge| merge.result()).unwrap_or(child)
 }

@@ -8,7 +8,7 @@ use similar::TextDiff;
 
 use super::Step;
 use super::mask::{MARK, Mask};
-use crate::merge::{self, Path, record};
+use crate::merge::{self, Path, last_applied};
 
 /// After this the diff is coarser, and still right.
 const SEARCH_LIMIT: Duration = Duration::from_millis(500);
@@ -31,7 +31,7 @@ impl Step {
     /// `None` if the server would leave the object as it is. Empty if only Boathook's own notes on it change.
     pub fn diff(&self) -> Result<Option<String>> {
         let [mut before, mut after] = self.versions()?;
-        let notes_change = !self.is_status && record::text(&before) != record::text(&after);
+        let notes_change = !self.is_status && last_applied::text(&before) != last_applied::text(&after);
         for version in [&mut before, &mut after].into_iter().filter(|it| !it.is_null()) {
             match self.is_status {
                 true => *version = json!({"status": version["status"].take()}),

@@ -79,7 +79,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::merge::record::ANNOTATION;
+    use crate::merge::last_applied::ANNOTATION;
 
     #[test]
     fn no_place_keeps_a_secrets_value() {

@@ -1,7 +1,7 @@
 //! The HTTP endpoints: metrics, health probes and the inspector.
 
+mod health;
 mod inspector;
-mod vitals;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -10,13 +10,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::routing::get;
+pub use health::Health;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 pub use inspector::Inspector;
 use tokio::net::TcpListener;
 use tower_http::timeout::TimeoutLayer;
 use tracing::info;
-pub use vitals::Vitals;
 
 use crate::metrics::METRICS;
 
@@ -30,9 +30,9 @@ pub fn metrics() -> Router {
     Router::new().route("/metrics", get(page))
 }
 
-pub fn probes(vitals: Arc<Vitals>) -> Router {
+pub fn probes(health: Arc<Health>) -> Router {
     let ready = move || async move {
-        vitals.check().await.map(|()| "ok").map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}")))
+        health.check().await.map(|()| "ok").map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}")))
     };
     Router::new().route("/healthz", get("ok")).route("/readyz", get(ready))
 }

@@ -14,8 +14,8 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
-use super::fence::{Fence, RENEW_DEADLINE};
-use super::{Api, Mode, lease};
+use super::leader as lease;
+use crate::cluster::{Api, Fence, Mode, RENEW_DEADLINE};
 use crate::object::{Key, Object, Shard};
 
 const GROUP_LABEL: &str = "boathook/shard-group";
@@ -32,12 +32,12 @@ pub struct Member {
     /// The members that our Lease lists, joined by commas.
     published: String,
     renewed: Instant,
-    members: BTreeMap<String, Sighting>,
+    members: BTreeMap<String, Peer>,
     fence: Option<Fence>,
     trouble: lease::Trouble,
 }
 
-struct Sighting {
+struct Peer {
     lease: Object,
     /// By our own clock, the only one that is trusted.
     since: Instant,
@@ -110,7 +110,7 @@ impl Member {
     }
 
     fn is_agreed(&self) -> bool {
-        let agrees = |member: &Sighting| {
+        let agrees = |member: &Peer| {
             member.lease.annotations().is_ok_and(|all| all.get(MEMBERS_ANNOTATION) == Some(&self.published))
         };
         self.members.contains_key(&self.name) && self.published == self.view() && self.members.values().all(agrees)
@@ -171,7 +171,7 @@ impl Member {
             let since = unchanged.map_or_else(Instant::now, |known| known.since);
             // The precondition spares a member that renews just now.
             if asked - since < SILENCE_LIMIT || self.api.delete(&resource, &lease).await.is_err() {
-                members.insert(lease.key().name().to_owned(), Sighting { lease, since });
+                members.insert(lease.key().name().to_owned(), Peer { lease, since });
             }
         }
         self.members = members;

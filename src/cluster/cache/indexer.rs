@@ -10,18 +10,18 @@ use std::sync::Arc;
 use crate::object::{Key, Object, Query, fingerprint};
 
 #[derive(Default)]
-pub struct Cache {
+pub struct Indexer {
     objects: BTreeMap<Key, Arc<Object>>,
     /// Hashes of owner UIDs and labels. Whoever reads it checks the objects.
     index: BTreeSet<(u64, Key)>,
     /// The watch has delivered everything up to this version.
     watermark: u64,
     /// Objects that we know to be gone before the watch says so.
-    graves: HashMap<Key, Grave>,
+    tombstones: HashMap<Key, Tombstone>,
     lists_begun: u64,
 }
 
-struct Grave {
+struct Tombstone {
     uid: Box<str>,
     version: u64,
     lists_begun: u64,
@@ -54,7 +54,7 @@ fn is_after(version: u64, other: u64) -> bool {
     version == 0 || version > other
 }
 
-impl Cache {
+impl Indexer {
     pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
         self.objects.get(key)
     }
@@ -66,7 +66,7 @@ impl Cache {
     /// Takes an object from a list, a watch or a reply.
     pub fn offer(&mut self, object: Arc<Object>) -> Entry {
         let (key, version) = (object.key(), object.version());
-        let buries = |grave: &Grave| *grave.uid == *object.uid() || !is_after(version, grave.version);
+        let buries = |tombstone: &Tombstone| *tombstone.uid == *object.uid() || !is_after(version, tombstone.version);
         match self.objects.get_mut(key) {
             Some(known) if !is_after(version, known.version()) => {
                 if version == known.version() && !known.has_body() {
@@ -74,7 +74,7 @@ impl Cache {
                 }
                 Entry::Stale
             }
-            None if self.graves.get(key).is_some_and(buries) => Entry::Stale,
+            None if self.tombstones.get(key).is_some_and(buries) => Entry::Stale,
             _ => Entry::Advanced(self.insert(object)),
         }
     }
@@ -87,17 +87,17 @@ impl Cache {
     /// The watch saw `last` removed.
     pub fn remove(&mut self, last: &Object) -> Option<Arc<Object>> {
         let key = last.key();
-        if self.graves.get(key).is_some_and(|grave| *grave.uid == *last.uid()) {
-            self.graves.remove(key);
+        if self.tombstones.get(key).is_some_and(|tombstone| *tombstone.uid == *last.uid()) {
+            self.tombstones.remove(key);
         }
         let known = self.objects.get(key)?;
         (known.uid() == last.uid() || is_after(last.version(), known.version())).then(|| self.take(key))?
     }
 
     /// A reply showed that the object with this UID is gone.
-    pub fn bury(&mut self, key: &Key, uid: &str) -> Option<Arc<Object>> {
+    pub fn mark_deleted(&mut self, key: &Key, uid: &str) -> Option<Arc<Object>> {
         let version = self.objects.get(key).filter(|known| known.uid() == uid)?.version();
-        self.graves.insert(key.clone(), Grave { uid: uid.into(), version, lists_begun: self.lists_begun });
+        self.tombstones.insert(key.clone(), Tombstone { uid: uid.into(), version, lists_begun: self.lists_begun });
         self.take(key)
     }
 
@@ -119,7 +119,7 @@ impl Cache {
         let is_gone = |object: &&Arc<Object>| object.version() <= version && !listed.contains(object.key());
         let gone: Vec<_> = self.iter().filter(is_gone).cloned().collect();
         gone.iter().for_each(|object| drop(self.take(object.key())));
-        self.graves.retain(|_, grave| grave.lists_begun == self.lists_begun);
+        self.tombstones.retain(|_, tombstone| tombstone.lists_begun == self.lists_begun);
         self.watermark = version;
         gone
     }
@@ -199,17 +199,17 @@ mod tests {
         Arc::new(Object::from_tree(&json!({"metadata": metadata})).unwrap())
     }
 
-    fn state(cache: &Cache) -> Option<(&str, u64)> {
+    fn state(cache: &Indexer) -> Option<(&str, u64)> {
         cache.iter().next().map(|object| (object.uid(), object.version()))
     }
 
     #[test]
     fn a_lagging_watch_never_undoes_our_writes() {
-        let (mut cache, key) = (Cache::default(), Key::new("", "a"));
+        let (mut cache, key) = (Indexer::default(), Key::new("", "a"));
         // We create, delete, create, delete and create one name before the watch says anything.
         for (uid, version) in [("first", 1), ("second", 3)] {
             cache.offer(at(uid, version));
-            cache.bury(&key, uid);
+            cache.mark_deleted(&key, uid);
         }
         cache.offer(at("first", 1));
         assert_eq!(state(&cache), None);
@@ -219,18 +219,18 @@ mod tests {
         cache.offer(at("second", 4));
         cache.remove(&at("second", 5));
         assert_eq!(state(&cache), Some(("third", 6)));
-        assert!(cache.graves.is_empty());
+        assert!(cache.tombstones.is_empty());
     }
 
     #[test]
     fn a_list_keeps_what_we_wrote_or_deleted_after_it_began() {
-        let mut cache = Cache::default();
+        let mut cache = Indexer::default();
         cache.begin_list();
         cache.offer(at("new", 11));
         assert!(cache.end_list(10, &HashSet::new()).is_empty());
 
         cache.begin_list();
-        cache.bury(&Key::new("", "a"), "new");
+        cache.mark_deleted(&Key::new("", "a"), "new");
         cache.offer(at("new", 11));
         cache.end_list(12, &[Key::new("", "a")].into());
         assert_eq!(state(&cache), None);
@@ -239,7 +239,7 @@ mod tests {
 
     #[test]
     fn indexes_find_what_a_scan_finds() {
-        let mut cache = Cache::default();
+        let mut cache = Indexer::default();
         let mut random = fastrand::Rng::with_seed(1);
         for version in 1..2_000 {
             let metadata = json!({

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -26,6 +27,8 @@ pub struct Discovery {
 #[derive(Default)]
 struct Listing {
     resources: Vec<Arc<Resource>>,
+    /// Resources that this process has seen, and that are no longer served.
+    retired: Vec<Arc<Resource>>,
     asked: Option<Instant>,
     failure: Option<String>,
 }
@@ -43,6 +46,35 @@ impl Discovery {
     pub async fn by_kind(&self, api_version: &str, kind: &str) -> Result<Arc<Resource>> {
         let found = self.find(api_version, |resource| resource.kind == kind).await?;
         found.with_context(|| format!("the API server has no kind {kind:?} in {api_version:?}"))
+    }
+
+    /// Whether the server is known to serve such a resource in no version of the group, so that it has no objects.
+    /// The server is asked afresh. If it cannot say, as when an aggregated API is down, the answer is no.
+    pub async fn is_uninstalled(&self, group: &str, is_it: impl Fn(&Resource) -> bool) -> bool {
+        let Ok(versions) = self.versions_of(group).await else { return false };
+        for api_version in versions {
+            match self.fetch(&api_version).await {
+                Ok(resources) if !resources.iter().any(|resource| is_it(resource)) => {}
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// A resource as it was when it was last served, if this process has ever seen it.
+    pub async fn last_seen(&self, api_version: &str, plural: &str) -> Option<Arc<Resource>> {
+        let listing = self.versions.lock().get(api_version)?.clone();
+        let listing = listing.lock().await;
+        listing.resources.iter().chain(&listing.retired).find(|resource| resource.plural == plural).cloned()
+    }
+
+    async fn versions_of(&self, group: &str) -> Result<Vec<String>> {
+        if group.is_empty() {
+            return Ok(vec!["v1".to_owned()]);
+        }
+        let list: APIGroupList = serde_json::from_slice(&self.api.fetch("/apis").await?)?;
+        let versions = list.groups.into_iter().filter(|listed| listed.name == group).flat_map(|listed| listed.versions);
+        Ok(versions.map(|version| version.group_version).collect())
     }
 
     /// Fires when a group version that was asked for gains, loses or changes a resource.
@@ -78,7 +110,9 @@ impl Discovery {
     fn store(&self, listing: &mut Listing, fetched: Result<Vec<Arc<Resource>>>) {
         listing.failure = fetched.as_ref().err().map(|error| format!("{error:#}"));
         if let Some(resources) = fetched.ok().filter(|resources| *resources != listing.resources) {
-            listing.resources = resources;
+            let earlier = std::mem::replace(&mut listing.resources, resources);
+            listing.retired.extend(earlier);
+            listing.retired.retain(|old| listing.resources.iter().all(|served| served.plural != old.plural));
             if listing.asked.is_some() {
                 self.changes.send_replace(());
             }

@@ -1,4 +1,4 @@
-//! Rights, and the roles and bindings that grant them.
+//! PolicyRules, and the roles and bindings that grant them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,9 +28,9 @@ impl Target {
 
 /// The verbs on each target, by namespace. The empty one is the whole cluster.
 #[derive(Default)]
-pub struct Rights(BTreeMap<String, BTreeMap<Target, BTreeSet<&'static str>>>);
+pub struct PolicyRules(BTreeMap<String, BTreeMap<Target, BTreeSet<&'static str>>>);
 
-impl Rights {
+impl PolicyRules {
     pub fn grant(&mut self, namespaces: &[&str], target: Target, verbs: &[&'static str]) {
         for namespace in namespaces {
             self.0.entry((*namespace).to_owned()).or_default().entry(target.clone()).or_default().extend(verbs);

@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use super::fence::{Fence, RENEW_DEADLINE};
-use super::{Api, Mode};
+use crate::cluster::{Api, Fence, Mode, RENEW_DEADLINE};
 use crate::metrics::METRICS;
 use crate::object::{Key, Resource};
 

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
-use anyhow::Result;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::reflector::Reflector;
 use super::store::Store;
-use super::watch::Feed;
-use super::{Api, ApiError, Scope, Subscriber};
+use super::{CacheError, Subscriber};
+use crate::cluster::client::{Api, ApiError, Scope};
 use crate::object::{Key, Object, Query, Resource};
 
+type Result<T, E = CacheError> = std::result::Result<T, E>;
 type Target = (Arc<Resource>, Scope);
 
 pub struct Watches {
@@ -54,7 +55,7 @@ impl Watches {
             let store = shared.as_ref().map_or_else(|| Arc::new(Store::new(resource.clone())), |it| it.store.clone());
             store.subscribe(subscriber.clone());
             let watch = shared.unwrap_or_else(|| {
-                let task = tokio::spawn(Feed { api: self.api.clone(), store: store.clone(), scope }.run());
+                let task = tokio::spawn(Reflector { api: self.api.clone(), store: store.clone(), scope }.run());
                 Arc::new(Watch { store, _task: AbortOnDropHandle::new(task) })
             });
             *entry = Arc::downgrade(&watch);
@@ -92,7 +93,7 @@ impl Subscription {
     }
 
     /// Waits until the stores are full, and have the bodies that this subscriber wants.
-    pub async fn filled(&self) -> Result<()> {
+    pub async fn wait_for_sync(&self) -> Result<()> {
         try_join_all(self.stores().map(|store| store.fill_for(&*self.subscriber))).await.map(drop)
     }
 
@@ -101,8 +102,8 @@ impl Subscription {
         try_join_all(self.stores().map(Store::refill)).await.map(drop)
     }
 
-    pub fn is_filling(&self) -> bool {
-        self.stores().any(Store::is_filling)
+    pub fn is_syncing(&self) -> bool {
+        self.stores().any(Store::is_syncing)
     }
 
     /// Fails unless every store can be read.
@@ -145,8 +146,8 @@ impl Subscription {
     }
 
     /// A reply showed that this object is gone.
-    pub fn bury(&self, object: &Object) {
-        self.store_of(object.key().namespace()).inspect(|store| store.bury(object));
+    pub fn mark_deleted(&self, object: &Object) {
+        self.store_of(object.key().namespace()).inspect(|store| store.mark_deleted(object));
     }
 }
 

@@ -10,10 +10,10 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, warn};
 
-use super::api::get_request;
-use super::list::{Page, Scope, decode};
 use super::store::Store;
-use super::{Api, ApiError};
+use crate::cluster::client::api::get_request;
+use crate::cluster::client::list::{Page, Scope, decode};
+use crate::cluster::client::{Api, ApiError};
 use crate::pace::backoff;
 
 const WATCH_SECONDS: std::ops::Range<u64> = 240..300;
@@ -21,7 +21,7 @@ const WATCH_SECONDS: std::ops::Range<u64> = 240..300;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS.end + 10);
 
 /// Lists, then watches, for ever.
-pub struct Feed {
+pub struct Reflector {
     pub api: Arc<Api>,
     pub store: Arc<Store>,
     pub scope: Scope,
@@ -34,7 +34,7 @@ pub struct WatchEvent<'a> {
     pub object: &'a RawValue,
 }
 
-impl Feed {
+impl Reflector {
     pub async fn run(self) {
         // Where to resume the watch, or `None` if a list is due.
         let mut resume: Option<String> = None;

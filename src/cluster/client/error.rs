@@ -36,21 +36,21 @@ pub struct Cause {
 }
 
 impl ApiError {
-    pub(super) fn from_reply(code: http::StatusCode, body: &[u8]) -> Self {
+    pub(in crate::cluster) fn from_reply(code: http::StatusCode, body: &[u8]) -> Self {
         let status = serde_json::from_slice::<Self>(body).ok().filter(|status| !status.message.is_empty());
         let plain = || Self::plain(format!("the API server answered {code}"));
         Self { code: code.as_u16(), ..status.unwrap_or_else(plain) }
     }
 
-    pub(super) fn plain(message: String) -> Self {
+    pub(in crate::cluster) fn plain(message: String) -> Self {
         Self { message, ..Self::default() }
     }
 
-    pub(super) fn no_reply(error: impl Into<anyhow::Error>) -> Self {
+    pub(in crate::cluster) fn no_reply(error: impl Into<anyhow::Error>) -> Self {
         Self::plain(format!("no reply from the API server: {:#}", error.into()))
     }
 
-    pub(super) fn about(self, resource: &Resource) -> Self {
+    pub(in crate::cluster) fn about(self, resource: &Resource) -> Self {
         // A webhook that denies a request picks its own code.
         let quotes_content = matches!(self.code, 400 | 422 | 500) || self.message.contains("denied");
         // Admission names neither the verb nor the resource that these need.
@@ -88,6 +88,17 @@ impl ApiError {
         self.code == 403
             && !says("denied")
             && ((says("cannot ") && says(" resource ")) || says("RBAC permissions not currently held"))
+    }
+
+    /// The server's own validation objects to named fields. Unlike a quota, a policy or an admission webhook,
+    /// it will object to the same request every time.
+    pub fn is_invalid_field(&self) -> bool {
+        self.code == 422 && self.details.causes.iter().any(|cause| !cause.field.is_empty())
+    }
+
+    /// Nothing can be created in the namespace any more, since it is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
     }
 
     /// The write may have gone through.

@@ -9,23 +9,24 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::controller::ControllerKind;
-use crate::cluster::{Api, lease};
+use crate::cluster::Api;
 use crate::controller::Manager;
+use crate::election::Trouble;
 
 const CONTACT_LIMIT: Duration = Duration::from_secs(3);
 /// Anyone can ask the probe, and must not be able to flood the API server through it.
 const CONTACT_LIFETIME: Duration = Duration::from_secs(1);
 
-pub struct Vitals {
+pub struct Health {
     api: Arc<Api>,
     stop: CancellationToken,
-    pub lease: lease::Trouble,
+    pub lease: Trouble,
     /// Dead on a standby.
     manager: Mutex<Weak<Manager>>,
     contact: tokio::sync::Mutex<Option<(Instant, Result<()>)>>,
 }
 
-impl Vitals {
+impl Health {
     pub fn new(api: Arc<Api>, stop: CancellationToken) -> Self {
         let (lease, manager, contact) = Default::default();
         Self { api, stop, lease, manager, contact }

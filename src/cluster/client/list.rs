@@ -21,11 +21,12 @@ pub struct Scope {
     /// Empty is everywhere.
     pub namespace: String,
     pub field_selector: String,
+    pub label_selector: String,
     pub metadata_only: bool,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Page<'a> {
+pub(in crate::cluster) struct Page<'a> {
     pub metadata: PageMetadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
@@ -33,7 +34,7 @@ pub(super) struct Page<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct PageMetadata {
+pub(in crate::cluster) struct PageMetadata {
     pub resource_version: String,
     r#continue: String,
 }
@@ -48,8 +49,9 @@ impl Scope {
         Self { field_selector: format!("metadata.name={name}"), ..Self::within(key.namespace()) }
     }
 
-    pub(super) fn path(&self, resource: &Resource, parameters: &[(&str, &str)]) -> String {
-        let parameters = parameters.iter().copied().chain([("fieldSelector", &*self.field_selector)]);
+    pub(in crate::cluster) fn path(&self, resource: &Resource, parameters: &[(&str, &str)]) -> String {
+        let selectors = [("fieldSelector", &*self.field_selector), ("labelSelector", &*self.label_selector)];
+        let parameters = parameters.iter().copied().chain(selectors);
         let query = Serializer::new(String::new()).extend_pairs(parameters.filter(|it| !it.1.is_empty())).finish();
         format!("{}?{query}", resource.collection_path(&self.namespace))
     }
@@ -92,7 +94,7 @@ impl Api {
     }
 }
 
-pub(super) fn decode(resource: &Resource, raw: &RawValue) -> Option<Object> {
+pub(in crate::cluster) fn decode(resource: &Resource, raw: &RawValue) -> Option<Object> {
     let resource = &resource.hook_key;
     Object::parse(raw).inspect_err(|error| warn!(resource, "skipped an object with bad metadata: {error}")).ok()
 }

@@ -36,7 +36,17 @@ pub struct Api {
     /// Whom to impersonate.
     user: Option<HeaderValue>,
     kubeconfig_impersonates: bool,
-    is_dry: bool,
+    writes: Writes,
+}
+
+/// What becomes of a client's writes.
+#[derive(Clone, Copy, PartialEq)]
+enum Writes {
+    Sent,
+    /// Each is sent with `dryRun=All`.
+    DryRun,
+    /// None is sent. Each succeeds, and the body that it would have sent is its reply.
+    Simulated,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,25 +68,31 @@ impl Api {
 
     pub fn over(client: kube::Client) -> Self {
         let (limit, fence, host, user) = Default::default();
-        Self { client, limit, fence, host, user, kubeconfig_impersonates: false, is_dry: false }
+        Self { client, limit, fence, host, user, kubeconfig_impersonates: false, writes: Writes::Sent }
     }
 
     /// The same connections, on which every write is a dry run.
     pub fn dry(&self) -> Self {
-        Self { is_dry: true, ..self.clone() }
+        Self { writes: Writes::DryRun, ..self.clone() }
+    }
+
+    /// The same connections for reads, while writes only seem to be made. Unlike with dry runs, an object that
+    /// seemed to be created can then be updated, and no right to write is needed.
+    pub fn simulated(&self) -> Self {
+        Self { writes: Writes::Simulated, ..self.clone() }
     }
 
     pub fn is_dry(&self) -> bool {
-        self.is_dry
+        self.writes != Writes::Sent
     }
 
     fn query(&self, mode: Mode, manager: &str) -> String {
         let manager: String = byte_serialize(manager.as_bytes()).collect();
-        format!("?fieldManager={manager}{}", if mode == Mode::DryRun || self.is_dry { "&dryRun=All" } else { "" })
+        format!("?fieldManager={manager}{}", if mode == Mode::DryRun || self.is_dry() { "&dryRun=All" } else { "" })
     }
 
     fn written(&self, resource: &Resource, reply: Result<Bytes>) -> Result<Object> {
-        object(resource, reply).map(|object| if self.is_dry { object.without_version() } else { object })
+        object(resource, reply).map(|object| if self.is_dry() { object.without_version() } else { object })
     }
 
     /// The same connections, under a limit on requests, and writing only while `fence` is open.
@@ -85,7 +101,7 @@ impl Api {
     }
 
     /// The same connections, limit and fence, with the rights of `user`.
-    pub(super) fn impersonating(&self, user: &str) -> anyhow::Result<Self> {
+    pub(in crate::cluster) fn impersonating(&self, user: &str) -> anyhow::Result<Self> {
         // kube's header would replace ours, and with it the confinement.
         anyhow::ensure!(!self.kubeconfig_impersonates, "the kubeconfig impersonates another user already");
         Ok(Self { user: Some(user.try_into()?), ..self.clone() })
@@ -96,7 +112,7 @@ impl Api {
     }
 
     /// Sends a request until it is not throttled, and returns before the body of a good reply is read.
-    pub(super) async fn open(&self, mut request: Request<Bytes>) -> Result<Response<Body>> {
+    pub(in crate::cluster) async fn open(&self, mut request: Request<Bytes>) -> Result<Response<Body>> {
         if let Some(user) = &self.user {
             request.headers_mut().insert("impersonate-user", user.clone());
         }
@@ -133,6 +149,9 @@ impl Api {
 
     async fn send(&self, method: Method, path: String, content_type: &str, body: &impl Serialize) -> Result<Bytes> {
         let body = serde_json::to_vec(body).map_err(ApiError::no_reply)?;
+        if self.writes == Writes::Simulated {
+            return Ok(body.into());
+        }
         let request =
             Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
         read(self.open(request.body(body.into()).map_err(ApiError::no_reply)?).await?).await
@@ -196,7 +215,7 @@ impl Api {
         struct Reply {
             kind: String,
         }
-        if self.is_dry {
+        if self.is_dry() {
             return Ok(None);
         }
         let version = (live.version() > 0).then(|| live.version().to_string());
@@ -214,11 +233,11 @@ impl Api {
     }
 }
 
-pub(super) fn get_request(path: &str) -> Result<Request<Bytes>> {
+pub(in crate::cluster) fn get_request(path: &str) -> Result<Request<Bytes>> {
     Request::get(path).header(ACCEPT, JSON).body(Bytes::new()).map_err(ApiError::no_reply)
 }
 
-pub(super) async fn read(reply: Response<Body>) -> Result<Bytes> {
+pub(in crate::cluster) async fn read(reply: Response<Body>) -> Result<Bytes> {
     within_deadline(reply.into_body().collect_bytes()).await
 }
 

@@ -1,18 +1,18 @@
 //! Which requests Boathook makes, as RBAC sees them.
 
-use super::roles::{RBAC, Rights, Target};
-use super::{ChildKind, Policy, ledger};
+use super::rules::{PolicyRules, RBAC, Target};
 use crate::api::annotations::Account;
 use crate::api::controller::{ControllerKind, Method};
 use crate::api::webhook::Connection;
 use crate::api::{GROUP, revision};
 use crate::object::{Namespaces, Resource};
+use crate::plan::{ChildKind, ResolvedSpec, ledger};
 
 const READ: &[&str] = &["get", "list", "watch"];
 
 /// What a controller's spec does not tell.
 #[derive(Default)]
-pub struct Circumstances {
+pub struct RbacOptions {
     pub namespaces: Namespaces,
     pub is_server_side: bool,
     /// What customize hooks ask for.
@@ -29,7 +29,7 @@ fn target(resource: &Resource, suffix: &str) -> Target {
     Target::new(resource.group(), &format!("{}{suffix}", resource.plural))
 }
 
-impl Rights {
+impl PolicyRules {
     /// What the process needs with no controller at all. Its Leases are in `namespace`.
     pub fn of_process(namespace: &str, is_sharded: bool) -> Self {
         let mut rights = Self::default();
@@ -54,13 +54,13 @@ impl Rights {
         }
     }
 
-    pub fn grant_controller(&mut self, policy: &Policy, customizes: bool, circumstances: &Circumstances) {
-        let scopes = |resource: &Resource| circumstances.namespaces.scopes(resource.namespaced);
+    pub fn grant_controller(&mut self, policy: &ResolvedSpec, customizes: bool, rbac_options: &RbacOptions) {
+        let scopes = |resource: &Resource| rbac_options.namespaces.scopes(resource.namespaced);
         for resource in policy.parents.iter().map(|kind| &*kind.resource) {
             let scopes = scopes(resource);
             self.grant(&scopes, target(resource, ""), READ);
             self.grant(&scopes, target(resource, "/status"), &["update"]);
-            if policy.has_finalize_hook || !policy.is_composite() || circumstances.orders || policy.reaches_outside() {
+            if policy.has_finalize_hook || !policy.is_composite() || rbac_options.orders || policy.reaches_outside() {
                 self.grant(&scopes, target(resource, ""), &["update"]);
             }
             // For `blockOwnerDeletion`. Admission asks in the namespace of the parent.
@@ -70,43 +70,43 @@ impl Rights {
             self.grant_events(if resource.namespaced { &scopes } else { &["default"] });
         }
         for kind in &policy.children {
-            self.grant_child(policy, kind, &scopes(&kind.resource), circumstances);
+            self.grant_child(policy, kind, &scopes(&kind.resource), rbac_options);
         }
         if policy.rolls() {
-            let namespaces = policy.revision_namespaces(&circumstances.namespaces);
+            let namespaces = policy.revision_namespaces(&rbac_options.namespaces);
             self.grant_revisions(&namespaces.scopes(true));
         }
-        for resource in circumstances.related.iter().filter(|_| customizes) {
+        for resource in rbac_options.related.iter().filter(|_| customizes) {
             self.grant(&scopes(resource), target(resource, ""), READ);
         }
     }
 
     /// These are for the process itself, whatever account the controller is confined to.
-    pub fn grant_ledgers(&mut self, policy: &Policy, circumstances: &Circumstances) {
-        if circumstances.keeps || policy.reaches_outside() {
+    pub fn grant_ledgers(&mut self, policy: &ResolvedSpec, rbac_options: &RbacOptions) {
+        if rbac_options.keeps || policy.reaches_outside() {
             self.grant_revisions(&[ledger::NAMESPACE]);
         }
         if policy.reaches_outside() {
             self.grant(
-                &circumstances.namespaces.scopes(true),
+                &rbac_options.namespaces.scopes(true),
                 Target::new(GROUP, revision::PLURAL),
                 &["get", "create", "delete"],
             );
         }
     }
 
-    fn grant_child(&mut self, policy: &Policy, kind: &ChildKind, scopes: &[&str], circumstances: &Circumstances) {
+    fn grant_child(&mut self, policy: &ResolvedSpec, kind: &ChildKind, scopes: &[&str], rbac_options: &RbacOptions) {
         let mut verbs = [READ, &["create", "delete"]].concat();
         // Adopting is an update, and so is the dry run that tells whether to recreate.
-        let is_marked = kind.adopts_existing || kind.is_anywhere || circumstances.orders || circumstances.keeps;
-        if policy.is_composite() || is_marked || (kind.method != Method::OnDelete && !circumstances.is_server_side) {
+        let is_marked = kind.adopts_existing || kind.is_anywhere || rbac_options.orders || rbac_options.keeps;
+        if policy.is_composite() || is_marked || (kind.method != Method::OnDelete && !rbac_options.is_server_side) {
             verbs.push("update");
         }
-        verbs.extend(circumstances.is_server_side.then_some("patch"));
+        verbs.extend(rbac_options.is_server_side.then_some("patch"));
         match kind.resource.group_kind() {
-            (RBAC, "Role" | "ClusterRole") if circumstances.escalate => verbs.push("escalate"),
+            (RBAC, "Role" | "ClusterRole") if rbac_options.escalate => verbs.push("escalate"),
             (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
-                circumstances.bind.iter().for_each(|role| self.grant(scopes, role.clone(), &["bind"]));
+                rbac_options.bind.iter().for_each(|role| self.grant(scopes, role.clone(), &["bind"]));
             }
             _ => {}
         }

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{Notify, watch};
 
-use super::cache::{Cache, Entry};
-use super::{Api, ApiError};
+use super::CacheError;
+use super::indexer::{Entry, Indexer};
+use crate::cluster::client::{Api, ApiError};
 use crate::object::{Key, Object, Query, Resource};
+
+type Result<T, E = CacheError> = std::result::Result<T, E>;
 
 /// These are called with a lock held. They must be quick, and must not call the store.
 pub trait Subscriber: Send + Sync {
@@ -19,11 +21,11 @@ pub trait Subscriber: Send + Sync {
     fn changed(&self, before: Option<&Object>, after: Option<&Object>);
 
     /// The store has become readable, for the first time or after an outage.
-    fn filled(&self) {}
+    fn synced(&self) {}
 }
 
 #[derive(Clone, Default)]
-struct Health {
+struct ListState {
     /// How many lists have completed.
     lists: u64,
     is_listing: bool,
@@ -32,37 +34,36 @@ struct Health {
 
 pub struct Store {
     pub resource: Arc<Resource>,
-    cache: RwLock<Cache>,
+    cache: RwLock<Indexer>,
     /// Held while an object enters the cache, so that a new subscriber misses none.
     subscribers: RwLock<Vec<Arc<dyn Subscriber>>>,
-    health: watch::Sender<Health>,
+    list_state: watch::Sender<ListState>,
     pub(super) relist: Notify,
 }
 
 impl Store {
     pub(super) fn new(resource: Arc<Resource>) -> Self {
         let (cache, subscribers) = Default::default();
-        Self { resource, cache, subscribers, health: watch::Sender::default(), relist: Notify::new() }
+        Self { resource, cache, subscribers, list_state: watch::Sender::default(), relist: Notify::new() }
     }
 
-    pub fn is_filling(&self) -> bool {
-        let health = self.health.borrow();
-        health.lists == 0 && health.failure.is_none()
+    pub fn is_syncing(&self) -> bool {
+        let list_state = self.list_state.borrow();
+        list_state.lists == 0 && list_state.failure.is_none()
     }
 
     /// A cache that is not full, or no longer watched, must not pass for an empty one.
-    fn readable(&self) -> Result<RwLockReadGuard<'_, Cache>> {
+    fn readable(&self) -> Result<RwLockReadGuard<'_, Indexer>> {
         self.check().map(|()| self.cache.read())
     }
 
     pub fn check(&self) -> Result<()> {
-        let Health { lists, failure, .. } = self.health.borrow().clone();
-        let Resource { plural, api_version, .. } = &*self.resource;
-        if let Some(failure) = failure {
-            return Err(ApiError::clone(&failure)).context(format!("cannot watch {plural} in {api_version}"));
+        let ListState { lists, failure, .. } = self.list_state.borrow().clone();
+        match failure {
+            Some(cause) => Err(CacheError::WatchFailed { resource: self.resource.clone(), cause }),
+            None if lists == 0 => Err(CacheError::NotSynced(self.resource.clone())),
+            None => Ok(()),
         }
-        ensure!(lists > 0, "the cache of {plural} in {api_version} is not full yet");
-        Ok(())
     }
 
     pub fn get(&self, key: &Key) -> Result<Option<Arc<Object>>> {
@@ -88,21 +89,25 @@ impl Store {
     }
 
     pub async fn refill(&self) -> Result<()> {
-        let Health { lists, is_listing, .. } = *self.health.borrow();
+        let ListState { lists, is_listing, .. } = *self.list_state.borrow();
         self.relist.notify_one();
         self.await_lists(lists + 1 + u64::from(is_listing)).await;
         self.check()
     }
 
     async fn await_lists(&self, count: u64) {
-        _ = self.health.subscribe().wait_for(|health| health.lists >= count || health.failure.is_some()).await;
+        _ = self
+            .list_state
+            .subscribe()
+            .wait_for(|list_state| list_state.lists >= count || list_state.failure.is_some())
+            .await;
     }
 
     pub async fn fetch(&self, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
         let known = self.cache.read().get(key).cloned();
         let object = api.get(&self.resource, key).await?;
         if let (None, Some(known)) = (&object, known) {
-            self.bury(&known);
+            self.mark_deleted(&known);
         }
         Ok(object.map(|object| self.learn(object)))
     }
@@ -110,15 +115,15 @@ impl Store {
     pub fn learn(&self, object: Object) -> Arc<Object> {
         let object = Arc::new(object);
         if object.is_removed() {
-            self.bury(&object);
+            self.mark_deleted(&object);
         } else {
             self.offer(object.clone(), |cache| !cache.has_outlived(&object));
         }
         object
     }
 
-    pub fn bury(&self, object: &Object) {
-        self.remove(|cache| cache.bury(object.key(), object.uid()).into_iter().collect());
+    pub fn mark_deleted(&self, object: &Object) {
+        self.remove(|cache| cache.mark_deleted(object.key(), object.uid()).into_iter().collect());
     }
 
     pub(super) fn put(&self, object: Object) {
@@ -133,7 +138,7 @@ impl Store {
         self.cache.write().advance(version);
     }
 
-    fn offer(&self, object: Arc<Object>, is_current: impl FnOnce(&Cache) -> bool) {
+    fn offer(&self, object: Arc<Object>, is_current: impl FnOnce(&Indexer) -> bool) {
         let subscribers = self.subscribers.read();
         let is_wanted = subscribers.iter().any(|subscriber| subscriber.wants(&object));
         let kept = if is_wanted { object.clone() } else { Arc::new(object.header()) };
@@ -143,13 +148,13 @@ impl Store {
         };
         // Whoever waits for the first list reads the whole cache afterwards.
         if let Entry::Advanced(before) = entry
-            && self.health.borrow().lists > 0
+            && self.list_state.borrow().lists > 0
         {
             subscribers.iter().for_each(|subscriber| subscriber.changed(before.as_deref(), Some(&object)));
         }
     }
 
-    fn remove(&self, take: impl FnOnce(&mut Cache) -> Vec<Arc<Object>>) {
+    fn remove(&self, take: impl FnOnce(&mut Indexer) -> Vec<Arc<Object>>) {
         let subscribers = self.subscribers.read();
         let gone = take(&mut self.cache.write());
         for object in &gone {
@@ -159,7 +164,7 @@ impl Store {
 
     pub(super) fn begin_list(&self) {
         self.cache.write().begin_list();
-        self.health.send_modify(|health| health.is_listing = true);
+        self.list_state.send_modify(|list_state| list_state.is_listing = true);
     }
 
     /// After a restore from a backup, nothing that is cached can be compared with what comes.
@@ -173,16 +178,17 @@ impl Store {
 
     pub(super) fn end_list(&self, version: u64, listed: &HashSet<Key>) {
         self.remove(|cache| cache.end_list(version, listed));
-        let lists = self.health.borrow().lists + 1;
-        let before = self.health.send_replace(Health { lists, ..Health::default() });
+        let lists = self.list_state.borrow().lists + 1;
+        let before = self.list_state.send_replace(ListState { lists, ..ListState::default() });
         if before.lists == 0 || before.failure.is_some() {
-            self.subscribers.read().iter().for_each(|subscriber| subscriber.filled());
+            self.subscribers.read().iter().for_each(|subscriber| subscriber.synced());
         }
     }
 
     /// Makes the store unreadable until a list completes.
     pub(super) fn fail(&self, cause: ApiError) {
-        self.health.send_modify(|health| (health.failure, health.is_listing) = (Some(cause.into()), false));
+        self.list_state
+            .send_modify(|list_state| (list_state.failure, list_state.is_listing) = (Some(cause.into()), false));
     }
 
     pub(super) fn subscribe(&self, subscriber: Arc<dyn Subscriber>) {

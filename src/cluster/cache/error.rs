@@ -1,0 +1,21 @@
+//! Why a cache cannot be read.
+
+use std::sync::Arc;
+
+use crate::cluster::client::ApiError;
+use crate::object::Resource;
+
+/// A cache that has not synced, or is no longer watched, must not pass for an empty one.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CacheError {
+    #[error("the cache of {} in {} is not full yet", .0.plural, .0.api_version)]
+    NotSynced(Arc<Resource>),
+    #[error("cannot watch {} in {}: {cause}", resource.plural, resource.api_version)]
+    WatchFailed { resource: Arc<Resource>, cause: Arc<ApiError> },
+}
+
+impl CacheError {
+    pub fn lacks_permission(&self) -> bool {
+        matches!(self, Self::WatchFailed { cause, .. } if cause.lacks_permission())
+    }
+}

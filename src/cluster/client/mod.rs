@@ -1,0 +1,17 @@
+//! Requests to the API server: reads, writes, paged lists, discovery and schemas.
+
+pub(super) mod api;
+mod catalog;
+mod discovery;
+mod error;
+mod fence;
+pub(super) mod list;
+mod openapi;
+
+pub use api::{Api, Mode};
+pub use catalog::Catalog;
+pub use discovery::Discovery;
+pub use error::ApiError;
+pub use fence::{Fence, RENEW_DEADLINE};
+pub use list::Scope;
+pub use openapi::OpenApi;
