@@ -9,6 +9,7 @@ pub mod cli;
 #[cfg(feature = "sandbox")]
 pub mod sandbox;
 
+mod offline;
 mod web;
 
 pub mod files;

@@ -7,8 +7,8 @@ use anyhow::{Context, Error, Result};
 
 use crate::object::{Object, is_dns_label, is_dns_name};
 
-/// A child's annotations that begin so are its marks. They are patched in place, and never merged.
-pub const MARK_PREFIX: &str = "boathook/";
+/// A child's annotations that begin so are its lifecycle annotations. They are patched in place, and never merged.
+pub const LIFECYCLE_PREFIX: &str = "boathook/";
 pub const DEPENDS_ON: &str = "boathook/depends-on";
 pub const DELETION_POLICY: &str = "boathook/deletion-policy";
 

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::object::{Key, Resource};
+
 pub const FORMAT: u32 = 1;
+/// Where ledgers are kept. Tenants cannot write there, and it exists in every cluster.
+pub const NAMESPACE: &str = "kube-system";
 /// On a ledger and on each child in it: the parent's UID. It is an index, and proves nothing.
 pub const PARENT_LABEL: &str = "boathook/parent";
 /// On both too: the controller. It tells which controllers have ledgers to look for.
@@ -35,6 +39,25 @@ pub struct Place {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+}
+
+impl Place {
+    pub fn new(resource: &Resource, key: &Key) -> Self {
+        Self {
+            api_group: resource.group().into(),
+            kind: resource.kind.clone(),
+            namespace: key.namespace().into(),
+            name: key.name().into(),
+        }
+    }
+
+    pub fn group_kind(&self) -> (&str, &str) {
+        (&self.api_group, &self.kind)
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

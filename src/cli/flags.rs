@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, ValueEnum};
 use url::Url;
 
+use super::go_syntax::go_bool;
 use super::logs::LogFlags;
 use crate::api::duration;
 use crate::controller::Settings;
@@ -104,14 +105,6 @@ pub enum ApplyStrategy {
     #[value(alias = "")]
     DynamicApply,
     ServerSideApply,
-}
-
-pub fn go_bool(text: &str) -> Result<bool, &'static str> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-        _ => Err("use true or false"),
-    }
 }
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {

@@ -25,6 +25,15 @@ pub fn translate(command: &Command, arguments: impl IntoIterator<Item = OsString
     (translated, rest.collect())
 }
 
+/// Reads a boolean as Go's `strconv.ParseBool` does.
+pub fn go_bool(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => Err("use true or false"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use clap::CommandFactory;

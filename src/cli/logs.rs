@@ -14,7 +14,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::flags::go_bool;
+use super::go_syntax::go_bool;
 use super::traces::Traces;
 
 #[derive(Args)]

@@ -121,10 +121,10 @@ impl SyncRun<'_> {
         let schema = self.controller.cluster.openapi.schema(resource).await?;
         let mut merge = Box::new(Merge::new(self.live_tree(pair).await?, sent, schema)?);
         let (is_changed, recreates) =
-            (merge.answer_changed(), kind.recreates(last_applied::text(merge.live()).is_some()));
+            (merge.desired_changed(), kind.recreates(last_applied::text(merge.live()).is_some()));
         let is_echo = is_changed && recreates && merge.is_echo() && !live.is_terminating();
         if is_echo {
-            *merge = merge.keeping_record();
+            *merge = merge.keeping_last_applied();
         }
         let body = merge.result();
         let change = |paths, body, merge| Ok(Some(Change { paths, write: Write::Merged { body, merge }, recreates }));

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
 use super::{Path, last_applied};
-use crate::api::annotations::MARK_PREFIX;
+use crate::api::annotations::LIFECYCLE_PREFIX;
 use crate::object::{Fields, Object, fingerprint};
 
 pub const SERVER_METADATA: [&str; 8] = [
@@ -22,7 +22,7 @@ pub const SERVER_METADATA: [&str; 8] = [
 /// Cleans an answer or a record, so that two that mean the same are equal. Marks are no part of either.
 pub fn clean(mut object: Value) -> Value {
     if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
-        annotations.retain(|key, _| !key.starts_with(MARK_PREFIX));
+        annotations.retain(|key, _| !key.starts_with(LIFECYCLE_PREFIX));
     }
     strip_server_fields(&mut object);
     drop_nulls(&mut object);

@@ -22,7 +22,7 @@ pub use path::Path;
 pub use schema::{KindSchema, Schemas, with_metadata};
 use three_way::Force;
 
-use crate::api::annotations::MARK_PREFIX;
+use crate::api::annotations::LIFECYCLE_PREFIX;
 
 /// One child, ready to be merged.
 pub struct Merge {
@@ -50,7 +50,7 @@ impl Merge {
         &self.sent
     }
 
-    pub fn answer_changed(&self) -> bool {
+    pub fn desired_changed(&self) -> bool {
         self.answer != self.record
     }
 
@@ -60,7 +60,7 @@ impl Merge {
     }
 
     /// For asking whether the answer matters apart from its record.
-    pub fn keeping_record(self) -> Self {
+    pub fn keeping_last_applied(self) -> Self {
         Self { rewrites_record: false, ..self }
     }
 
@@ -136,7 +136,7 @@ pub fn creation(sent: &Value) -> Value {
         normalize_numbers(&mut body["status"]);
     }
     let annotations = sent["metadata"]["annotations"].as_object().into_iter().flatten();
-    for (key, mark) in annotations.filter(|(key, value)| key.starts_with(MARK_PREFIX) && !value.is_null()) {
+    for (key, mark) in annotations.filter(|(key, value)| key.starts_with(LIFECYCLE_PREFIX) && !value.is_null()) {
         body["metadata"]["annotations"][key] = mark.clone();
     }
     last_applied::write(&mut body, sent);

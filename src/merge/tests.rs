@@ -93,7 +93,7 @@ fn the_record_is_the_answer_as_sent_and_changes_only_with_its_meaning() {
 #[test]
 fn numbers_of_any_size_equal_their_record() {
     let sent = child(json!([1e17, 1.2345678901234567e18, 1e19, u64::MAX, 1e300, -0.0, i64::MIN]));
-    assert!(!Merge::new(creation(&sent), sent, schema()).unwrap().answer_changed());
+    assert!(!Merge::new(creation(&sent), sent, schema()).unwrap().desired_changed());
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_large_answer_gets_a_record_that_fits_and_still_tells_changes() {
         let live = creation(&secret(keys, "a"));
         assert!(last_applied::text(&live).unwrap().len() < 100_000);
         assert_eq!(apply(&live, &secret(keys, "a")), live);
-        assert!(Merge::new(live.clone(), secret(keys, "b"), schema()).unwrap().answer_changed());
+        assert!(Merge::new(live.clone(), secret(keys, "b"), schema()).unwrap().desired_changed());
         assert_eq!(apply(&live, &secret(keys - 1, "a")), creation(&secret(keys - 1, "a")));
     }
 }

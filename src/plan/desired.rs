@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::family::UID_LABEL;
 use super::marks::Marks;
 use super::{Family, Objects};
-use crate::api::annotations::MARK_PREFIX;
+use crate::api::annotations::LIFECYCLE_PREFIX;
 use crate::api::ledger;
 use crate::api::protocol::{Child, CompositeReply, DecoratorReply, MetadataPatch};
 use crate::merge::{self, last_applied};
@@ -196,7 +196,7 @@ impl Family<'_> {
                 !labels.is_empty() || count == 0
             }
             ("annotations", Value::Object(annotations)) => {
-                annotations.retain(|key, _| key != last_applied::ANNOTATION && !key.starts_with(MARK_PREFIX));
+                annotations.retain(|key, _| key != last_applied::ANNOTATION && !key.starts_with(LIFECYCLE_PREFIX));
                 true
             }
             _ => true,

@@ -30,19 +30,7 @@ pub struct Ledger {
 }
 
 pub fn place(resource: &Resource, key: &Key) -> Place {
-    let [api_group, kind, namespace, name] =
-        [resource.group(), &resource.kind, key.namespace(), key.name()].map(String::from);
-    Place { api_group, kind, namespace, name }
-}
-
-impl Place {
-    pub fn group_kind(&self) -> (&str, &str) {
-        (&self.api_group, &self.kind)
-    }
-
-    pub fn key(&self) -> Key {
-        Key::new(&self.namespace, &self.name)
-    }
+    Place::new(resource, key)
 }
 
 impl ResolvedSpec {

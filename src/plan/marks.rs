@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{Action, Amendment, Desired, Family, MetadataEdit, Objects, UID_LABEL};
-use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, MARK_PREFIX};
+use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, LIFECYCLE_PREFIX};
 use crate::api::ledger;
 use crate::api::protocol::MetadataPatch;
 use crate::merge::managers::{self, FIELD_MANAGER};
@@ -44,7 +44,7 @@ impl Marks {
                 serde_json::from_str::<Envelope>(object.get()).ok().context("metadata.annotations is no object")?;
             for (key, value) in envelope.metadata.annotations.into_iter().flatten() {
                 match value {
-                    _ if value.is_null() || !key.starts_with(MARK_PREFIX) => {}
+                    _ if value.is_null() || !key.starts_with(LIFECYCLE_PREFIX) => {}
                     Value::String(text) => _ = marks.insert(key, text),
                     _ => bail!("the annotation {key} is not a string"),
                 }

@@ -4,9 +4,9 @@ use super::rules::{PolicyRules, RBAC, Target};
 use crate::api::annotations::Account;
 use crate::api::controller::{ControllerKind, Method};
 use crate::api::webhook::Connection;
-use crate::api::{GROUP, revision};
+use crate::api::{GROUP, ledger, revision};
 use crate::object::{Namespaces, Resource};
-use crate::plan::{ChildKind, ResolvedSpec, ledger};
+use crate::plan::{ChildKind, ResolvedSpec};
 
 const READ: &[&str] = &["get", "list", "watch"];
 

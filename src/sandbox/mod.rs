@@ -1,4 +1,4 @@
-//! A real control plane on loopback, one on paper, and hook processes, for the local commands and the tests.
+//! A real control plane on loopback, and hook processes, for the local commands and the tests.
 //!
 //! There is no scheduler and no kubelet. Every process and file goes when its owner ends, however it ends.
 
@@ -7,9 +7,7 @@ pub mod binaries;
 mod hook;
 mod identity;
 mod nodes;
-mod paper;
 pub mod process;
-mod stage;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,7 +19,6 @@ use tokio::time::{Instant, sleep};
 pub use hook::HookProcess;
 pub(crate) use nodes::FakeNodes;
 use process::{Scratch, Tethered, free_port};
-pub(crate) use stage::Stage;
 
 use crate::cluster::Api;
 

@@ -17,7 +17,7 @@ use crate::controller::Settings;
 use crate::files::{self, Document, Folder, schema};
 use crate::merge;
 use crate::object::{Object, Resource};
-use crate::sandbox::Stage;
+use crate::offline::Fixture;
 use crate::transcript::Transcript;
 
 const EXAMPLES: &str = "Examples:
@@ -91,15 +91,15 @@ pub async fn run(options: Options) -> Result<()> {
 
 impl Cast {
     async fn rehearse(&self, controller: &Document, stops_at_request: bool) -> Result<Vec<Transcript>> {
-        let stage = Stage::new(controller, &self.documents).await?;
-        for Resource { kind, .. } in &stage.guessed {
+        let fixture = Fixture::new(controller, &self.documents).await?;
+        for Resource { kind, .. } in &fixture.guessed {
             eprintln!("warning: {kind} has no CRD here, so it is taken to be namespaced and gets no defaults");
         }
-        let stored = self.documents.iter().map(|it| stage.put(it)).collect::<Result<Vec<_>>>()?;
+        let stored = self.documents.iter().map(|it| fixture.put(it)).collect::<Result<Vec<_>>>()?;
         let objects =
             || self.documents.iter().zip(&stored).map(|(written, (resource, object))| (written, resource, object));
         let families: Vec<_> =
-            objects().filter_map(|(written, resource, it)| Some((written, stage.family(resource, it)?))).collect();
+            objects().filter_map(|(written, resource, it)| Some((written, fixture.family(resource, it)?))).collect();
         // With one parent, an object that was written by hand is its child, unless it is related.
         let mut related = None;
         if self.infers_children && families.len() == 1 {
@@ -117,29 +117,30 @@ impl Cast {
                 });
                 let is_labelled =
                     object.controller().is_none() && object.label(PARENT_LABEL) == Some(family.parent.uid());
-                stage.policy.child_kind(resource.group_kind()).is_some()
+                fixture.policy.child_kind(resource.group_kind()).is_some()
                     && object.uid() != family.parent.uid()
                     && (is_named
                         || is_labelled
                         || related.as_ref().is_some_and(|uids| is_bare && !uids.contains(object.uid())))
             };
-            stage.put_children(family, &Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone())))?;
+            fixture
+                .put_children(family, &Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone())))?;
         }
-        self.sync(&stage, stops_at_request).await
+        self.sync(&fixture, stops_at_request).await
     }
 
     async fn related_uids(&self, controller: &Document) -> Result<HashSet<String>> {
-        let stage = Stage::new(controller, &self.documents).await?;
-        self.documents.iter().try_for_each(|it| stage.put(it).map(drop))?;
-        let related = self.sync(&stage, true).await?.into_iter().flat_map(|sync| sync.context);
+        let fixture = Fixture::new(controller, &self.documents).await?;
+        self.documents.iter().try_for_each(|it| fixture.put(it).map(drop))?;
+        let related = self.sync(&fixture, true).await?.into_iter().flat_map(|sync| sync.context);
         Ok(related.map(|(_, object)| object.uid().to_owned()).collect())
     }
 
-    async fn sync(&self, stage: &Stage, stops_at_request: bool) -> Result<Vec<Transcript>> {
+    async fn sync(&self, fixture: &Fixture, stops_at_request: bool) -> Result<Vec<Transcript>> {
         let withheld_hooks: &[_] = if stops_at_request { &["sync", "finalize"] } else { &[] };
         let settings =
             Settings { hook_server: Some(self.hook_server.clone()), withheld_hooks, ..Flags::defaults().settings()? };
-        let (rehearsal, mut syncs) = (stage.rehearse(settings).await?, Vec::new());
+        let (rehearsal, mut syncs) = (fixture.rehearse(settings).await?, Vec::new());
         for (resource, parent) in rehearsal.parents() {
             syncs.extend(rehearsal.sync(&resource, parent.key()).await?);
         }

@@ -16,7 +16,7 @@ use crate::cli::output::{coloured_diff, print, printable};
 use crate::controller::{Rehearsal, Settings};
 use crate::files::{self, Case, Folder};
 use crate::merge::normalize_numbers;
-use crate::sandbox::Stage;
+use crate::offline::Fixture;
 use crate::transcript::{Step, Transcript, unified};
 
 /// Enough for children that come one at a time.
@@ -92,24 +92,31 @@ impl Run {
     async fn first_sync(&self, case: &Case) -> Result<(Rehearsal, Transcript)> {
         let known =
             [&self.folder.objects[..], &case.children, &case.objects, std::slice::from_ref(&case.parent)].concat();
-        let (wanted, mut stages) = (case.document.value["controller"].as_str(), Vec::new());
+        let (wanted, mut fixtures) = (case.document.value["controller"].as_str(), Vec::new());
         for controller in self.folder.controllers() {
             if wanted.is_none_or(|name| {
                 controller.controller_kind().is_some_and(|it| it.identifies(controller.name(), name))
             }) {
-                let stage = Stage::new(controller, &known).await?;
-                let (resource, parent) = stage.put(&case.parent)?;
-                stages.extend(stage.family(&resource, &parent).is_some().then_some((stage, resource, parent)));
+                let fixture = Fixture::new(controller, &known).await?;
+                let (resource, parent) = fixture.put(&case.parent)?;
+                fixtures.extend(fixture.family(&resource, &parent).is_some().then_some((fixture, resource, parent)));
             }
         }
         let place = || case.document.at(if wanted.is_some() { "controller" } else { "parent" });
-        ensure!(stages.len() < 2, "{}: several controllers select the parent, so name one with `controller`", place());
-        let (stage, resource, parent) =
-            stages.pop().with_context(|| format!("{}: no such controller selects the parent", place()))?;
-        case.objects.iter().try_for_each(|object| stage.put(object).map(drop))?;
-        stage.family(&resource, &parent).iter().try_for_each(|family| stage.put_children(family, &case.children))?;
+        ensure!(
+            fixtures.len() < 2,
+            "{}: several controllers select the parent, so name one with `controller`",
+            place()
+        );
+        let (fixture, resource, parent) =
+            fixtures.pop().with_context(|| format!("{}: no such controller selects the parent", place()))?;
+        case.objects.iter().try_for_each(|object| fixture.put(object).map(drop))?;
+        fixture
+            .family(&resource, &parent)
+            .iter()
+            .try_for_each(|family| fixture.put_children(family, &case.children))?;
         let settings = Settings { hook_server: Some(self.hook_server.clone()), ..Flags::defaults().settings()? };
-        let rehearsal = stage.rehearse(settings).await?;
+        let rehearsal = fixture.rehearse(settings).await?;
         let first = rehearsal.sync(&resource, parent.key()).await?.context("the parent is gone")?;
         Ok((rehearsal, first))
     }

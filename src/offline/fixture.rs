@@ -1,11 +1,11 @@
-//! One controller and some objects from files, set up on paper for a rehearsal.
+//! One controller and some objects from files, set up on server for a rehearsal.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::paper::Paper;
+use super::fake_api_server::FakeApiServer;
 use crate::api::controller::Spec;
 use crate::api::ledger::PARENT_LABEL;
 use crate::cluster::Cluster;
@@ -17,8 +17,8 @@ use crate::object::{Object, Resource};
 use crate::plan::readiness::ReadyParents;
 use crate::plan::{Family, ResolvedSpec, UID_LABEL};
 
-pub struct Stage {
-    paper: Arc<Paper>,
+pub struct Fixture {
+    server: Arc<FakeApiServer>,
     cluster: Arc<Cluster>,
     declaration: Declaration,
     controllers: Vec<Object>,
@@ -27,7 +27,7 @@ pub struct Stage {
     pub guessed: Vec<Resource>,
 }
 
-impl Stage {
+impl Fixture {
     /// `known` has the CRDs, and an object of each kind that lacks one.
     pub async fn new(controller: &Document, known: &[Document]) -> Result<Self> {
         let place = || controller.at("spec");
@@ -45,20 +45,20 @@ impl Stage {
                 .and_then(|it| it.with_context(lacks))
                 .with_context(place)?;
         }
-        let (guessed, paper) = (kinds.guessed.clone(), Paper::new(kinds));
+        let (guessed, server) = (kinds.guessed.clone(), FakeApiServer::new(kinds));
         let declaration =
-            Declaration { kind, object: Object::from_tree(&paper.put(controller.value.clone())?)?.into() };
-        let cluster = Rehearsal::cluster(paper.api());
+            Declaration { kind, object: Object::from_tree(&server.put(controller.value.clone())?)?.into() };
+        let cluster = Rehearsal::cluster(server.api());
         let policy = declaration.policy(&cluster.discovery).await.with_context(place)?;
         let controllers = known.iter().filter(|it| it.controller_kind().is_some());
         let controllers = controllers.map(|it| Object::from_tree(&it.value)).collect::<Result<_, _>>()?;
-        Ok(Self { paper, cluster, declaration, controllers, policy, guessed })
+        Ok(Self { server, cluster, declaration, controllers, policy, guessed })
     }
 
     pub fn put(&self, document: &Document) -> Result<(Resource, Arc<Object>)> {
         let put = || {
-            let stored = Object::from_tree(&self.paper.put(document.value.clone())?)?;
-            anyhow::Ok((self.paper.resource_of(&document.value)?, Arc::new(stored)))
+            let stored = Object::from_tree(&self.server.put(document.value.clone())?)?;
+            anyhow::Ok((self.server.resource_of(&document.value)?, Arc::new(stored)))
         };
         put().with_context(|| document.at("metadata"))
     }
@@ -74,19 +74,19 @@ impl Stage {
         let mut ledger = family.empty_ledger();
         for child in children {
             let mut put = || {
-                let stored = Object::from_tree(&self.paper.put(self.marked(family, child.value.clone())?)?)?;
+                let stored = Object::from_tree(&self.server.put(self.marked(family, child.value.clone())?)?)?;
                 if stored.controller().is_none() {
-                    ledger.list(&self.paper.resource_of(&child.value)?, &stored);
+                    ledger.list(&self.server.resource_of(&child.value)?, &stored);
                 }
                 anyhow::Ok(())
             };
             put().with_context(|| child.at("metadata"))?;
         }
-        ledger.body()?.into_iter().try_for_each(|ledger| self.paper.put(ledger).map(drop))
+        ledger.body()?.into_iter().try_for_each(|ledger| self.server.put(ledger).map(drop))
     }
 
     fn marked(&self, family: &Family, mut child: Value) -> Result<Value> {
-        let resource = Arc::new(self.paper.resource_of(&child)?);
+        let resource = Arc::new(self.server.resource_of(&child)?);
         let is_declared = family.policy.child_kind(resource.group_kind()).is_some();
         anyhow::ensure!(is_declared, "{} is not among the controller's kinds of children", resource.kind);
         let (metadata, uid) = (&child["metadata"], family.parent.uid());
@@ -114,7 +114,7 @@ impl Stage {
         Ok(child)
     }
 
-    /// Objects that are put on the stage afterwards are not seen.
+    /// Objects that are put on the fixture afterwards are not seen.
     pub async fn rehearse(&self, settings: Settings) -> Result<Rehearsal> {
         *settings.ready_parents.write() = ReadyParents::of(&self.controllers);
         Rehearsal::start(self.cluster.clone(), self.declaration.clone(), settings).await

@@ -1,4 +1,4 @@
-//! An API server on paper, for `render` and `test`: it stores objects in memory, and applies CRDs' schemas.
+//! An API server in memory, for `render` and `test`: it stores objects in memory, and applies CRDs' schemas.
 //!
 //! It has one client, which learns of each change from the reply, so a watch never says anything. It knows
 //! neither the defaults nor the rules of built-in kinds, and collects no garbage.
@@ -21,7 +21,7 @@ use crate::files::{schema, text};
 use crate::merge::{self, SERVER_METADATA};
 use crate::object::{Key, Resource};
 
-pub struct Paper {
+pub struct FakeApiServer {
     kinds: Kinds,
     state: Mutex<State>,
 }
@@ -43,14 +43,14 @@ impl State {
     }
 }
 
-impl Paper {
+impl FakeApiServer {
     pub fn new(kinds: Kinds) -> Arc<Self> {
         Arc::new(Self { kinds, state: Mutex::default() })
     }
 
     pub fn api(self: &Arc<Self>) -> Api {
-        let paper = self.clone();
-        let service = tower::service_fn(move |request| paper.clone().respond(request));
+        let server = self.clone();
+        let service = tower::service_fn(move |request| server.clone().respond(request));
         Api::over(kube::Client::new(service, "default"))
     }
 
