@@ -70,6 +70,22 @@ mod operating {
     mod status;
 }
 
+/// What earlier releases stored and offered, from the fixtures in `tests/data/releases`.
+mod release {
+    mod capture;
+    mod cases;
+    mod crash;
+    mod fixtures;
+    mod hashes;
+    mod http;
+    mod interface;
+    mod last_applied;
+    mod leases;
+    mod rollout;
+    mod snapshot;
+    mod teardown;
+}
+
 mod generated;
 mod scale;
 mod takeover;
