@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use http::Method;
 use parking_lot::Mutex;
 
-use crate::rig::Rig;
+use crate::rig::{LONGEST_WAIT, Rig};
 use crate::support::*;
 
 const EDITS: usize = 100;
@@ -44,6 +44,7 @@ pub async fn measure(rig: &Rig, parents: usize) -> [f64; 2] {
         }
         times
     };
+    let arrivals = within(LONGEST_WAIT, "every edit has reached its child", arrivals);
     let (_, mut times) = tokio::join!(futures::future::join_all(edits), arrivals);
     times.sort_by(f64::total_cmp);
     [50, 99].map(|percent| times[(times.len() * percent).div_ceil(100) - 1])

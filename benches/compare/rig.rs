@@ -16,6 +16,8 @@ use crate::support::*;
 
 /// As many as the syncs that Boathook has in flight with five workers.
 pub const CONCURRENCY: usize = 20;
+/// A measurement that takes longer than this has hung.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(1800);
 const RESOURCES: [&str; 4] = ["things", "deployments", "services", "configmaps"];
 
 #[derive(Clone)]
@@ -137,7 +139,7 @@ impl Process {
 pub async fn wait(what: &str, holds: impl Fn() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed().as_secs() < 1800, "gave up waiting until {what}");
+        assert!(started.elapsed() < LONGEST_WAIT, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }

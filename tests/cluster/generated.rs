@@ -3,7 +3,6 @@
 use boathook::object::{built_in, version_path};
 
 use crate::support::dev::in_repository;
-use crate::support::program::BOATHOOK;
 use crate::support::*;
 
 fn assert_current(file: &str, content: &str) {
@@ -13,14 +12,14 @@ fn assert_current(file: &str, content: &str) {
     assert!(std::fs::read_to_string(in_repository(file)).unwrap() == content, "{file} is out of date");
 }
 
-fn output(arguments: &str) -> String {
-    String::from_utf8(std::process::Command::new(BOATHOOK).args(arguments.split(' ')).output().unwrap().stdout).unwrap()
+async fn output(arguments: &str) -> String {
+    command::boathook(arguments, "").await.ok()
 }
 
-#[test]
-fn the_manifests_are_what_crds_and_rbac_print() {
-    assert_current("manifests/minimal/crds.yaml", &output("crds"));
-    assert_current("manifests/minimal/rbac.yaml", &output("rbac --service-account boathook:boathook"));
+#[tokio::test]
+async fn the_manifests_are_what_crds_and_rbac_print() {
+    assert_current("manifests/minimal/crds.yaml", &output("crds").await);
+    assert_current("manifests/minimal/rbac.yaml", &output("rbac --service-account boathook:boathook").await);
 }
 
 #[tokio::test]
@@ -52,9 +51,10 @@ fn the_protocol_schemas_are_current() {
     }
 }
 
-#[test]
-fn every_flag_is_documented() {
-    let (help, page) = (output("--help"), std::fs::read_to_string(in_repository("docs/flags.md")).unwrap());
+#[tokio::test]
+async fn every_flag_is_documented() {
+    let help = output("--help").await;
+    let page = std::fs::read_to_string(in_repository("docs/flags.md")).unwrap();
     let flags: Vec<_> =
         help.lines().filter_map(|line| line.strip_prefix("      --")?.split([' ', '[']).next()).collect();
     let missing: Vec<_> = flags.iter().filter(|flag| !page.contains(&format!("`--{flag}`"))).collect();

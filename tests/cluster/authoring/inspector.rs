@@ -13,12 +13,8 @@ async fn inspected() -> (World, String) {
     (world, format!("http://{address}"))
 }
 
-fn client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
-}
-
 async fn get(url: String) -> String {
-    client().get(url).send().await.unwrap().error_for_status().unwrap().text().await.unwrap()
+    http_client().get(url).send().await.unwrap().error_for_status().unwrap().text().await.unwrap()
 }
 
 #[tokio::test]
@@ -59,14 +55,14 @@ async fn every_sync_is_masked_and_replays_as_a_case() {
 async fn it_only_reads_and_only_for_its_own_host() {
     let (world, url) = inspected().await;
     world.until_readiness("Running").await;
-    let page = client().get(&url).send().await.unwrap();
+    let page = http_client().get(&url).send().await.unwrap();
     assert_contains(page.headers()["content-security-policy"].to_str().unwrap(), &["default-src 'self'"]);
     for path in ["/", "/api/controllers", "/api/syncs"] {
         assert_eq!(
-            client().get(format!("{url}{path}")).header("host", "example.com").send().await.unwrap().status(),
+            http_client().get(format!("{url}{path}")).header("host", "example.com").send().await.unwrap().status(),
             403
         );
-        assert_eq!(client().post(format!("{url}{path}")).send().await.unwrap().status(), 405);
+        assert_eq!(http_client().post(format!("{url}{path}")).send().await.unwrap().status(), 405);
     }
 }
 

@@ -21,7 +21,7 @@ async fn a_program_becomes_a_hook_on_loopback() {
     })
     .await;
     assert!(url.starts_with("http://127.0.0.1:"));
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let client = http_client();
     // More than a pipe holds, and what a shell would run.
     let request = json!({"text": "$(exit 1); ".repeat(100_000)}).to_string();
     for (path, code, body) in [

@@ -6,7 +6,7 @@ use crate::support::proxy::Proxy;
 use crate::support::*;
 
 pub async fn page(port: u16, path: &str) -> String {
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let client = http_client();
     let fetch =
         async || client.get(format!("http://127.0.0.1:{port}{path}")).send().await?.error_for_status()?.text().await;
     eventually(&format!("{path} is served"), async || fetch().await.map_err(|error| error.to_string())).await
@@ -112,8 +112,8 @@ async fn exit_codes_tell_help_bad_flags_and_failed_starts_apart() {
         ("-discovery-interval=1d", 2),
         ("-kubeconfig=/missing", 1),
     ] {
-        let output = std::process::Command::new(under_test()).arg(flag).env_clear().output().unwrap();
-        assert_eq!(output.status.code(), Some(code), "{flag}: {output:?}");
+        let output = command::run(tokio::process::Command::new(under_test()).arg(flag).env_clear(), "").await;
+        assert_eq!(output.code, code, "{flag}: {output:?}");
     }
 }
 

@@ -202,11 +202,11 @@ pub async fn assert_deploys(world: &World, folder: &Path) {
     provide_toolchain(&mut command, dir.path()).await;
     command.args(&words[1..]).current_dir(dir.path()).env("HOST", "127.0.0.1").env("PORT", port.to_string());
     let mut hook = Program::spawn(command, dir);
-    // A build takes as long as it takes.
-    while tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_err() {
+    eventually_within(build_patience(), "the hook is built and listens", async || {
         assert_eq!(hook.exit_status(), None, "{}", hook.log());
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-    }
+        tokio::net::TcpStream::connect(("127.0.0.1", port)).await.map_err(|error| error.to_string())
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ use crate::support::serve::{respond, serve};
 use crate::support::*;
 
 async fn until_readyz(port: u16, code: u16, part: &str) {
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let client = http_client();
     eventually(&format!("/readyz answers {code} {part}"), async || {
         let reply = client.get(format!("http://127.0.0.1:{port}/readyz")).send().await.map_err(|it| it.to_string())?;
         let (status, body) = (reply.status(), reply.text().await.unwrap());

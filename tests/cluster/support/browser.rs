@@ -6,7 +6,7 @@ use std::path::Path;
 use boathook::sandbox::process::{Scratch, Tethered, free_port};
 use serde_json::{Value, json};
 
-use super::{eventually, text};
+use super::{eventually, http_client, text};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --disable-dev-shm-usage --no-first-run --disable-sync \
     --disable-background-networking --disable-component-update --window-size=1280,760";
@@ -28,7 +28,7 @@ impl Browser {
         // Chromium does not start as root with its sandbox.
         flags.extend((dir.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
         let options = json!({"args": flags, "prefs": {"download.default_directory": dir.path()}});
-        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        let http = http_client();
         let mut browser = Self { http, url: format!("http://127.0.0.1:{port}/session"), _driver: driver, dir };
         let capabilities =
             json!({"alwaysMatch": {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}}});

@@ -8,7 +8,7 @@ use http::Method;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{eventually, until};
+use super::{eventually, patience, until};
 
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
 
@@ -57,6 +57,7 @@ impl Client {
     /// The reply, which is a Status if it is an error.
     pub async fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value, Value> {
         let request = self.request(method, path).header("content-type", content_type).header("user-agent", "tests");
+        let request = request.timeout(patience());
         let reply = if body.is_null() { request } else { request.body(body.to_string()) }.send().await.unwrap();
         let is_success = reply.status().is_success();
         let body = serde_json::from_slice(&reply.bytes().await.unwrap()).unwrap_or_default();

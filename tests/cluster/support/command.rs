@@ -9,9 +9,9 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::World;
 use super::program::{BOATHOOK, kubeconfig};
 use super::proxy::Proxy;
+use super::{World, build_patience, within};
 
 #[derive(Debug)]
 pub struct Output {
@@ -47,7 +47,9 @@ pub async fn run(command: &mut Command, input: &str) -> Output {
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
-    let (_, output) = tokio::join!(async move { stdin.write_all(input.as_bytes()).await }, child.wait_with_output());
+    let feed = async move { stdin.write_all(input.as_bytes()).await };
+    let what = format!("{:?} ends", command.as_std().get_program());
+    let (_, output) = within(build_patience(), &what, futures::future::join(feed, child.wait_with_output())).await;
     let output = output.unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Output { code: output.status.code().unwrap(), stdout, stderr }

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::Duration;
 
 use boathook::sandbox::binaries;
 use boathook::sandbox::process::{Scratch, Tethered};
@@ -11,7 +10,7 @@ use boathook::sandbox::process::{Scratch, Tethered};
 use super::client::Client;
 use super::command::{self, Output};
 use super::program::{BOATHOOK, under_test};
-use super::{eventually, server};
+use super::{build_patience, eventually, eventually_within, server};
 
 pub struct Dev {
     process: Tethered,
@@ -90,28 +89,27 @@ impl Dev {
         stdout.split_once("inspector is at ").unwrap().1.lines().next().unwrap().to_owned()
     }
 
-    /// `dev` has its own limits on downloads and builds, and ends when it meets one.
+    /// Waits until `dev` has printed the path of its kubeconfig. It may download and build first.
     pub async fn kubeconfig(&mut self) -> PathBuf {
-        loop {
-            if let Some(path) = self.read("stdout").split('\'').nth(1) {
-                return path.into();
+        eventually_within(build_patience(), "dev prints its kubeconfig", async || {
+            let stdout = self.read("stdout");
+            if let Some(path) = stdout.split('\'').nth(1) {
+                return Ok(path.into());
             }
             assert_eq!(self.process.exit_status(), None, "{}", self.read("stderr"));
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
+            Err(stdout)
+        })
+        .await
     }
 
     pub async fn client(&mut self) -> Client {
         Client::new(&server::access(&self.kubeconfig().await).await, "default")
     }
 
+    /// Waits until `dev` has ended. It may download and build first.
     pub async fn exit_status(&mut self) -> ExitStatus {
-        loop {
-            match self.process.exit_status() {
-                Some(status) => return status,
-                None => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
-        }
+        let ended = async || self.process.exit_status().ok_or("it still runs".to_owned());
+        eventually_within(build_patience(), "dev ends", ended).await
     }
 }
 

@@ -24,19 +24,42 @@ pub use serde_json::{Value, json};
 pub use server::Server;
 pub use world::{BOTH_KINDS, World};
 
+/// How long a test waits for a condition or a reply.
+pub fn patience() -> Duration {
+    Duration::from_secs(std::env::var("BOATHOOK_TEST_PATIENCE").map_or(90, |seconds| seconds.parse().unwrap()))
+}
+
+/// How long a test waits for a step that may download a toolchain or compile a hook.
+pub fn build_patience() -> Duration {
+    patience() * 10
+}
+
+/// Awaits `work`, and fails the test if that takes longer than `limit`.
+pub async fn within<T>(limit: Duration, what: &str, work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| panic!("gave up after {limit:?} waiting until {what}"))
+}
+
 /// Asks until `probe` gives a value. Its error says what it found instead.
-pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T, String>) -> T {
-    let seconds = std::env::var("BOATHOOK_TEST_PATIENCE").map_or(90, |seconds| seconds.parse().unwrap());
+pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Result<T, String>) -> T {
+    eventually_within(patience(), what, probe).await
+}
+
+/// `eventually`, with another limit than `patience`.
+pub async fn eventually_within<T>(limit: Duration, what: &str, mut probe: impl AsyncFnMut() -> Result<T, String>) -> T {
     let started = Instant::now();
     loop {
-        match probe().await {
+        // A probe may hang. Its limit is longer so that a wait inside the probe fails first, with its own message.
+        match within(limit * 2, what, probe()).await {
             Ok(value) => return value,
-            Err(found) => {
-                assert!(started.elapsed().as_secs() < seconds, "gave up waiting until {what}; found: {found}")
-            }
+            Err(found) => assert!(started.elapsed() < limit, "gave up waiting until {what}; found: {found}"),
         }
         tokio::time::sleep((started.elapsed() / 4).clamp(Duration::from_millis(3), Duration::from_millis(200))).await;
     }
+}
+
+/// A client for the endpoints that a test starts on loopback. Each request has a deadline.
+pub fn http_client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().timeout(patience()).build().unwrap()
 }
 
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
