@@ -80,11 +80,14 @@ async fn a_429_without_a_usable_time_backs_off() {
     world.composite(json!({})).await;
     world.hook.answer(|_| Reply::Http(429, vec![("retry-after", "soon".into())], Vec::new()));
     world.start(&[&format!("--metrics-address=127.0.0.1:{port}")]);
-    let started = std::time::Instant::now();
+    // A parent that arrives during the start may be queued twice, and a second trigger ends a wait.
+    world.until_event(&["Started"]).await;
     world.thing(json!({})).await;
-    world.until_more_calls(9).await;
+    until("the hook is called nine times", async || world.hook.calls().len() >= 9).await;
     // Eight waits of 5 ms × 2ⁿ. A slow machine only makes them longer.
-    assert!(started.elapsed().as_millis() >= 1275, "nine calls came within {:?}", started.elapsed());
+    let calls = world.hook.calls();
+    let waited = calls[8].at - calls[0].at;
+    assert!(waited.as_millis() >= 1275, "nine calls came within {waited:?}");
     assert!(page(port, "/metrics").await.contains("code=\"429\""));
 }
 

@@ -1,4 +1,5 @@
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use crate::support::*;
 
@@ -84,14 +85,20 @@ async fn status_changes_can_be_ignored() {
 
 #[tokio::test]
 async fn a_429_pauses_without_an_event() {
+    const PAUSE: Duration = Duration::from_secs(2);
     let world = World::with_composite(json!({})).await;
     let is_busy = AtomicBool::new(true);
     world.hook.answer(move |call| match is_busy.swap(false, Ordering::Relaxed) {
-        true => Reply::Http(429, vec![("retry-after", "1".into())], Vec::new()),
+        true => Reply::Http(429, vec![("retry-after", PAUSE.as_secs().to_string())], Vec::new()),
         false => call.mirror().into(),
     });
+    // A parent that arrives during the start may be queued twice, and a second trigger ends the pause.
+    world.until_event(&["Started"]).await;
     world.thing(json!({})).await;
     world.until_has("Thing", "p", "/status/seen", 0).await;
+    let calls = world.hook.calls();
+    let pause = calls[1].at - calls[0].at;
+    assert!(pause >= PAUSE, "the hook was called again after {pause:?}");
     assert!(!world.events().await.concat().contains("SyncError"));
 }
 

@@ -15,9 +15,11 @@ async fn with_clock(rule: Value, reply: fn(String) -> Value) -> World {
 
 /// Pauses of 1 s and 2 s lie between the next calls. A slow machine only makes them longer.
 async fn assert_slowed(world: &World, calls: usize) {
-    let started = std::time::Instant::now();
+    let earlier = world.hook.calls().len();
     world.until_more_calls(calls).await;
-    assert!(started.elapsed().as_secs() >= 1, "{calls} calls came within {:?}", started.elapsed());
+    let all = world.hook.calls();
+    let waited = all[earlier + calls - 1].at - all[earlier - 1].at;
+    assert!(waited.as_secs() >= 1, "{calls} calls came within {waited:?}");
 }
 
 #[tokio::test]

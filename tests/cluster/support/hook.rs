@@ -1,6 +1,7 @@
 //! A hook whose logic each test sets, and which keeps every call.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::HeaderMap;
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ pub struct Call {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Value,
+    /// When the hook received the call.
+    pub at: Instant,
 }
 
 pub enum Reply {
@@ -85,7 +88,8 @@ impl Hook {
             let (head, body) = request.into_parts();
             // Deeper than the parser goes, a body is null here.
             let body = serde_json::from_slice(&body).unwrap_or_default();
-            let call = Arc::new(Call { path: head.uri.path().to_owned(), headers: head.headers, body });
+            let call =
+                Arc::new(Call { path: head.uri.path().to_owned(), headers: head.headers, body, at: Instant::now() });
             let mut state = shared.lock();
             let reply = state.0(&call);
             state.1.push(call);
