@@ -104,7 +104,7 @@ async fn a_hook_that_echoes_a_kept_child_settles_and_a_misspelt_policy_is_refuse
     world.until_exists("ConfigMap", "volume").await;
     world.settle().await;
     world.hook.answer(|call| json!({"children": Value::from_iter(call.children().cloned().map(kept))}));
-    assert_eq!(world.settle().await, NOTHING);
+    assert_eq!(world.resync().await, NOTHING);
     assert_eq!(world.get("ConfigMap", "volume").await.pointer(OWNERS), None);
     world.hook.answer(|_| json!({"children": [annotated(volume("a"), json!({"boathook/deletion-policy": "orphan"}))]}));
     world.poke("Thing", "p").await;

@@ -34,7 +34,7 @@ async fn list_items_that_share_a_port_number_stay_apart() {
     };
     let world = settled(&[rule("v1/services", "InPlace")], &[], &[service(1)]).await;
     answer(&world, &[service(2)]);
-    world.settle().await;
+    world.resync().await;
     assert_eq!(world.get("Service", "a").await["spec"]["ports"][0]["targetPort"], 2);
 }
 
@@ -67,7 +67,7 @@ async fn dropping_all_our_annotations_keeps_those_of_others() {
         settled(&[rule("gadgets", "InPlace")], &[], &[patched(gadget("a", json!({})), annotated("ours"))]).await;
     world.patch("Gadget", "a", annotated("theirs")).await;
     answer(&world, &[gadget("a", json!({}))]);
-    world.settle().await;
+    world.resync().await;
     assert_eq!(keys(&world.get("Gadget", "a").await["metadata"]["annotations"]), [RECORD, "theirs"]);
 }
 
@@ -137,7 +137,7 @@ async fn a_foreign_object_that_the_cache_has_not_seen_is_not_taken_either() {
         world.proxy.freeze_watches(&["configmaps"]);
         let holder = world.create(config_map("a", json!({"k": "theirs"}))).await;
         answer(&world, &[config_map("a", json!({"k": "ours"}))]);
-        world.settle().await;
+        world.resync().await;
         assert_eq!(world.get("ConfigMap", "a").await, holder);
         world.until_event(&["NameConflict"]).await;
     }

@@ -112,6 +112,12 @@ async fn a_revision_is_kept_although_the_template_misses_the_selector() {
     world
         .patch("ControllerRevision", name(&revision), json!({"metadata": {"labels": null, "ownerReferences": null}}))
         .await;
+    // A change to a ControllerRevision wakes no controller, so syncs are forced until its watch has caught up.
+    until("the revision is adopted again", async || {
+        world.poke("Thing", "p").await;
+        world.get("ControllerRevision", name(&revision)).await["metadata"]["ownerReferences"].is_array()
+    })
+    .await;
     world.settle().await;
     world.until_has("ControllerRevision", name(&revision), "/metadata/ownerReferences/0/uid", uid(&parent)).await;
 }

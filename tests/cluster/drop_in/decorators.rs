@@ -20,7 +20,7 @@ async fn labels_annotations_and_status_are_patched_onto_the_target() {
 
     // Only a null removes; what is no longer mentioned stays.
     world.hook.answer(|_| json!({"labels": {"added": null}}));
-    world.settle().await;
+    world.resync().await;
     let target = world.get("Thing", "p").await;
     assert_eq!(keys(&target["metadata"]["labels"]), ["test"]);
     assert_eq!(

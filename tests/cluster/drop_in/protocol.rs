@@ -78,6 +78,7 @@ async fn status_changes_can_be_ignored() {
     // Events of one kind arrive in order, so this parent's sync comes after any that the status caused.
     world.named_thing("witness", json!({})).await;
     world.until_has("Thing", "witness", "/status/seen", 0).await;
+    world.until_idle().await;
     assert!(world.hook.calls().iter().all(|call| call.parent()["status"]["foreign"].is_null()));
     world.edit(json!({"any": 1})).await;
     world.until_has("Thing", "p", "/status", json!({"seen": 0, "observedGeneration": 2})).await;

@@ -75,7 +75,7 @@ async fn secret_values_reach_no_log_or_event() {
     world.poke("Thing", "p").await;
     world.until_event(&["answered 500"]).await;
     world.hook.answer(move |_| json!({"children": [good]}));
-    world.settle().await;
+    world.resync().await;
     let encoded = world.get("Secret", "a").await["data"]["k"].clone();
     let shown = world.log() + &world.events().await.concat();
     assert!(!shown.contains(VALUE) && !shown.contains(text(&encoded)), "{shown}");

@@ -51,8 +51,11 @@ async fn run(case: &Value) {
     for (number, step) in steps.iter().enumerate() {
         let place = format!("{}, step {number}", case["name"]);
         take(&world, step, &world.path(kind, child)).await;
-        if step["error"] == true {
+        // A new reply of the hook wakes no controller. The edit of another actor must.
+        if step["desired"].is_object() {
             world.poke("Thing", "p").await;
+        }
+        if step["error"] == true {
             world.until_event(&["Warning SyncError", kind]).await;
         } else {
             // The workload controllers may still be at the child, and each edit of theirs may cost a dry run.

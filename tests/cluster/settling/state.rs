@@ -78,7 +78,7 @@ async fn a_600_kb_config_map_is_created_updated_and_loses_a_key() {
         for data in [patched(data("a"), json!({"old": "x"})), data("b")] {
             let child = config_map("a", data.clone());
             world.hook.answer(move |_| json!({"children": [child]}));
-            assert_eq!(world.settle().await, NOTHING);
+            assert_eq!(world.resync().await, NOTHING);
             assert!(world.get("ConfigMap", "a").await["data"] == data);
         }
         let mark = world.proxy.mark();

@@ -10,6 +10,7 @@ pub mod program;
 pub mod proxy;
 pub mod serve;
 pub mod server;
+mod settle;
 mod world;
 
 use std::time::{Duration, Instant};

@@ -1,8 +1,13 @@
 //! The controller under test, as a process.
 
 use std::fs::{self, File};
+use std::net::TcpListener;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use boathook::sandbox::process::{Scratch, Tethered};
 use serde_json::json;
@@ -18,6 +23,10 @@ pub struct Program {
     process: Tethered,
     command: Command,
     dir: Scratch,
+    /// When the present process was started.
+    pub started: Instant,
+    /// The port on loopback where the process serves its metrics, if it does.
+    pub metrics_port: Option<u16>,
 }
 
 /// Writes a kubeconfig without credentials, whose only context is `test`.
@@ -34,6 +43,27 @@ pub fn kubeconfig(dir: &Path, server: &str) -> PathBuf {
     dir.join("kubeconfig")
 }
 
+/// The value of `--metrics-address` among `flags`, in any of Go's spellings.
+fn metrics_address(flags: &[&String]) -> Option<String> {
+    let mut words = flags.iter().flat_map(|flag| flag.splitn(2, '='));
+    words.find(|word| word.trim_start_matches('-') == "metrics-address")?;
+    words.next().map(str::to_owned)
+}
+
+/// A free port below the range from which the kernel picks ports.
+///
+/// The suite starts hundreds of processes. With ports that the kernel picks, another socket would now and then take
+/// one before its process has bound it.
+fn spare_port() -> u16 {
+    const PORTS: Range<usize> = 10_000..30_000;
+    // The random start keeps two runs on one machine apart.
+    static NEXT: LazyLock<AtomicUsize> = LazyLock::new(|| fastrand::usize(..PORTS.len()).into());
+    PORTS
+        .map(|_| (PORTS.start + NEXT.fetch_add(1, Ordering::Relaxed) % PORTS.len()) as u16)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .expect("no port is free")
+}
+
 impl Program {
     /// Those of `flags` that begin with `OTEL_` are variables.
     pub fn start(path: &Path, server: &str, flags: &[String]) -> Self {
@@ -41,20 +71,25 @@ impl Program {
         let (variables, flags): (Vec<_>, Vec<_>) = flags.iter().partition(|flag| flag.starts_with("OTEL_"));
         command.arg("--kubeconfig").arg(kubeconfig(dir.path(), server));
         command.env_clear().envs(variables.iter().filter_map(|variable| variable.split_once('=')));
-        command.args(["--metrics-address=0", "--health-probe-bind-address=0", "--client-go-qps=-1"]).args(flags);
-        Self::spawn(command, dir)
+        let address = metrics_address(&flags).unwrap_or_else(|| format!("127.0.0.1:{}", spare_port()));
+        command.arg(format!("--metrics-address={address}"));
+        command.args(["--health-probe-bind-address=0", "--client-go-qps=-1"]).args(flags);
+        let metrics_port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+        Self { metrics_port, ..Self::spawn(command, dir) }
     }
 
     /// `command` comes from `Tethered::command`.
     pub fn spawn(mut command: Command, dir: Scratch) -> Self {
+        let started = Instant::now();
         let process = Tethered::spawn(command.stderr(File::create(dir.path().join("log")).unwrap())).unwrap();
-        Self { process, command, dir }
+        Self { process, command, dir, started, metrics_port: None }
     }
 
     /// Restarts the process if it was killed, as a kubelet would.
     pub fn revive(&mut self) {
         if let Some(status) = self.exit_status() {
             assert_eq!(status.code(), None, "the process ended by itself");
+            self.started = Instant::now();
             self.process = Tethered::spawn(&mut self.command).unwrap();
         }
     }

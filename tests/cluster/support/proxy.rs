@@ -1,7 +1,7 @@
 //! Stands between the controller and the API server. It keeps every request, and injects faults.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -25,6 +25,8 @@ pub struct Request {
     pub authorization: String,
     /// What the server answered, or 0 if it has not or was not asked.
     pub code: u16,
+    /// When the proxy received the request.
+    pub at: Instant,
 }
 
 #[derive(Clone, Debug)]
@@ -146,7 +148,7 @@ impl State {
         let (mut head, body) = request.into_parts();
         let (path, query) = (head.uri.path().to_owned(), head.uri.query().unwrap_or_default().to_owned());
         let authorization = head.headers.get("authorization").map_or("", |value| value.to_str().unwrap()).to_owned();
-        let request = Request { method: head.method.clone(), path, query, authorization, code: 0 };
+        let request = Request { method: head.method.clone(), path, query, authorization, code: 0, at: Instant::now() };
         let fault = self.rule.lock()(&request);
         let number = {
             let mut requests = self.requests.lock();

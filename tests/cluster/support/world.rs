@@ -13,7 +13,7 @@ use super::client::{Client, text};
 use super::hook::{Call, Hook};
 use super::objects::{TEST_API, labelled, name, object, patched, rule};
 use super::program::{self, Program};
-use super::proxy::{Proxy, Request};
+use super::proxy::Proxy;
 use super::server::{self, Server};
 use super::{eventually, until};
 
@@ -23,7 +23,7 @@ pub struct World {
     pub hook: Hook,
     pub proxy: Proxy,
     pub program: Mutex<Option<Program>>,
-    /// If a parent has several controllers, the kinds that a poke waits for.
+    /// If a parent has several controllers, the kinds that `poke` and `settle` wait for.
     pub witnesses: &'static [&'static str],
     /// An administrator's.
     pub kubeconfig: PathBuf,
@@ -252,28 +252,6 @@ impl World {
             self.until_call("the poked parent", |call| is_it(call) && call.body["controller"]["kind"] == *kind).await;
         }
         self.until_call("the poked parent", |call| call.path != "/customize" && is_it(call)).await
-    }
-
-    /// Waits until syncs of `p` write nothing, and returns the requests that they still make.
-    pub async fn settle(&self) -> Vec<String> {
-        self.settle_parent("Thing", "p").await
-    }
-
-    pub async fn settle_parent(&self, kind: &str, parent: &str) -> Vec<String> {
-        self.poke(kind, parent).await;
-        eventually("syncs write nothing", async || {
-            self.poke(kind, parent).await;
-            let mark = self.proxy.mark();
-            self.poke(kind, parent).await;
-            self.poke(kind, parent).await;
-            match self.proxy.writes_since(mark) {
-                writes if writes.is_empty() => {
-                    Ok(self.proxy.since(mark).iter().filter(|it| it.is_from_a_sync()).map(Request::brief).collect())
-                }
-                writes => Err(format!("{writes:?}")),
-            }
-        })
-        .await
     }
 }
 
