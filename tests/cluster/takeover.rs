@@ -101,8 +101,8 @@ async fn assert_untouched_by(world: &World, program: &Path, flags: &[&str]) {
         let syncs = || world.hook.calls()[earlier..].iter().filter(|call| name(call.parent()) == parent).count();
         until("each parent has synced three times", async || syncs() >= 3).await;
     }
+    world.assert_no_event("Warning SyncError").await;
     world.kill();
-    assert!(!world.events().await.concat().contains("Warning SyncError"), "{:#?}", world.events().await);
     let after = stored(world).await;
     assert_eq!(before.len(), after.len());
     before.iter().zip(&after).for_each(|(before, after)| assert_eq!(before, after, "{program:?} changed an object"));

@@ -106,7 +106,7 @@ async fn rotated_credentials_are_used_and_broken_ones_are_not() {
     world.delete("Secret", "login").await;
     until("the loss is reported", async || {
         assert_eq!(world.poke("Thing", "p").await.header("authorization"), "Bearer new");
-        world.events().await.concat().contains("Warning CredentialsError")
+        world.events_so_far().await.concat().contains("Warning CredentialsError")
     })
     .await;
 }
@@ -121,7 +121,7 @@ async fn a_password_stays_out_of_metrics_and_a_long_reply_out_of_events() {
     world.thing(json!({})).await;
     let event = world.until_event(&["SyncError", "long"]).await;
     let shows_password =
-        [page(port, "/metrics").await, event.clone(), world.log()].map(|text| text.contains("hunter2"));
+        [page(port, "/metrics").await, world.events().await.concat(), world.log()].map(|text| text.contains("hunter2"));
     assert_eq!((shows_password, event.len() / 1024), ([false; 3], 0));
 }
 
@@ -129,7 +129,7 @@ async fn a_password_stays_out_of_metrics_and_a_long_reply_out_of_events() {
 async fn a_single_threaded_server_may_keep_connections_alive_or_hang_up() {
     for style in ["keeps alive", "hangs up"] {
         let world = sync_through_a_plain_server(style).await;
-        assert!(!world.events().await.concat().contains("SyncError"), "{style}: {:?}", world.events().await);
+        world.assert_no_event("SyncError").await;
     }
 }
 

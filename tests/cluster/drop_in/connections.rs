@@ -136,5 +136,5 @@ pub async fn sync_through_a_plain_server(style: &'static str) -> World {
 #[tokio::test]
 async fn a_single_threaded_http_1_0_server_without_content_length_works() {
     let world = sync_through_a_plain_server("HTTP/1.0").await;
-    assert!(!world.events().await.concat().contains("SyncError"));
+    world.assert_no_event("SyncError").await;
 }

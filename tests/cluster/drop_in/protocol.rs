@@ -100,7 +100,7 @@ async fn a_429_pauses_without_an_event() {
     let calls = world.hook.calls();
     let pause = calls[1].at - calls[0].at;
     assert!(pause >= PAUSE, "the hook was called again after {pause:?}");
-    assert!(!world.events().await.concat().contains("SyncError"));
+    world.assert_no_event("SyncError").await;
 }
 
 #[tokio::test]

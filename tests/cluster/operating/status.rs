@@ -157,5 +157,6 @@ async fn a_replys_events_are_recorded_once_and_a_bad_one_fails_nothing() {
         world.until_event(&[event]).await;
     }
     world.settle().await;
+    world.flush_events().await;
     assert_eq!(Vec::from_iter(world.list("Event").await.iter().map(|event| event["count"].clone())), [1, 1, 1]);
 }

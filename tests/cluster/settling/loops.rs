@@ -92,7 +92,7 @@ async fn edits_timers_and_the_progress_of_others_are_never_slowed() {
         world.patch_status("Gadget", "a", json!({"done": round})).await;
         world.until_has("Gadget", "a", "/spec/v", round).await;
     }
-    assert!(!world.events().await.concat().contains("NotSettling"));
+    world.assert_no_event("NotSettling").await;
 
     let looping =
         with_clock(rule("gadgets", "InPlace"), |time| json!({"status": {"time": time}, "resyncAfterSeconds": 0.1}))
@@ -126,5 +126,5 @@ async fn a_long_rollout_is_never_slowed() {
     let world = settled_set(rolling("RollingRecreate", false), set_of(25), &[]).await;
     world.edit(json!({"template": {"v": 2}})).await;
     world.until_has("Gadget", "g24", "/spec/v", 2).await;
-    assert!(!world.events().await.concat().contains("NotSettling"));
+    world.assert_no_event("NotSettling").await;
 }

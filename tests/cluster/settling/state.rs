@@ -106,7 +106,7 @@ async fn the_hook_waits_until_the_related_cache_is_full() {
     gate.cancel();
     let call = world.until_call("the related object", |call| call.path == "/sync").await;
     assert_eq!(keys(&call.body["related"][format!("Gadget.{TEST_API}")]), ["source"]);
-    assert!(!world.events().await.concat().contains("SyncError"));
+    world.assert_no_event("SyncError").await;
 }
 
 #[tokio::test]

@@ -138,6 +138,13 @@ impl Client {
         list["items"].as_array().cloned().unwrap_or_default()
     }
 
+    /// The Events in this namespace that match a field selector. Unlike `list`, it takes no failure for an empty list.
+    pub async fn list_events(&self, field_selector: &str) -> Vec<Value> {
+        let path = format!("{}?fieldSelector={field_selector}", self.collection("Event"));
+        let fetch = async || self.fetch(&path).await.map_err(|status| status.to_string());
+        eventually("the Events are listed", fetch).await["items"].as_array().unwrap().clone()
+    }
+
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
         self.send(Method::PATCH, &self.path(kind, name), MERGE_PATCH, &patch).await.unwrap()
     }

@@ -177,26 +177,50 @@ impl World {
         self.discover(&api_version).await;
     }
 
-    /// `type reason: message` for the Events in the namespace, and those about the controllers.
+    /// `type reason: message` for the Events in the namespace and those about the controllers, after `flush_events`.
+    /// So an Event that is missing here was not recorded.
     pub async fn events(&self) -> Vec<String> {
-        let mut events = self.list("Event").await;
-        events.extend(
-            self.within("default")
-                .list("Event")
-                .await
-                .into_iter()
-                .filter(|it| text(&it["involvedObject"]["name"]) == self.name),
-        );
+        self.flush_events().await;
+        self.events_so_far().await
+    }
+
+    /// `events`, without waiting for the recorder. This is for polling, and cannot show that an Event never came.
+    pub async fn events_so_far(&self) -> Vec<String> {
+        let mut events = self.list_events("").await;
+        events.extend(self.controller_events(&self.name).await);
         events
             .iter()
             .map(|it| format!("{} {}: {}", text(&it["type"]), text(&it["reason"]), text(&it["message"])))
             .collect()
     }
 
-    /// Returns the first of `events` that has all these parts.
+    /// Waits until the syncs that run or are due have ended, and all Events recorded until then are written.
+    ///
+    /// The recorder writes in the background and in order. So this creates a controller that cannot start, and waits
+    /// for the Event that says so. It does not cover the Events about the parents of a controller with a
+    /// `boathook/service-account`, which have a recorder of their own. Without a process there is nothing to wait
+    /// for, but a kill loses the Events that were still queued: read them before it.
+    pub async fn flush_events(&self) {
+        if self.program.lock().as_mut().is_none_or(|program| program.exit_status().is_some()) {
+            return;
+        }
+        self.until_idle().await;
+        let barrier = format!("{}-barrier-{}", self.name, COUNTER.fetch_add(1, Ordering::Relaxed));
+        let broken = self.composite_object(json!({"hooks": {"sync": {"webhook": {"url": null, "path": "/sync"}}}}));
+        self.create(patched(broken, json!({"metadata": {"name": barrier}}))).await;
+        until("the barrier Event is written", async || !self.controller_events(&barrier).await.is_empty()).await;
+        self.delete("CompositeController", &barrier).await;
+    }
+
+    /// Controllers are cluster-scoped, so their Events are in `default`.
+    async fn controller_events(&self, controller: &str) -> Vec<Value> {
+        self.within("default").list_events(&format!("involvedObject.name={controller}")).await
+    }
+
+    /// Returns the first of `events_so_far` that has all these parts.
     pub async fn until_event(&self, parts: &[&str]) -> String {
         eventually(&format!("an Event has {parts:?}"), async || {
-            let events = self.events().await;
+            let events = self.events_so_far().await;
             events
                 .iter()
                 .find(|event| parts.iter().all(|part| event.contains(part)))
@@ -204,6 +228,13 @@ impl World {
                 .ok_or(format!("{events:#?}"))
         })
         .await
+    }
+
+    /// Fails if an Event that has `part` has been recorded.
+    pub async fn assert_no_event(&self, part: &str) {
+        assert!(self.program.lock().is_some(), "the process is gone, and so are the Events that it had queued");
+        let events = self.events().await;
+        assert!(!events.iter().any(|event| event.contains(part)), "an Event has {part:?}: {events:#?}");
     }
 
     /// Waits until the composite's `Ready` condition has this reason, and returns its message.
