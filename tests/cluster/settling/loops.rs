@@ -100,23 +100,55 @@ async fn edits_timers_and_the_progress_of_others_are_never_slowed() {
     looping.until_more_calls(ROUNDS as usize * 2).await;
 }
 
+/// Waits until the syncs of a looping `p` are two seconds apart, so that the pause now running is of four.
+async fn until_long_pause(world: &World) {
+    let since = std::time::Instant::now();
+    until("the pauses are long", async || {
+        let calls = world.hook.calls();
+        let times = Vec::from_iter(calls.iter().filter(|call| name(call.parent()) == "p").map(|call| call.at));
+        times.windows(2).any(|pair| pair[0] > since && (pair[1] - pair[0]).as_secs() >= 2)
+    })
+    .await;
+}
+
+/// Waits until the controller has taken the last change of `p` from its queue, whether to sync or to pause.
+///
+/// One watch delivers the changes of both parents in order, so `p` is queued before the witness.
+async fn until_change_is_handled(world: &World) {
+    world.poke("Thing", "witness").await;
+    world.until_idle().await;
+}
+
 #[tokio::test]
 async fn a_slowed_parent_still_follows_edits_and_is_finalized() {
     let world = World::new().await;
     world.composite(json!({"hooks": {"finalize": world.hook.at("finalize")}})).await;
     let clock = AtomicU64::new(0);
     world.hook.answer(move |call| {
-        let (time, step) =
-            (clock.fetch_add(1, Ordering::Relaxed), call.parent()["status"]["step"].as_u64().unwrap_or(0));
-        let step = step + u64::from(call.path == "/finalize");
+        if name(call.parent()) == "witness" {
+            return call.mirror();
+        }
+        let time = clock.fetch_add(1, Ordering::Relaxed);
+        let step = call.parent()["status"]["step"].as_u64().unwrap_or(0) + u64::from(call.path == "/finalize");
+        // If the steps of finalizing were slowed, their pauses would add up to hours.
         patched(call.mirror(), json!({"status": {"time": time, "step": step}, "finalized": step > 30}))
     });
     world.start(&[]);
+    world.named_thing("witness", json!({})).await;
     world.thing(json!({})).await;
     world.until_event(&["NotSettling"]).await;
+
+    until_long_pause(&world).await;
     world.edit(json!({"children": [config_map("a", json!({}))]})).await;
+    until_change_is_handled(&world).await;
+    assert!(world.find("ConfigMap", "a").await.is_some(), "the edit waits for the end of the pause");
     world.until_has("Thing", "p", "/status/seen", 1).await;
+
+    until_long_pause(&world).await;
     world.delete("Thing", "p").await;
+    until_change_is_handled(&world).await;
+    let is_finalizing = world.hook.calls().iter().any(|call| call.path == "/finalize");
+    assert!(is_finalizing, "the deletion waits for the end of the pause");
     world.until_gone("Thing", "p").await;
 }
 
