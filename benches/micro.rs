@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use boathook::WatchEvent;
-use boathook::api::controller::{ControllerKind, Spec};
+use boathook::api::controller::ControllerKind;
 use boathook::api::webhook::HookVersion;
+use boathook::hook::protocol::SyncRequest;
 use boathook::merge::{self, KindSchema, Merge};
-use boathook::object::{Object, Resource};
-use boathook::plan::request::Request;
-use boathook::plan::{Family, Objects, Policy};
+use boathook::object::{Object, ObjectGroup, Resource};
 use divan::Bencher;
 use serde_json::{Value, json};
 
@@ -32,17 +31,19 @@ fn live(name: &str) -> Value {
 
 #[divan::bench(args = [3, 2000])]
 fn build_a_request(bencher: Bencher, children: usize) {
-    let rule = json!({"apiVersion": "apps/v1", "resource": "deployments"});
-    let spec = json!({"parentResource": rule, "childResources": [rule], "hooks": {}});
-    let spec = Spec::parse(ControllerKind::Composite, &spec).unwrap();
     let resource = Arc::new(Resource::new("apps/v1", "Deployment", "deployments", true));
-    let policy = Policy::new("bench", &spec, &[(spec.rules()[0].clone(), resource)].into()).unwrap();
     let object = |name: &str| Arc::new(Object::from_tree(&live(name)).unwrap());
-    let family = Family { policy: &policy, kind: &policy.parents[0], parent: object("parent") };
-    let children: Objects = (0..children).map(|n| object(&format!("c{n}"))).map(|it| (it.key().clone(), it)).collect();
-    let (parent, children) = (family.parent.body().unwrap(), &[children]);
-    let request = Request { controller: parent, children, related: &[], finalizing: false, version: HookVersion::V1 };
-    bencher.bench(|| family.request(&request, parent).unwrap());
+    let parent = object("parent");
+    let request = SyncRequest {
+        kind: ControllerKind::Composite,
+        controller: parent.body().unwrap(),
+        parent: parent.body().unwrap(),
+        parent_key: parent.key(),
+        children: &[ObjectGroup::new(&resource, (0..children).map(|number| object(&format!("c{number}"))))],
+        related: &[],
+        finalizing: false,
+    };
+    bencher.bench(|| request.encode(HookVersion::V1).unwrap());
 }
 
 #[divan::bench]

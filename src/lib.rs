@@ -10,26 +10,32 @@ pub mod cli;
 pub mod sandbox;
 
 mod offline;
+
+pub mod inspect;
 mod web;
 
-pub mod files;
-
 #[cfg_attr(not(feature = "sandbox"), expect(dead_code, reason = "some of it only serves local commands"))]
+mod manager;
+
 mod controller;
+
+mod sync;
 
 mod election;
 mod rbac;
 
+pub mod plan;
+
+pub mod hook;
+
 mod cluster;
 pub use cluster::WatchEvent;
-mod hook;
+
+pub mod files;
 
 mod metrics;
 mod pace;
-
-pub mod transcript;
-
-pub mod plan;
+mod trace;
 
 pub mod merge;
 

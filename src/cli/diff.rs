@@ -13,10 +13,12 @@ use super::flags::{self, ApplyFlags, Flags};
 use super::output::{coloured_diff, print, print_remarks, printable};
 use super::status::find;
 use crate::cluster::Api;
-use crate::controller::{Declaration, Rehearsal, Settings};
+use crate::controller::{Declaration, Settings};
+use crate::hook::HookName;
+use crate::inspect::{Transcript, diff};
 use crate::object::{Object, Resource};
+use crate::offline::DryRun;
 use crate::plan::readiness::ReadyParents;
-use crate::transcript::Transcript;
 
 const AFTER_HELP: &str =
     "It really calls the sync and customize hooks. It calls no finalize hook, and makes each write \
@@ -73,8 +75,8 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         controllers.retain(|controller| controller.has_parents_of(&target.0));
     }
     for controller in controllers {
-        if let Err(error) = run.rehearse(&controller, &all).await {
-            run.complain(&format!("{controller}: {error:#}"));
+        if let Err(error) = run.diff_controller(&controller, &all).await {
+            run.report_error(&format!("{controller}: {error:#}"));
         }
     }
     ensure!(run.errors == 0, "the diff is incomplete");
@@ -84,26 +86,26 @@ pub async fn run(options: Options) -> Result<ExitCode> {
 }
 
 impl Run {
-    async fn rehearse(&mut self, controller: &Declaration, all: &[Declaration]) -> Result<()> {
+    async fn diff_controller(&mut self, controller: &Declaration, all: &[Declaration]) -> Result<()> {
         let settings = Settings {
             hook_server: self.options.hook_url.clone(),
-            server_side: self.options.apply.server_side(),
-            withheld_hooks: &["finalize"],
-            ready_parents: ReadyParents::of(all.iter().map(|it| &*it.object)).into(),
+            apply_strategy: self.options.apply.strategy(),
+            withheld_hooks: &[HookName::Finalize],
+            ready_parents: Arc::new(ReadyParents::of(all.iter().map(|it| &*it.object))).into(),
             ..Flags::defaults().settings()?
         };
-        // Each has its own caches, since they take in what the dry runs return.
-        let (workers, cluster) = (settings.workers, Rehearsal::cluster(self.api.dry()));
-        let rehearsal = Rehearsal::start(cluster, controller.clone(), settings).await?;
-        let mut parents = rehearsal.parents();
+        let workers = settings.workers;
+        let dry_run = DryRun::against(&self.api, controller.clone(), settings).await?;
+        let mut parents = dry_run.parents();
         parents.retain(|(_, parent)| match (&self.target, &self.options.connection.namespace) {
             (Some((_, target)), _) => parent.uid() == target.uid(),
             (None, namespace) => namespace.as_ref().is_none_or(|it| it == parent.key().namespace()),
         });
-        let mut syncs =
-            stream::iter(&parents).map(|(resource, it)| rehearsal.sync(resource, it.key())).buffered(workers);
+        let mut syncs = stream::iter(&parents).map(|(resource, it)| dry_run.sync(resource, it.key())).buffered(workers);
         while let Some(sync) = syncs.next().await {
-            sync?.iter().try_for_each(|sync| self.show(sync, rehearsal.policy().is_paused(&sync.parent)))?;
+            if let Some(sync) = sync? {
+                self.show(&sync, dry_run.spec().is_paused(&sync.parent))?;
+            }
         }
         Ok(())
     }
@@ -117,7 +119,7 @@ impl Run {
             eprintln!("skipped {}: {cause}", printable(&sync.subject()));
         }
         for step in sync.steps.iter().filter(|step| step.error.is_none()) {
-            if let Some(diff) = step.diff()? {
+            if let Some(diff) = diff::of_step(step)? {
                 self.changes += 1;
                 let note = if diff.is_empty() { ": only Boathook's record of it changes" } else { "" };
                 print(&format!(
@@ -127,11 +129,13 @@ impl Run {
                 ))?;
             }
         }
-        sync.error.iter().for_each(|error| self.complain(&format!("{}: {error}", sync.subject())));
+        if let Some(error) = &sync.error {
+            self.report_error(&format!("{}: {error}", sync.subject()));
+        }
         Ok(())
     }
 
-    fn complain(&mut self, message: &str) {
+    fn report_error(&mut self, message: &str) {
         self.errors += 1;
         eprintln!("error: {}", printable(message));
     }

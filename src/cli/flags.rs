@@ -13,6 +13,7 @@ use crate::controller::Settings;
 use crate::object::selector::Selector;
 use crate::object::{Namespaces, Shard, is_dns_label};
 use crate::pace::Bucket;
+use crate::plan::spec;
 
 #[derive(Args)]
 pub struct Flags {
@@ -95,8 +96,13 @@ pub struct ApplyFlags {
 }
 
 impl ApplyFlags {
-    pub fn server_side(&self) -> Option<String> {
-        (self.apply_strategy == ApplyStrategy::ServerSideApply).then(|| self.apply_strategy_ssa_field_manager.clone())
+    pub fn strategy(&self) -> spec::ApplyStrategy {
+        match self.apply_strategy {
+            ApplyStrategy::DynamicApply => spec::ApplyStrategy::ThreeWayMerge,
+            ApplyStrategy::ServerSideApply => {
+                spec::ApplyStrategy::ServerSide { field_manager: self.apply_strategy_ssa_field_manager.clone() }
+            }
+        }
     }
 }
 
@@ -130,13 +136,13 @@ impl Flags {
                 Selector::parse(&self.target_label_selector),
                 "--target-label-selector",
             )?,
-            server_side: self.apply.server_side(),
+            apply_strategy: self.apply.strategy(),
             largest_reply: self.max_hook_response_bytes,
             shard: Shard::default(),
             namespaces: Namespaces::only(self.namespace.clone()),
             hook_server: None,
             withheld_hooks: &[],
-            journal: None,
+            observer: None,
             ready_parents: Default::default(),
         })
     }

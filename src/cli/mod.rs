@@ -14,7 +14,6 @@ mod run;
 mod serve;
 mod signals;
 mod status;
-mod survey;
 mod traces;
 
 use std::io::ErrorKind;

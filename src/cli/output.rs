@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use crate::transcript::Transcript;
+use crate::inspect::Transcript;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -59,9 +59,14 @@ pub fn coloured_diff(text: &str) -> String {
 /// What a sync had to say beside its writes, on stderr.
 pub fn print_remarks(sync: &Transcript) {
     for warning in &sync.warnings {
-        eprintln!("warning: {}", printable(&format!("{}: {}: {}", sync.subject(), warning.reason, warning.message)));
+        eprintln!(
+            "warning: {}",
+            printable(&format!("{}: {}: {}", sync.subject(), warning.reason.as_str(), warning.message))
+        );
     }
-    sync.waits.iter().for_each(|wait| eprintln!("waiting: {}", printable(&wait.to_string())));
+    for wait in &sync.waits {
+        eprintln!("waiting: {}", printable(&wait.to_string()));
+    }
 }
 
 /// As one word of a shell.

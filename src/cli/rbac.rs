@@ -13,9 +13,9 @@ use crate::api::annotations::{Account, Annotations};
 use crate::api::controller::{ControllerKind, Spec};
 use crate::files::kinds::Kinds;
 use crate::files::{self, Document};
-use crate::hook::Endpoint;
+use crate::hook::http::Endpoint;
 use crate::object::{Namespaces, Object, Resource, group_of, is_dns_label, is_dns_name};
-use crate::plan::ResolvedSpec;
+use crate::plan::spec::ResolvedSpec;
 use crate::rbac::{PolicyRules, RBAC, RbacOptions, Target};
 
 #[derive(Args)]
@@ -43,7 +43,7 @@ pub struct Options {
     escalate: bool,
     /// The `boathook/` annotations that the hooks put on children
     #[arg(long, value_name = "ANNOTATION", value_delimiter = ',')]
-    uses: Vec<Mark>,
+    uses: Vec<Annotation>,
     /// For a Boathook that runs with --sharding
     #[arg(long)]
     sharding: bool,
@@ -56,7 +56,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Mark {
+enum Annotation {
     DependsOn,
     DeletionPolicy,
 }
@@ -85,8 +85,8 @@ pub fn run(options: Options) -> Result<()> {
         related: Vec::new(),
         bind: options.bind,
         escalate: options.escalate,
-        orders: options.uses.contains(&Mark::DependsOn),
-        keeps: options.uses.contains(&Mark::DeletionPolicy),
+        orders: options.uses.contains(&Annotation::DependsOn),
+        keeps: options.uses.contains(&Annotation::DeletionPolicy),
     };
     let mut generator = Generator { account: options.service_account, kinds: Kinds::new(&documents), rbac_options };
     for name in &options.related {
@@ -111,26 +111,26 @@ impl Generator {
             .rules()
             .into_iter()
             .map(|rule| Ok((rule.clone(), Arc::new(self.resource(&rule.api_version, &rule.resource)?))));
-        let policy = ResolvedSpec::new(controller.name(), &spec, &resources.collect::<Result<_>>()?)?;
+        let resolved = ResolvedSpec::new(controller.name(), &spec, &resources.collect::<Result<_>>()?)?;
         let hooks = spec.hooks().context("the spec has no hooks")?;
         let customizes = hooks.customize.is_some();
         if customizes && self.rbac_options.related.is_empty() {
-            eprintln!("warning: {} has a customize hook: name what it asks for with --related", policy.name);
+            eprintln!("warning: {} has a customize hook: name what it asks for with --related", resolved.name);
         }
-        let mut rights = PolicyRules::default();
-        rights.grant_controller(&policy, customizes, &self.rbac_options);
+        let mut rules = PolicyRules::default();
+        rules.grant_controller(&resolved, customizes, &self.rbac_options);
         for (webhook, version) in hooks.all().filter_map(|hook| Some((hook.webhook.as_ref()?, hook.version))) {
-            rights.grant_credentials(&Endpoint::new(webhook, version, &spec.common().endpoint_configs)?.connection);
+            rules.grant_credentials(&Endpoint::new(webhook, version, &spec.common().endpoint_configs)?.connection);
         }
-        let purpose = format!(":{}:{}", kind.name().to_lowercase(), policy.name);
+        let purpose = format!(":{}:{}", kind.name().to_lowercase(), resolved.name);
         let Some(confined) = Annotations::of(&Object::from_tree(&controller.value)?)?.account()? else {
-            rights.grant_ledgers(&policy, &self.rbac_options);
-            return Ok(rights.objects(&self.account, &purpose));
+            rules.grant_ledgers(&resolved, &self.rbac_options);
+            return Ok(rules.objects(&self.account, &purpose));
         };
         let mut own = PolicyRules::default();
         own.grant_impersonation(&confined);
-        own.grant_ledgers(&policy, &self.rbac_options);
-        Ok([own.objects(&self.account, &format!("{purpose}:process")), rights.objects(&confined, &purpose)].concat())
+        own.grant_ledgers(&resolved, &self.rbac_options);
+        Ok([own.objects(&self.account, &format!("{purpose}:process")), rules.objects(&confined, &purpose)].concat())
     }
 
     fn resource(&self, api_version: &str, plural: &str) -> Result<Resource> {

@@ -8,7 +8,8 @@ use super::connection::Connection;
 use super::output::{print, printable};
 use crate::api::controller::ControllerKind;
 use crate::cluster::{Api, Catalog, Scope};
-use crate::object::{Key, Object, Resource, is_dns_name};
+use crate::controller::Declaration;
+use crate::object::{Object, Resource, is_dns_name};
 
 const TRIES: u32 = 5;
 
@@ -72,12 +73,8 @@ pub async fn run(options: Options) -> Result<()> {
 
 async fn ensure_deleted(api: &Api, kinds: &[ControllerKind], name: &str) -> Result<()> {
     for kind in kinds {
-        match api.get(&kind.resource(), &Key::new("", name)).await {
-            Ok(Some(_)) => bail!("the {} {name} exists, and its finalizers are its own to remove", kind.name()),
-            // Its CRD may be gone too.
-            Err(error) if error.code != 404 => return Err(error).context("cannot tell whether the controller exists"),
-            _ => {}
-        }
+        let found = Declaration::get(api, *kind, name).await.context("cannot tell whether the controller exists")?;
+        ensure!(found.is_none(), "the {} {name} exists, and its finalizers are its own to remove", kind.name());
     }
     Ok(())
 }

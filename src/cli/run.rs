@@ -14,10 +14,12 @@ use super::flags::Flags;
 use super::traces::Traces;
 use super::{connection, signals};
 use crate::cluster::{Api, Cluster, Fence};
-use crate::controller::{Manager, Settings};
+use crate::controller::Settings;
 use crate::election::{Candidate, Member};
+use crate::inspect::Inspector;
+use crate::manager::Manager;
 use crate::object::{Key, Shard};
-use crate::web::{self, Health, Inspector};
+use crate::web::{self, Health};
 
 const CONTACT_TRIES: u32 = 6;
 const CONTACT_INTERVAL: Duration = Duration::from_secs(5);
@@ -76,12 +78,15 @@ struct Process {
 }
 
 impl Process {
-    /// It starts from empty caches, which then hold all that an earlier owner of these parents wrote.
+    /// Runs the controllers until `stop`. It starts from empty caches, so that they hold all that an earlier owner of
+    /// these parents wrote.
     async fn work(&self, shard: Shard, fence: Option<Fence>, stop: &CancellationToken) -> Result<()> {
         let cluster = Cluster::new(self.api.restricted(self.flags.request_limit(), fence), self.flags.event_limit());
-        let journal = self.inspector.as_ref().map(|inspector| inspector.journal.clone());
-        let manager = Arc::new(Manager::new(cluster.clone(), Settings { shard, journal, ..self.flags.settings()? }));
-        self.inspector.iter().for_each(|inspector| inspector.follow(&manager));
+        let observer = self.inspector.as_ref().map(|inspector| inspector.observer());
+        let manager = Arc::new(Manager::new(cluster.clone(), Settings { shard, observer, ..self.flags.settings()? }));
+        if let Some(inspector) = &self.inspector {
+            inspector.follow(&manager);
+        }
         self.health.follow(&manager);
         let overdue = async {
             stop.cancelled().await;

@@ -1,6 +1,7 @@
 //! `boathook status`: a table of controllers, or one parent's tree.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -10,10 +11,11 @@ use termtree::Tree;
 
 use super::connection::Connection;
 use super::output::{Format, print, printable};
-use super::survey::{Node, Survey};
 use crate::cluster::{Api, Catalog};
 use crate::controller::Declaration;
 use crate::files::text;
+use crate::inspect::ApiSource;
+use crate::inspect::tree::{self, Node};
 use crate::object::{Key, Object, Resource};
 
 const COLUMNS: [&str; 7] = ["kind", "name", "ready", "reason", "parents", "failing", "message"];
@@ -39,15 +41,15 @@ pub async fn run(options: Options) -> Result<()> {
         return options.output.map_or_else(|| table(&rows), |format| format.print(&json!(rows)));
     };
     let (resource, parent) = find(&api, parent, &namespace).await?;
-    let root = Survey::new(api, controllers).node(&resource, &parent, None).await?;
+    let root = tree::build(ApiSource::new(api, controllers), &resource, &Arc::new(parent), usize::MAX).await?;
     match options.output {
         Some(format) => format.print(&json!(root)),
-        None => print(&tree(&root).to_string()),
+        None => print(&drawing(&root).to_string()),
     }
 }
 
 /// The object that `KIND/NAME` stands for.
-pub async fn find(api: &Api, argument: &str, namespace: &str) -> Result<(std::sync::Arc<Resource>, Object)> {
+pub async fn find(api: &Api, argument: &str, namespace: &str) -> Result<(Arc<Resource>, Object)> {
     let parts = argument.split_once('/').filter(|(_, name)| !name.is_empty() && !name.contains('/'));
     let (alias, name) = parts.with_context(|| format!("{argument:?} is not KIND/NAME"))?;
     let resource = Catalog::fetch(api).await?.by_alias(alias)?.clone();
@@ -90,8 +92,8 @@ fn table(rows: &[Value]) -> Result<()> {
     Ok(table.flush()?)
 }
 
-fn tree(node: &Node) -> Tree<String> {
-    let mut title = format!("{} {}", node.kind, Key::new(&node.namespace, &node.name));
+fn drawing(node: &Node) -> Tree<String> {
+    let mut title = format!("{} {}", node.kind, node.key());
     if !node.controllers.is_empty() {
         title += &format!("  [{}]", node.controllers.join(", "));
     }
@@ -100,5 +102,5 @@ fn tree(node: &Node) -> Tree<String> {
     let warnings =
         node.warnings.iter().map(|it| format!("  warning: {} {} (×{}): {}", it.time, it.reason, it.count, it.message));
     let lines: Vec<_> = [title].into_iter().chain(blockers).chain(warnings).map(|line| printable(&line)).collect();
-    Tree::new(lines.join("\n")).with_multiline(true).with_leaves(node.children.iter().map(tree))
+    Tree::new(lines.join("\n")).with_multiline(true).with_leaves(node.children.iter().map(drawing))
 }

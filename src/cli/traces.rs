@@ -11,7 +11,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::{Layer, Registry};
 
-use crate::controller::TRACES;
+use crate::trace::TRACES;
 
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
 

@@ -1,17 +1,17 @@
 //! A controller as it is declared, before it runs.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::problem::Invalid;
+use super::start_error::StartError;
 use crate::api::controller::{ControllerKind, Spec};
 use crate::api::status::ControllerStatus;
-use crate::cluster::{Api, Discovery, Scope};
-use crate::object::{Object, Resource, group_of};
-use crate::plan::ResolvedSpec;
+use crate::cluster::{Api, ApiError, Discovery, Scope};
+use crate::object::{Key, Object, Resource, group_of};
+use crate::plan::spec::{ResolvedSpec, Resources, UninstalledKind};
 
+/// A CompositeController or DecoratorController object.
 #[derive(Clone)]
 pub struct Declaration {
     pub kind: ControllerKind,
@@ -29,19 +29,27 @@ impl Declaration {
         Ok(all)
     }
 
+    /// `None` if there is no such controller, or even its CRD is missing.
+    pub async fn get(api: &Api, kind: ControllerKind, name: &str) -> Result<Option<Self>, ApiError> {
+        match api.get(&kind.resource(), &Key::new("", name)).await {
+            Err(error) if error.code == 404 => Ok(None),
+            reply => Ok(reply?.map(|object| Self { kind, object: Arc::new(object) })),
+        }
+    }
+
     pub fn name(&self) -> &str {
         self.object.key().name()
     }
 
-    pub fn spec(&self) -> Result<Spec> {
-        Ok(Spec::parse(self.kind, &self.object.tree()?["spec"]).map_err(Invalid)?)
+    pub fn spec(&self) -> Result<Spec, StartError> {
+        self.object.tree().and_then(|tree| Spec::parse(self.kind, &tree["spec"])).map_err(StartError::invalid)
     }
 
     pub fn status(&self) -> ControllerStatus {
         ControllerStatus::of(&self.object)
     }
 
-    /// By `NAME`, or by `KIND/NAME` with any name that kubectl has for the kind.
+    /// Whether `argument` names this controller: as `NAME`, or as `KIND/NAME` with any name that kubectl has for the kind.
     pub fn is_called(&self, argument: &str) -> bool {
         self.kind.identifies(self.name(), argument)
     }
@@ -53,12 +61,46 @@ impl Declaration {
         })
     }
 
-    pub async fn policy(&self, discovery: &Discovery) -> Result<ResolvedSpec> {
-        let (spec, mut resources) = (self.spec()?, HashMap::new());
-        for rule in spec.rules() {
-            resources.insert(rule.clone(), discovery.by_plural(&rule.api_version, &rule.resource).await?);
+    /// Checks the spec, and looks up its resources.
+    pub async fn resolve(&self, discovery: &Discovery) -> Result<ResolvedSpec, StartError> {
+        self.resolve_without(discovery, Vec::new()).await
+    }
+
+    /// As `resolve`, but leaves out these child kinds.
+    pub async fn resolve_without(
+        &self,
+        discovery: &Discovery,
+        uninstalled: Vec<UninstalledKind>,
+    ) -> Result<ResolvedSpec, StartError> {
+        let spec = self.spec()?;
+        let child_rules =
+            spec.child_rules().into_iter().filter(|rule| uninstalled.iter().all(|kind| kind.rule != **rule));
+        let mut resources = Resources::new();
+        for rule in Vec::from_iter(child_rules.chain(spec.parent_rules())) {
+            let resource = discovery.by_plural(&rule.api_version, &rule.resource).await;
+            resources.insert(rule.clone(), resource.map_err(StartError::unavailable)?);
         }
-        Ok(ResolvedSpec::new(self.name(), &spec, &resources).map_err(Invalid)?)
+        let resolved = ResolvedSpec::new(self.name(), &spec, &resources).map_err(StartError::invalid)?;
+        Ok(ResolvedSpec { uninstalled, ..resolved })
+    }
+
+    /// The declared child kinds that the API server is known not to have. A kind that is served in another version,
+    /// or whose API is merely down, is not among them.
+    pub async fn uninstalled_kinds(&self, discovery: &Discovery) -> Vec<UninstalledKind> {
+        let Ok(spec) = self.spec() else { return Vec::new() };
+        let mut kinds = Vec::new();
+        for rule in spec.child_rules() {
+            let (api_version, plural) = (&rule.api_version, &rule.resource);
+            if discovery.by_plural(api_version, plural).await.is_err()
+                && discovery.is_uninstalled(group_of(api_version), |resource| resource.plural == *plural).await
+            {
+                kinds.push(UninstalledKind {
+                    rule: rule.clone(),
+                    last_seen: discovery.last_seen(api_version, plural).await,
+                });
+            }
+        }
+        kinds
     }
 }
 

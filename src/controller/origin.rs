@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tracing::{info, warn};
 
-use super::Declaration;
+use super::declaration::Declaration;
 use crate::api::protocol::EventKind;
 use crate::cluster::Cluster;
 
@@ -13,8 +13,10 @@ use crate::cluster::Cluster;
 pub struct Origin {
     /// With Boathook's own rights, whatever account the controller is confined to.
     pub cluster: Arc<Cluster>,
+    /// Where ledgers and orphan markers are written. It is `cluster`, except in a dry run.
+    pub bookkeeping: Arc<Cluster>,
     pub declaration: Declaration,
-    /// Otherwise it is only in a file, and has no Events.
+    /// Whether the controller is in the cluster. One that is only in a file gets no Events.
     pub is_stored: bool,
 }
 
@@ -27,17 +29,20 @@ impl Deref for Origin {
 }
 
 impl Origin {
+    /// Records an Event on the controller.
     pub fn record(&self, kind: EventKind, reason: &'static str, message: &str) {
         if self.is_stored {
             self.cluster.events.record(&self.kind.resource(), &self.object, kind, reason, message);
         }
     }
 
+    /// Logs a warning, and records it as an Event.
     pub fn warn(&self, reason: &'static str, message: &str) {
         warn!(controller = self.name(), reason, "{message}");
         self.record(EventKind::Warning, reason, message);
     }
 
+    /// Logs and records a step in the controller's life, such as `Started`.
     pub fn announce(&self, reason: &'static str) {
         let message = format!("{reason} controller: {}", self.name());
         info!(kind = self.kind.name(), "{message}");

@@ -11,21 +11,17 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use crate::metrics::{Backlog, METRICS};
-use crate::object::Key;
 use crate::pace::{Bucket, backoff};
+use crate::sync::parent_id::ParentId;
 
-/// One turn in so many goes to the slow lane, so that it never starves.
+/// One item in so many comes from the slow lane, so that it never starves.
 const SLOW_LANE_SHARE: u32 = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(5);
-const LONGEST_DENIED_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_FORBIDDEN_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(1000);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ParentId {
-    /// The index into `ResolvedSpec::parents`.
-    pub kind: usize,
-    pub key: Key,
-}
+/// The limit on retries for all parents together, as in client-go's default rate limiter.
+const RETRIES_PER_SECOND: f64 = 10.0;
+const RETRY_BURST: u32 = 100;
 
 /// Why a parent is due. A change takes the fast lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,29 +30,30 @@ pub enum Cause {
     Timer,
 }
 
-pub struct Turn {
+/// A parent that is handed to a worker.
+pub struct WorkItem {
     pub id: ParentId,
     /// A timer is among the causes.
     pub is_timed: bool,
+    /// How many syncs of this parent in a row have not succeeded.
     pub failures: u32,
 }
 
-/// What follows a sync.
+/// When a parent is synced again, if no trigger comes first.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Next {
-    Rest,
-    /// The parent is gone, or no longer of interest.
+pub enum Requeue {
+    Never,
+    /// Never, and the hook's timer is dropped too: the parent is gone, or no longer of interest.
     Forget,
-    /// It failed: back off, within the controller's limit on retries.
-    Retry,
-    /// It lacks a permission: the same, but not for long, since no event tells of a grant.
-    Denied,
-    /// It lost a race: back off, but without using up that limit.
-    Repeat,
-    /// Come back after this long, or at the next trigger.
-    Pause(Duration),
-    /// Come back when `wake_stalled` is called.
-    Stall,
+    /// The sync failed. It is retried with backoff, within the controller's limit on retries.
+    AfterFailure,
+    /// The sync lacked a permission. The backoff stays short, since no event tells of a grant.
+    AfterForbidden,
+    /// The sync lost a race. It is repeated with backoff, without using up the limit on retries.
+    AfterConflict,
+    After(Duration),
+    /// When `wake_stalled` is called.
+    WhenCacheSynced,
 }
 
 pub struct Queue {
@@ -73,7 +70,8 @@ struct State {
     /// By `Cause`. A promoted parent leaves a stale copy in the slow lane.
     lanes: [VecDeque<ParentId>; 2],
     timers: BTreeSet<(Instant, Cause, ParentId)>,
-    turns: u32,
+    /// How many items have been handed out.
+    taken: u32,
     retry_limit: Bucket,
 }
 
@@ -91,9 +89,15 @@ struct Entry {
 impl Queue {
     pub fn new(name: &str) -> Arc<Self> {
         let labels = vec![("name", name.to_owned()), ("controller", name.to_owned())];
-        let (entries, lanes, timers) = Default::default();
+        let state = State {
+            entries: HashMap::new(),
+            lanes: Default::default(),
+            timers: BTreeSet::new(),
+            taken: 0,
+            retry_limit: Bucket::new(RETRIES_PER_SECOND, RETRY_BURST),
+        };
         let queue = Arc::new(Self {
-            state: Mutex::new(State { entries, lanes, timers, turns: 0, retry_limit: Bucket::new(10.0, 100) }),
+            state: Mutex::new(state),
             wake: Notify::new(),
             adds: METRICS.queue_adds.get_or_create_owned(&labels),
             retries: METRICS.queue_retries.get_or_create_owned(&labels),
@@ -114,25 +118,28 @@ impl Queue {
         self.wake.notify_one();
     }
 
-    /// Something that failed syncs may have waited for has happened.
+    /// Retries at once the syncs that failed or wait for a cache, since a cache, a CRD or a credential has come.
     pub fn wake_stalled(&self) {
         let mut state = self.state.lock();
         let stalled: Vec<_> = state.entries.iter().filter(|(_, it)| it.is_stalled).map(|(id, _)| id.clone()).collect();
-        stalled.into_iter().for_each(|id| self.enqueue(&mut state, id, Cause::Change));
+        for id in stalled {
+            self.enqueue(&mut state, id, Cause::Change);
+        }
     }
 
-    /// For a single caller, who must `finish` each turn.
-    pub async fn next(&self) -> Turn {
+    /// Waits for the next parent that is due. There must be a single caller, which calls `finish` for each item.
+    pub async fn next(&self) -> WorkItem {
         loop {
             let deadline = {
-                let (mut state, now) = (self.state.lock(), Instant::now());
+                let mut state = self.state.lock();
+                let now = Instant::now();
                 while let Some((_, cause, id)) = state.timers.first().filter(|timer| timer.0 <= now).cloned() {
                     state.disarm(&id, cause);
                     self.enqueue(&mut state, id, cause);
                 }
-                if let Some((turn, since)) = state.take(now) {
+                if let Some((item, since)) = state.take(now) {
                     self.waiting_time.observe((now - since).as_secs_f64());
-                    return turn;
+                    return item;
                 }
                 state.timers.first().map(|timer| timer.0)
             };
@@ -143,26 +150,27 @@ impl Queue {
         }
     }
 
-    pub fn finish(&self, id: &ParentId, next: Next) {
+    pub fn finish(&self, id: &ParentId, requeue: Requeue) {
         let state = &mut *self.state.lock();
         let Some(entry) = state.entries.get_mut(id) else { return };
         if let Some(since) = entry.running_since.take() {
             self.working_time.observe(since.elapsed().as_secs_f64());
         }
-        let curve = backoff(FIRST_RETRY, entry.failures, LONGEST_RETRY);
-        let (failures, delay) = match next {
-            Next::Rest | Next::Forget => (0, None),
-            Next::Retry => (entry.failures + 1, Some(curve.max(state.retry_limit.reserve()))),
-            Next::Denied => {
-                (entry.failures + 1, Some(curve.min(LONGEST_DENIED_RETRY).max(state.retry_limit.reserve())))
+        let pause = backoff(FIRST_RETRY, entry.failures, LONGEST_RETRY);
+        let (failures, delay) = match requeue {
+            Requeue::Never | Requeue::Forget => (0, None),
+            Requeue::AfterFailure => (entry.failures + 1, Some(pause.max(state.retry_limit.reserve()))),
+            Requeue::AfterForbidden => {
+                (entry.failures + 1, Some(pause.min(LONGEST_FORBIDDEN_RETRY).max(state.retry_limit.reserve())))
             }
-            Next::Repeat => (entry.failures + 1, Some(curve)),
-            Next::Pause(delay) => (entry.failures, Some(delay)),
+            Requeue::AfterConflict => (entry.failures + 1, Some(pause)),
+            Requeue::After(delay) => (entry.failures, Some(delay)),
             // The wake-up may have come while the sync ran.
-            Next::Stall => (entry.failures, Some(Duration::from_secs(1))),
+            Requeue::WhenCacheSynced => (entry.failures, Some(Duration::from_secs(1))),
         };
         entry.failures = failures;
-        entry.is_stalled = matches!(next, Next::Retry | Next::Denied | Next::Stall);
+        entry.is_stalled =
+            matches!(requeue, Requeue::AfterFailure | Requeue::AfterForbidden | Requeue::WhenCacheSynced);
         if let Some((cause, _)) = entry.due {
             state.lanes[cause as usize].push_back(id.clone());
             self.wake.notify_one();
@@ -171,7 +179,7 @@ impl Queue {
             self.retries.inc();
             state.arm(id, Cause::Change, delay);
             self.wake.notify_one();
-        } else if next == Next::Forget {
+        } else if requeue == Requeue::Forget {
             state.disarm(id, Cause::Timer);
         }
         if state.entries.get(id) == Some(&Entry::default()) {
@@ -181,7 +189,8 @@ impl Queue {
 
     /// Whether a sync runs, is due, or will be tried again. The hooks' own timers do not count.
     pub fn is_busy(&self) -> bool {
-        let is_busy = |it: &Entry| it.due.is_some() || it.running_since.is_some() || it.timers[0].is_some();
+        let is_busy =
+            |it: &Entry| it.due.is_some() || it.running_since.is_some() || it.timers[Cause::Change as usize].is_some();
         self.state.lock().entries.values().any(is_busy)
     }
 
@@ -201,17 +210,18 @@ impl Queue {
 }
 
 impl State {
-    fn take(&mut self, now: Instant) -> Option<(Turn, Instant)> {
-        let is_slow_turn = self.turns % SLOW_LANE_SHARE == SLOW_LANE_SHARE - 1;
-        for lane in if is_slow_turn { [Cause::Timer, Cause::Change] } else { [Cause::Change, Cause::Timer] } {
+    fn take(&mut self, now: Instant) -> Option<(WorkItem, Instant)> {
+        let prefers_slow_lane = self.taken % SLOW_LANE_SHARE == SLOW_LANE_SHARE - 1;
+        for lane in if prefers_slow_lane { [Cause::Timer, Cause::Change] } else { [Cause::Change, Cause::Timer] } {
             while let Some(id) = self.lanes[lane as usize].pop_front() {
                 let Some(entry) = self.entries.get_mut(&id).filter(|it| it.running_since.is_none()) else { continue };
                 let Some((_, since)) = entry.due.take_if(|(cause, _)| *cause == lane) else { continue };
-                (entry.running_since, entry.is_stalled) = (Some(now), false);
-                let turn = Turn { is_timed: std::mem::take(&mut entry.is_timed), failures: entry.failures, id };
-                self.disarm(&turn.id, Cause::Change);
-                self.turns = self.turns.wrapping_add(1);
-                return Some((turn, since));
+                entry.running_since = Some(now);
+                entry.is_stalled = false;
+                let item = WorkItem { is_timed: std::mem::take(&mut entry.is_timed), failures: entry.failures, id };
+                self.disarm(&item.id, Cause::Change);
+                self.taken = self.taken.wrapping_add(1);
+                return Some((item, since));
             }
         }
         None
@@ -244,19 +254,20 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
+    use crate::object::Key;
 
     fn id(name: impl ToString) -> ParentId {
         ParentId { kind: 0, key: Key::new("", &name.to_string()) }
     }
 
     fn drain(queue: &Queue) -> Vec<String> {
-        let turns = std::iter::from_fn(|| queue.next().now_or_never());
-        turns.inspect(|turn| queue.finish(&turn.id, Next::Rest)).map(|turn| turn.id.key.to_string()).collect()
+        let items = std::iter::from_fn(|| queue.next().now_or_never());
+        items.inspect(|item| queue.finish(&item.id, Requeue::Never)).map(|item| item.id.key.to_string()).collect()
     }
 
-    async fn wait_after(queue: &Queue, next: Next) -> u128 {
+    async fn wait_after(queue: &Queue, requeue: Requeue) -> u128 {
         let started = Instant::now();
-        queue.finish(&id("a"), next);
+        queue.finish(&id("a"), requeue);
         queue.next().await;
         started.elapsed().as_millis()
     }
@@ -274,10 +285,10 @@ mod tests {
     async fn triggers_during_a_sync_make_one_more() {
         let queue = Queue::new("test");
         queue.add(id("a"), Cause::Change);
-        let turn = queue.next().await;
+        let item = queue.next().await;
         (0..3).for_each(|_| queue.add(id("a"), Cause::Change));
         assert!(drain(&queue).is_empty());
-        queue.finish(&turn.id, Next::Rest);
+        queue.finish(&item.id, Requeue::Never);
         assert_eq!(drain(&queue), ["a"]);
     }
 
@@ -287,13 +298,18 @@ mod tests {
         queue.add(id("a"), Cause::Change);
         queue.next().await;
         let mut waits = Vec::new();
-        for next in [Next::Retry, Next::Retry, Next::Pause(Duration::from_secs(3)), Next::Repeat] {
-            waits.push(wait_after(&queue, next).await);
+        for requeue in [
+            Requeue::AfterFailure,
+            Requeue::AfterFailure,
+            Requeue::After(Duration::from_secs(3)),
+            Requeue::AfterConflict,
+        ] {
+            waits.push(wait_after(&queue, requeue).await);
         }
         assert_eq!(waits, [5, 10, 3000, 20]);
         queue.add(id("a"), Cause::Change);
-        assert_eq!(wait_after(&queue, Next::Rest).await, 0);
-        assert_eq!(wait_after(&queue, Next::Retry).await, 5);
+        assert_eq!(wait_after(&queue, Requeue::Never).await, 0);
+        assert_eq!(wait_after(&queue, Requeue::AfterFailure).await, 5);
     }
 
     #[tokio::test(start_paused = true)]
@@ -302,30 +318,31 @@ mod tests {
         queue.add(id("a"), Cause::Change);
         queue.next().await;
         for _ in 0..20 {
-            wait_after(&queue, Next::Denied).await;
+            wait_after(&queue, Requeue::AfterForbidden).await;
         }
-        assert_eq!(wait_after(&queue, Next::Denied).await, 5000);
+        assert_eq!(wait_after(&queue, Requeue::AfterForbidden).await, 5000);
     }
 
     #[tokio::test(start_paused = true)]
     async fn the_earliest_timer_wins_and_outlasts_other_syncs() {
-        let (queue, started) = (Queue::new("test"), Instant::now());
+        let queue = Queue::new("test");
+        let started = Instant::now();
         [5, 2, 9].into_iter().for_each(|seconds| queue.add_after(&id("a"), Duration::from_secs(seconds)));
         queue.add(id("a"), Cause::Change);
         assert_eq!(drain(&queue), ["a"]);
         assert!(!queue.is_busy());
         assert!(queue.next().await.is_timed);
         assert_eq!(started.elapsed().as_secs(), 2);
-        queue.finish(&id("a"), Next::Rest);
+        queue.finish(&id("a"), Requeue::Never);
         assert!(queue.state.lock().timers.is_empty());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_wake_up_ends_a_stall_but_not_a_pause() {
         let queue = Queue::new("test");
-        for (name, next) in [("a", Next::Stall), ("b", Next::Pause(Duration::from_secs(9)))] {
+        for (name, requeue) in [("a", Requeue::WhenCacheSynced), ("b", Requeue::After(Duration::from_secs(9)))] {
             queue.add(id(name), Cause::Change);
-            queue.finish(&queue.next().await.id, next);
+            queue.finish(&queue.next().await.id, requeue);
         }
         queue.wake_stalled();
         assert_eq!(drain(&queue), ["a"]);

@@ -1,162 +1,172 @@
-//! Turns changes in the caches into turns in the queue, and tells the caches which bodies to keep.
+//! Turns changes in the caches into items in the queue, and tells the caches which bodies to keep.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
-use super::Settings;
-use super::interests::{Interest, Interests, Reason};
-use super::queue::{Cause, ParentId, Queue, Turn};
+use super::queue::{Cause, Queue, WorkItem};
+use super::settings::Settings;
 use crate::api::ledger::{CONTROLLER_LABEL, PARENT_LABEL};
 use crate::cluster::Subscriber;
 use crate::object::{Key, Object, Resource, Shard};
-use crate::plan::ResolvedSpec;
-use crate::plan::claims::{is_adoptable, tenure};
+use crate::plan::ownership::claims::{is_adoptable, ownership_key};
+use crate::plan::spec::ResolvedSpec;
+use crate::sync::observe::interests::{Interests, Reason};
+use crate::sync::parent_id::ParentId;
+use crate::sync::target::{Listeners, WatchRole};
 
-const CAUSES_KEPT: usize = 5;
+/// How many changes are named as the trigger of one sync.
+const CHANGES_NAMED: usize = 5;
 
 pub struct Triggers {
-    pub policy: ResolvedSpec,
-    pub queue: Arc<Queue>,
+    spec: Arc<ResolvedSpec>,
     shard: Shard,
-    interests: RwLock<Interests>,
-    /// The changes that each parent is due a sync for, if anyone asks.
-    causes: Option<Mutex<HashMap<ParentId, Vec<String>>>>,
+    pub queue: Arc<Queue>,
+    pub interests: Interests,
+    /// The changes that each queued parent is due a sync for. They are kept only for a `SyncObserver`.
+    changes: Option<Mutex<HashMap<ParentId, Vec<String>>>>,
 }
 
-/// What a watched resource is to the controller.
-#[derive(Clone, Copy)]
-pub enum Role {
-    Parent(usize),
-    Child,
-    Revision,
-    Ledger,
-    Related,
-}
-
-pub struct Listener {
-    pub triggers: Arc<Triggers>,
-    pub resource: Arc<Resource>,
-    pub role: Role,
+/// The subscriber of one cache.
+struct Listener {
+    triggers: Arc<Triggers>,
+    resource: Arc<Resource>,
+    role: WatchRole,
 }
 
 impl Triggers {
-    pub fn new(policy: ResolvedSpec, settings: &Settings) -> Arc<Self> {
-        let queue = Queue::new(&format!("{}-{}", policy.kind.name(), policy.name));
-        let causes = settings.journal.is_some().then(Mutex::default);
-        Arc::new(Self { policy, queue, shard: settings.shard.clone(), interests: RwLock::default(), causes })
+    pub fn new(spec: Arc<ResolvedSpec>, settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            queue: Queue::new(&format!("{}-{}", spec.kind.name(), spec.name)),
+            spec,
+            shard: settings.shard.clone(),
+            interests: Interests::default(),
+            changes: settings.observer.is_some().then(Mutex::default),
+        })
     }
 
-    fn wake(&self, id: ParentId, resource: &Resource, object: &Object) {
-        if let Some(causes) = &self.causes {
-            let (mut causes, cause) = (causes.lock(), format!("{} {} changed", resource.kind, object.key()));
-            let causes = causes.entry(id.clone()).or_default();
-            if causes.len() < CAUSES_KEPT && !causes.contains(&cause) {
-                causes.push(cause);
-            }
-        }
-        self.queue.add(id, Cause::Change);
+    pub fn listeners(self: &Arc<Self>) -> Listeners {
+        let triggers = self.clone();
+        Arc::new(move |resource, role| {
+            Arc::new(Listener { triggers: triggers.clone(), resource: resource.clone(), role })
+        })
     }
 
-    /// Why this turn was due. It is empty unless there is a journal.
-    pub fn explain(&self, turn: &Turn) -> String {
-        let Some(causes) = &self.causes else { return String::new() };
-        match causes.lock().remove(&turn.id) {
-            Some(causes) => causes.join(", "),
-            None if turn.failures > 0 => "a retry".into(),
+    /// Why `item` was due, in words.
+    pub fn explain(&self, item: &WorkItem) -> String {
+        match self.changes.as_ref().and_then(|changes| changes.lock().remove(&item.id)) {
+            Some(changes) => changes.join(", "),
+            None if item.failures > 0 => "a retry".into(),
             None => "a start, a timer or a request to sync".into(),
         }
     }
 
-    /// Call this before reading the objects, so that no change falls in between.
-    pub fn register(&self, parent: &ParentId, reason: Reason, interests: Vec<Interest>) {
-        if !self.interests.read().holds(parent, reason, &interests) {
-            self.interests.write().set(parent, reason, interests);
-        }
-    }
-
-    pub fn forget(&self, parent: &ParentId) {
-        self.interests.write().forget(parent);
-    }
-
-    /// The cache keeps the body of every parent of interest.
+    /// Whether this process syncs `object`. The cache keeps the body of every such parent.
     pub fn is_parent(&self, kind: usize, object: &Object) -> bool {
         object.has_body() && self.is_of_interest(kind, object)
     }
 
     fn is_of_interest(&self, kind: usize, object: &Object) -> bool {
-        self.shard.has(object.key()) && self.policy.is_of_interest(&self.policy.parents[kind], object)
+        self.shard.has(object.key()) && self.spec.is_of_interest(&self.spec.parents[kind], object)
     }
 
+    /// Queues the parent `id`, because `object` has changed.
+    fn enqueue(&self, id: ParentId, resource: &Resource, object: &Object) {
+        if let Some(changes) = &self.changes {
+            let change = format!("{} {} changed", resource.kind, object.key());
+            let mut changes = changes.lock();
+            let of_parent = changes.entry(id.clone()).or_default();
+            if of_parent.len() < CHANGES_NAMED && !of_parent.contains(&change) {
+                of_parent.push(change);
+            }
+        }
+        self.queue.add(id, Cause::Change);
+    }
+
+    fn enqueue_interested(&self, reason: Reason, resource: &Resource, object: &Object) {
+        self.interests.for_each_parent(reason, resource, object, |id| self.enqueue(id.clone(), resource, object));
+    }
+
+    /// The parent that the controller reference of `object` names, if it is of a parent kind and in this shard.
     fn owner(&self, object: &Object) -> Option<ParentId> {
         let owner = object.controller()?;
-        let kind = self.policy.parents.iter().position(|kind| kind.resource.group_kind() == owner.group_kind)?;
-        let namespace = if self.policy.parents[kind].resource.namespaced { object.key().namespace() } else { "" };
+        let kind = self.spec.parent_kind(owner.group_kind)?;
+        let namespace = if self.spec.parents[kind].resource.namespaced { object.key().namespace() } else { "" };
         Some(ParentId { kind, key: Key::new(namespace, owner.name) }).filter(|id| self.shard.has(&id.key))
-    }
-
-    fn add_interested(&self, reason: Reason, resource: &Resource, object: &Object) {
-        let (interests, filed_under) =
-            (self.interests.read(), Some(resource).filter(|_| !matches!(reason, Reason::Orphan | Reason::Listed)));
-        interests.parents(reason, filed_under, object).for_each(|id| self.wake(id.clone(), resource, object));
     }
 
     fn parent_changed(&self, kind: usize, before: Option<&Object>, after: Option<&Object>) {
         let [before, after] = [before, after].map(|object| object.filter(|object| self.is_parent(kind, object)));
-        let is_status_only = |(before, after): (&Object, &Object)| {
-            let is_unedited = matches!((before.edit_fingerprint(), after.edit_fingerprint()), (Ok(a), Ok(b)) if a == b);
-            let is_kept = |finalizer: &&String| before.has_finalizer(finalizer) <= after.has_finalizer(finalizer);
-            is_unedited
-                && !after.is_terminating()
-                && [&self.policy.finalizer, &self.policy.teardown_finalizer].iter().all(is_kept)
-        };
-        let is_ignored =
-            self.policy.parents[kind].ignores_status_changes && before.zip(after).is_some_and(is_status_only);
-        if let Some(parent) = after.or(before).filter(|_| !is_ignored) {
-            self.wake(ParentId { kind, key: parent.key().clone() }, &self.policy.parents[kind].resource, parent);
+        if self.spec.parents[kind].ignores_status_changes
+            && before.zip(after).is_some_and(|(before, after)| self.is_status_change(before, after))
+        {
+            return;
+        }
+        if let Some(parent) = after.or(before) {
+            self.enqueue(ParentId { kind, key: parent.key().clone() }, &self.spec.parents[kind].resource, parent);
         }
     }
 
+    /// Whether the parent was neither edited nor deleted, and has lost none of the controller's finalizers.
+    fn is_status_change(&self, before: &Object, after: &Object) -> bool {
+        let is_unedited = matches!((before.edit_fingerprint(), after.edit_fingerprint()), (Ok(a), Ok(b)) if a == b);
+        let was_removed = |finalizer: &String| before.has_finalizer(finalizer) && !after.has_finalizer(finalizer);
+        is_unedited
+            && !after.is_terminating()
+            && !was_removed(&self.spec.finalizer)
+            && !was_removed(&self.spec.teardown_finalizer)
+    }
+
     fn child_changed(&self, resource: &Resource, before: Option<&Object>, after: Option<&Object>) {
-        let owners = [before, after].into_iter().flatten().filter_map(|child| Some((self.owner(child)?, child)));
-        owners.for_each(|(owner, child)| self.wake(owner, resource, child));
-        [before, after].into_iter().flatten().for_each(|child| self.add_interested(Reason::Listed, resource, child));
+        for child in [before, after].into_iter().flatten() {
+            if let Some(owner) = self.owner(child) {
+                self.enqueue(owner, resource, child);
+            }
+            self.enqueue_interested(Reason::Listed, resource, child);
+        }
         if let Some(orphan) = after.filter(|object| is_adoptable(object)) {
-            self.add_interested(Reason::Orphan, resource, orphan);
+            self.enqueue_interested(Reason::Orphan, resource, orphan);
         }
-        if let Some(holder) = before.filter(|before| after.is_none_or(|after| tenure(before) != tenure(after))) {
-            self.add_interested(Reason::Conflict, resource, holder);
+        if before.map(ownership_key) != after.map(ownership_key) {
+            if let Some(holder) = before {
+                self.enqueue_interested(Reason::Conflict, resource, holder);
+            }
+            for object in [before, after].into_iter().flatten().filter(|object| object.is_kept()) {
+                self.enqueue_interested(Reason::Content, resource, object);
+            }
         }
+    }
+
+    fn wants_child(&self, object: &Object) -> bool {
+        let is_indexed =
+            object.label(PARENT_LABEL).is_some() && object.label(CONTROLLER_LABEL) == Some(&self.spec.label);
+        let may_be_ours = self.spec.is_composite() || object.decorator() == Some(&self.spec.name);
+        is_indexed || (may_be_ours && self.owner(object).is_some())
     }
 }
 
 impl Subscriber for Listener {
     fn wants(&self, object: &Object) -> bool {
-        let (triggers, policy) = (&self.triggers, &self.triggers.policy);
         match self.role {
-            Role::Parent(kind) => triggers.is_of_interest(kind, object),
-            Role::Ledger => object.label(PARENT_LABEL).is_some(),
-            Role::Child if object.label(PARENT_LABEL).and(object.label(CONTROLLER_LABEL)) == Some(&policy.label) => {
-                true
-            }
-            Role::Child if !policy.is_composite() && object.decorator() != Some(&policy.name) => false,
-            Role::Child | Role::Revision => triggers.owner(object).is_some(),
-            Role::Related => {
-                triggers.interests.read().parents(Reason::Related, Some(&self.resource), object).any(|_| true)
-            }
+            WatchRole::Parent(kind) => self.triggers.is_of_interest(kind, object),
+            WatchRole::Child => self.triggers.wants_child(object),
+            WatchRole::Revision => self.triggers.owner(object).is_some(),
+            WatchRole::Ledger => object.label(PARENT_LABEL).is_some(),
+            WatchRole::Related => self.triggers.interests.has_a_parent(Reason::Related, &self.resource, object),
         }
     }
 
     fn changed(&self, before: Option<&Object>, after: Option<&Object>) {
         match self.role {
-            Role::Parent(kind) => self.triggers.parent_changed(kind, before, after),
-            Role::Child => self.triggers.child_changed(&self.resource, before, after),
-            Role::Revision | Role::Ledger => {}
-            Role::Related => {
+            WatchRole::Parent(kind) => self.triggers.parent_changed(kind, before, after),
+            WatchRole::Child => self.triggers.child_changed(&self.resource, before, after),
+            // Only Boathook writes these, so a change of one is no news.
+            WatchRole::Revision | WatchRole::Ledger => {}
+            WatchRole::Related => {
                 for object in [before, after].into_iter().flatten() {
-                    self.triggers.add_interested(Reason::Related, &self.resource, object);
-                    self.triggers.add_interested(Reason::Namespace, &self.resource, object);
+                    self.triggers.enqueue_interested(Reason::Related, &self.resource, object);
+                    self.triggers.enqueue_interested(Reason::Namespace, &self.resource, object);
                 }
             }
         }

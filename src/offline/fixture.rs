@@ -1,28 +1,33 @@
-//! One controller and some objects from files, set up on server for a rehearsal.
+//! One controller and some objects from files, put on an API server in memory for a dry run.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::dry_run::DryRun;
 use super::fake_api_server::FakeApiServer;
 use crate::api::controller::Spec;
 use crate::api::ledger::PARENT_LABEL;
 use crate::cluster::Cluster;
-use crate::controller::{Declaration, Rehearsal, Settings};
+use crate::controller::{Declaration, Origin, Settings};
+use crate::files::Document;
 use crate::files::kinds::Kinds;
-use crate::files::{Document, text};
 use crate::merge::last_applied;
 use crate::object::{Object, Resource};
+use crate::plan::body;
+use crate::plan::desired::Desired;
+use crate::plan::ownership::ledger::Ledger;
+use crate::plan::parent::{ParentContext, UID_LABEL};
 use crate::plan::readiness::ReadyParents;
-use crate::plan::{Family, ResolvedSpec, UID_LABEL};
+use crate::plan::spec::ResolvedSpec;
 
 pub struct Fixture {
     server: Arc<FakeApiServer>,
     cluster: Arc<Cluster>,
     declaration: Declaration,
     controllers: Vec<Object>,
-    pub policy: ResolvedSpec,
+    pub spec: ResolvedSpec,
     /// The kinds that had no CRD.
     pub guessed: Vec<Resource>,
 }
@@ -33,26 +38,28 @@ impl Fixture {
         let place = || controller.at("spec");
         let kind = controller.controller_kind().context("this is no controller")?;
         let spec = Spec::parse(kind, &controller.value["spec"]).with_context(place)?;
-        let (rules, mut kinds) = (spec.rules(), Kinds::new(known));
+        let rules = spec.rules();
+        let mut kinds = Kinds::new(known);
         for object in known {
             let alike = rules.iter().filter(|rule| rule.api_version == object.api_version());
             kinds.learn_from(object, &Vec::from_iter(alike.map(|rule| &*rule.resource)))?;
         }
         for rule in rules {
-            let lacks = || format!("give the CRD of {} in {}, or one of its objects", rule.resource, rule.api_version);
+            let remedy = || format!("give the CRD of {} in {}, or one of its objects", rule.resource, rule.api_version);
             kinds
                 .by_plural(&rule.api_version, &rule.resource)
-                .and_then(|it| it.with_context(lacks))
+                .and_then(|it| it.with_context(remedy))
                 .with_context(place)?;
         }
-        let (guessed, server) = (kinds.guessed.clone(), FakeApiServer::new(kinds));
+        let guessed = kinds.guessed.clone();
+        let server = FakeApiServer::new(kinds);
         let declaration =
             Declaration { kind, object: Object::from_tree(&server.put(controller.value.clone())?)?.into() };
-        let cluster = Rehearsal::cluster(server.api());
-        let policy = declaration.policy(&cluster.discovery).await.with_context(place)?;
+        let cluster = DryRun::cluster(server.api());
+        let spec = declaration.resolve(&cluster.discovery).await.with_context(place)?;
         let controllers = known.iter().filter(|it| it.controller_kind().is_some());
         let controllers = controllers.map(|it| Object::from_tree(&it.value)).collect::<Result<_, _>>()?;
-        Ok(Self { server, cluster, declaration, controllers, policy, guessed })
+        Ok(Self { server, cluster, declaration, controllers, spec, guessed })
     }
 
     pub fn put(&self, document: &Document) -> Result<(Resource, Arc<Object>)> {
@@ -63,60 +70,65 @@ impl Fixture {
         put().with_context(|| document.at("metadata"))
     }
 
-    /// `None` unless the controller would sync this object.
-    pub fn family(&self, resource: &Resource, parent: &Arc<Object>) -> Option<Family<'_>> {
-        let kind = self.policy.parents.iter().position(|kind| kind.resource.group_kind() == resource.group_kind())?;
-        Some(self.policy.family(kind, parent.clone())).filter(Family::is_of_interest)
+    /// The object as a parent, unless the controller would not sync it.
+    pub fn as_parent(&self, resource: &Resource, object: &Arc<Object>) -> Option<ParentContext<'_>> {
+        let kind = &self.spec.parents[self.spec.parent_kind(resource.group_kind())?];
+        self.spec.is_of_interest(kind, object).then(|| ParentContext::new(&self.spec, kind, object.clone()))
     }
 
-    /// Stores each of `children` as if an earlier sync had made it, unless it is marked as the parent's already.
-    pub fn put_children(&self, family: &Family, children: &[Document]) -> Result<()> {
-        let mut ledger = family.empty_ledger();
+    /// Stores each of `children` as if an earlier sync had made it.
+    pub fn put_children(&self, parent: &ParentContext, children: &[Document]) -> Result<()> {
+        let mut ledger = Ledger::empty(parent)?;
         for child in children {
             let mut put = || {
-                let stored = Object::from_tree(&self.server.put(self.marked(family, child.value.clone())?)?)?;
+                let stored = Object::from_tree(&self.server.put(self.as_child(parent, child.value.clone())?)?)?;
                 if stored.controller().is_none() {
-                    ledger.list(&self.server.resource_of(&child.value)?, &stored);
+                    ledger.enter(&self.server.resource_of(&child.value)?, &stored);
                 }
                 anyhow::Ok(())
             };
             put().with_context(|| child.at("metadata"))?;
         }
-        ledger.body()?.into_iter().try_for_each(|ledger| self.server.put(ledger).map(drop))
+        if let Some(body) = ledger.body()? {
+            self.server.put(body)?;
+        }
+        Ok(())
     }
 
-    fn marked(&self, family: &Family, mut child: Value) -> Result<Value> {
+    /// Gives `child` the metadata that a sync would, unless it comes from a cluster and is the parent's already.
+    fn as_child(&self, parent: &ParentContext, mut child: Value) -> Result<Value> {
         let resource = Arc::new(self.server.resource_of(&child)?);
-        let is_declared = family.policy.child_kind(resource.group_kind()).is_some();
+        let is_declared = self.spec.child_kind(resource.group_kind()).is_some();
         anyhow::ensure!(is_declared, "{} is not among the controller's kinds of children", resource.kind);
-        let (metadata, uid) = (&child["metadata"], family.parent.uid());
+        let uid = parent.uid();
         let live = Object::from_tree(&child)?;
-        if !text(&metadata["uid"]).is_empty()
-            && (live.is_controlled_by(&family.parent) || live.label(PARENT_LABEL) == Some(uid))
-        {
+        if !live.uid().is_empty() && (live.is_controlled_by(&parent.object) || live.label(PARENT_LABEL) == Some(uid)) {
             return Ok(child);
         }
         let metadata = &mut child["metadata"];
         if let Some(owners) = metadata.get_mut("ownerReferences").and_then(Value::as_array_mut) {
             owners.retain(|owner| owner["controller"] != true && owner["uid"] != uid);
         }
-        if family.policy.generates_selector {
+        if self.spec.generates_selector {
             metadata["labels"][UID_LABEL] = uid.into();
         }
-        let desired = family.desire(vec![serde_json::from_str(&child.to_string())?], vec![resource])?;
-        let (body, own_record) = (family.body(&desired[0], false)?, last_applied::text(&child).map(String::from));
-        for (field, value) in body["metadata"].as_object().into_iter().flatten() {
+        let own_record = last_applied::text(&child).map(String::from);
+        let desired = Desired::new(parent, serde_json::from_str(&child.to_string())?, &resource)?;
+        for (field, value) in body::whole(parent, &desired)?["metadata"].as_object().into_iter().flatten() {
             child["metadata"][field] = value.clone();
         }
-        own_record
-            .into_iter()
-            .for_each(|text| child["metadata"]["annotations"][last_applied::ANNOTATION] = text.into());
+        if let Some(text) = own_record {
+            child["metadata"]["annotations"][last_applied::ANNOTATION] = text.into();
+        }
         Ok(child)
     }
 
-    /// Objects that are put on the fixture afterwards are not seen.
-    pub async fn rehearse(&self, settings: Settings) -> Result<Rehearsal> {
-        *settings.ready_parents.write() = ReadyParents::of(&self.controllers);
-        Rehearsal::start(self.cluster.clone(), self.declaration.clone(), settings).await
+    /// Starts the controller. Objects that are put on the fixture afterwards are not seen.
+    pub async fn dry_run(&self, settings: Settings) -> Result<DryRun> {
+        *settings.ready_parents.write() = Arc::new(ReadyParents::of(&self.controllers));
+        let cluster = self.cluster.clone();
+        let origin =
+            Origin { bookkeeping: cluster.clone(), cluster, declaration: self.declaration.clone(), is_stored: true };
+        DryRun::start(origin, settings).await
     }
 }

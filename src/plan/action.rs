@@ -1,124 +1,219 @@
-//! The vocabulary of changes, shared by the planner, the executor and the logs.
+//! One write to the API server, as a value. The planner, the executor, the logs and `diff` share this vocabulary.
 
 use std::fmt;
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::Amendment;
-use crate::merge::{Merge, Path};
-use crate::object::{Key, Object, Resource};
+use super::change::{Change, Write};
+use super::desired::Desired;
+use super::parent::ParentContext;
+use super::patch::{MarkPurpose, Patch};
+use crate::merge::Path;
+use crate::object::{Object, ObjectRef, Resource};
 
 pub struct Action {
-    /// In the version that the request is made in.
-    pub resource: Arc<Resource>,
-    pub key: Key,
+    pub phase: Phase,
+    pub role: Role,
+    pub object: ObjectRef,
     pub verb: Verb,
+    pub precondition: Option<Precondition>,
+    /// The fingerprint of what the hook asked for, by which a later sync knows the same wish again.
+    pub fingerprint: u64,
+}
+
+/// When an action is executed. The phases of a plan run in this order, each after the last has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// Finalizers, ControllerRevisions and ledger entries that must be stored before a child is touched.
+    Prepare,
+    /// Adopting and releasing, without which the hook would be sent the wrong children.
+    Claim,
+    /// Changes to the lifecycle annotations and owner references of children.
+    Mark,
+    /// A decorator's writes to its target.
+    Decorate,
+    /// Deletions. They come before creations, since an unwanted child may hold a quota or a port.
+    Remove,
+    /// Ledger entries for the children that are about to be created.
+    Announce,
+    /// Creating, updating and recreating children.
+    Write,
+    /// A composite's status.
+    Report,
+    /// Completing the ledger, and removing finalizers.
+    Finish,
+}
+
+/// What the object of an action is to the sync. It decides whose rights the write is made with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Parent,
+    Child,
+    UnmanagedChild,
+    Revision,
+    Ledger,
+    OrphanMarker,
 }
 
 pub enum Verb {
-    Create(Value),
-    Update(Change),
-    /// Deletes the child, so that a later sync creates it anew, unless the server would refuse the
-    /// replacement. An echo has none to check.
+    Create(Write),
+    Update {
+        live: Arc<Object>,
+        change: Arc<Change>,
+    },
+    /// Deletes the child, so that a later sync creates it anew.
     Recreate {
         live: Arc<Object>,
-        change: Change,
-        replacement: Option<Value>,
+        change: Arc<Change>,
+        /// The child stays if the server would refuse to create this. It is `None` if the hook returned the live
+        /// child, edited: that has values which the server generated, and is not what the hook will send later.
+        replacement: Option<Box<Desired>>,
     },
-    Delete(Arc<Object>),
-    Amend(Arc<Object>, Amendment),
+    Delete {
+        live: Arc<Object>,
+        /// The `propagationPolicy`.
+        propagation: &'static str,
+    },
+    Patch {
+        live: Arc<Object>,
+        patch: Patch,
+    },
 }
 
-/// How a live child compares with the hook's answer.
-pub enum Verdict {
-    Settled,
-    Differs(Change),
-    /// The comparison failed. Nothing is written for this child.
-    Unknown(anyhow::Error),
+/// What must hold at the time of an action, and cannot be known when it is planned.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precondition {
+    /// A GET shows that the parent is not being deleted. The garbage collector would delete whatever a deleted
+    /// parent adopts, so the cache is not proof enough. Otherwise the sync starts again.
+    ParentIsLive,
+    /// The plan's write of the ledger has succeeded. Otherwise the action is skipped.
+    LedgerIsSaved,
+    /// Nothing in the whole sync has failed. Otherwise the action is skipped.
+    NothingFailed,
 }
 
-pub struct Change {
-    pub paths: Vec<Path>,
-    pub write: Write,
-    /// Whether it is made by replacing the child.
-    pub recreates: bool,
+/// An action's verb as users read it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Create,
+    Update,
+    Recreate,
+    Delete,
+    Adopt,
+    Release,
+    Mark,
+    LetGo,
+    UpdateOwnerVersion,
+    AddFinalizer,
+    RemoveFinalizer,
+    SetStatus,
 }
 
-/// The request that would make a child match.
-pub enum Write {
-    /// A body to PUT, and the merge that offers alternatives if it is refused.
-    Merged { body: Value, merge: Box<Merge> },
-    /// A body to PUT as it is.
-    Exact(Value),
-    /// A body for server-side apply, and whether a record from the other strategy must go first.
-    Applied { body: Value, has_record: bool },
-}
-
-impl Verdict {
-    /// A server-side apply that changes no value only makes Boathook the manager of what is there.
-    pub fn is_up_to_date(&self) -> bool {
-        match self {
-            Self::Differs(Change { paths, write: Write::Applied { .. }, recreates: false }) => paths.is_empty(),
-            other => matches!(other, Self::Settled),
-        }
+impl Phase {
+    /// Whether the actions of this phase are sent at the same time, or else one by one.
+    pub fn is_concurrent(self) -> bool {
+        matches!(self, Self::Claim | Self::Mark | Self::Remove | Self::Write)
     }
-}
 
-impl Write {
-    pub fn body(&self) -> &Value {
-        let (Self::Merged { body, .. } | Self::Exact(body) | Self::Applied { body, .. }) = self;
-        body
+    /// Whether a failure in this phase ends the sync. In the other phases it is reported, and the sync goes on.
+    pub fn must_succeed(self) -> bool {
+        matches!(self, Self::Prepare | Self::Claim | Self::Finish)
     }
 }
 
 impl Action {
-    pub fn on(resource: &Arc<Resource>, key: &Key, verb: Verb) -> Self {
-        Self { resource: resource.clone(), key: key.clone(), verb }
+    pub fn new(phase: Phase, role: Role, object: ObjectRef, verb: Verb) -> Self {
+        Self { phase, role, object, verb, precondition: None, fingerprint: 0 }
     }
 
-    pub fn amend(resource: &Arc<Resource>, live: &Arc<Object>, amendment: Amendment) -> Self {
-        Self::on(resource, live.key(), Verb::Amend(live.clone(), amendment))
+    pub fn patch(phase: Phase, role: Role, resource: &Arc<Resource>, live: &Arc<Object>, patch: Patch) -> Self {
+        Self::new(phase, role, ObjectRef::new(resource, live.key()), Verb::Patch { live: live.clone(), patch })
     }
 
-    /// The object as it was observed, where the action holds it.
-    pub fn subject(&self) -> Option<&Arc<Object>> {
+    pub fn patch_parent(phase: Phase, parent: &ParentContext, patch: Patch) -> Self {
+        Self::patch(phase, Role::Parent, &parent.kind.resource, &parent.object, patch)
+    }
+
+    pub fn delete(phase: Phase, role: Role, resource: &Arc<Resource>, live: &Arc<Object>) -> Self {
+        let verb = Verb::Delete { live: live.clone(), propagation: "Background" };
+        Self::new(phase, role, ObjectRef::new(resource, live.key()), verb)
+    }
+
+    pub fn only_if(self, precondition: Precondition) -> Self {
+        Self { precondition: Some(precondition), ..self }
+    }
+
+    /// The object as it was observed, unless the action creates it.
+    pub fn live(&self) -> Option<&Arc<Object>> {
         match &self.verb {
-            Verb::Recreate { live, .. } | Verb::Delete(live) | Verb::Amend(live, _) => Some(live),
-            Verb::Create(_) | Verb::Update(_) => None,
+            Verb::Create(_) => None,
+            Verb::Update { live, .. }
+            | Verb::Recreate { live, .. }
+            | Verb::Delete { live, .. }
+            | Verb::Patch { live, .. } => Some(live),
         }
     }
 
+    /// Whether the action sends a DELETE for a child.
+    pub fn deletes_a_child(&self) -> bool {
+        self.role == Role::Child && matches!(self.verb, Verb::Delete { .. } | Verb::Recreate { .. })
+    }
+
+    /// The fields that the action changes, where it names them.
     pub fn paths(&self) -> &[Path] {
         match &self.verb {
-            Verb::Update(Change { paths, .. })
-            | Verb::Recreate { change: Change { paths, .. }, .. }
-            | Verb::Amend(_, Amendment::Status { paths, .. }) => paths,
-            Verb::Amend(_, Amendment::Decorate(edit) | Amendment::Mark { edit, .. }) => &edit.paths,
+            Verb::Update { change, .. } | Verb::Recreate { change, .. } => &change.paths,
+            Verb::Patch { patch: Patch::Status { paths, .. }, .. } => paths,
+            Verb::Patch { patch: Patch::Decorate(edit) | Patch::Mark { edit, .. }, .. } => &edit.paths,
             _ => &[],
         }
     }
 
-    pub fn verb_name(&self) -> &'static str {
+    pub fn operation(&self) -> Operation {
         match &self.verb {
-            Verb::Create(_) => "create",
-            Verb::Update(_) | Verb::Amend(_, Amendment::Decorate(_)) => "update",
-            Verb::Amend(_, Amendment::Mark { verb, .. }) => verb,
-            Verb::Recreate { .. } => "recreate",
-            Verb::Delete(_) => "delete",
-            Verb::Amend(_, Amendment::Adopt { .. }) => "adopt",
-            Verb::Amend(_, Amendment::Release { .. }) => "release",
-            Verb::Amend(_, Amendment::AddFinalizer(_)) => "add finalizer to",
-            Verb::Amend(_, Amendment::RemoveFinalizer(_)) => "remove finalizer from",
-            Verb::Amend(_, Amendment::Status { .. }) => "set status of",
+            Verb::Create(_) => Operation::Create,
+            Verb::Update { .. } => Operation::Update,
+            Verb::Recreate { .. } => Operation::Recreate,
+            Verb::Delete { .. } => Operation::Delete,
+            Verb::Patch { patch, .. } => match patch {
+                Patch::Adopt { .. } | Patch::Mark { purpose: MarkPurpose::TakeOver, .. } => Operation::Adopt,
+                Patch::Release { .. } => Operation::Release,
+                Patch::OwnerVersion { .. } => Operation::UpdateOwnerVersion,
+                Patch::AddFinalizer(_) => Operation::AddFinalizer,
+                Patch::RemoveFinalizer(_) => Operation::RemoveFinalizer,
+                Patch::Status { .. } => Operation::SetStatus,
+                Patch::Decorate(_) => Operation::Update,
+                Patch::Mark { purpose: MarkPurpose::Update, .. } => Operation::Mark,
+                Patch::Mark { purpose: MarkPurpose::LetGo, .. } => Operation::LetGo,
+            },
         }
+    }
+}
+
+/// Users' test cases store these words, so they must not change.
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Recreate => "recreate",
+            Self::Delete => "delete",
+            Self::Adopt => "adopt",
+            Self::Release => "release",
+            Self::Mark => "mark",
+            Self::LetGo => "let go of",
+            Self::UpdateOwnerVersion => "update the owner reference of",
+            Self::AddFinalizer => "add finalizer to",
+            Self::RemoveFinalizer => "remove finalizer from",
+            Self::SetStatus => "set status of",
+        })
     }
 }
 
 /// One line with paths and no values, which may be secret.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {}", self.verb_name(), self.resource.kind, self.key.as_str().escape_debug())?;
+        let ObjectRef { resource, key } = &self.object;
+        write!(f, "{} {} {}", self.operation(), resource.kind, key.as_str().escape_debug())?;
         match self.paths() {
             [] => Ok(()),
             paths => write!(f, " ({})", Path::summary(paths)),

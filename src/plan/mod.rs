@@ -1,56 +1,46 @@
-//! Decides what a sync writes. Everything here takes values and returns values.
+//! Decides what a sync writes. Everything here takes values and returns values: no request, no clock.
 //!
-//! A `ResolvedSpec` is a controller's spec with its resources resolved; it is all that tells a composite
-//! from a decorator. A `Family` is that policy applied to one parent. What was observed and what
-//! the hook answered become a list of `Action`s, which someone else executes.
+//! | Role | Files |
+//! |---|---|
+//! | Inputs | `spec`, `parent`, `observed`, `response` (with `desired`), `child`, `environment` |
+//! | Output | `output` has `Plan`, a list of the `action`s that someone else executes |
+//! | The plans of a sync, in order | `finalizer`, `ownership::adoption`, `ownership::marks`, `main_plan`, `closing_plan` |
+//! | The plans for a parent that no hook is called for | `teardown` |
+//! | Guards, which take a plan and return a more careful one | `rollout`, `order`, `containers`, `confinement` |
 
-mod action;
-mod amendment;
-pub mod children;
-pub mod claims;
-mod desired;
-pub mod events;
-mod family;
-pub mod health;
-pub mod ledger;
-pub mod marks;
-pub mod order;
-mod policy;
+pub mod action;
+pub mod annotations;
+pub mod applied;
+pub mod body;
+pub mod change;
+pub mod child;
+mod children;
+pub mod closing_plan;
+mod confinement;
+pub mod containers;
+mod dependencies;
+pub mod desired;
+pub mod environment;
+pub mod finalizer;
+pub mod main_plan;
+pub mod observed;
+mod order;
+pub mod output;
+pub mod ownership;
+pub mod parent;
+pub mod patch;
 pub mod readiness;
+pub mod ready_when;
+pub mod recreate;
 pub mod related;
 pub mod replacement;
-pub mod request;
-pub mod revision;
+pub mod response;
 pub mod rollout;
+pub mod spec;
 pub mod status;
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-pub use action::{Action, Change, Verb, Verdict, Write};
-pub use amendment::{Amendment, MetadataEdit, Outdated};
-pub use desired::{Answer, Desired};
-pub use family::{Family, Phase, UID_LABEL};
-pub use policy::{ChildKind, ParentKind, ResolvedSpec};
-
-use crate::object::{Key, Object};
-
-/// Objects of one resource.
-pub type Objects = BTreeMap<Key, Arc<Object>>;
-
-/// Something that a user should know, and that does not fail the sync.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Warning {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-/// The first few of `items`, and the count of the rest.
-pub fn abridged(items: impl ExactSizeIterator<Item = String>) -> String {
-    const SHOWN: usize = 5;
-    let rest = (items.len() > SHOWN).then(|| format!("and {} more", items.len() - SHOWN));
-    Vec::from_iter(items.take(SHOWN).chain(rest)).join("; ")
-}
+pub mod teardown;
 
 #[cfg(test)]
-mod fixtures;
+pub mod fixtures;
+#[cfg(test)]
+mod properties;

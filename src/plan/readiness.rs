@@ -2,112 +2,89 @@
 //!
 //! Unlike in kstatus, a Job that still runs and a Pod that has failed are not ready: what depends on them must wait.
 
-use std::sync::Arc;
-
-use anyhow::{Result, anyhow, ensure};
-use jsonpath_rust::parser::model::{JpQuery, Segment, Selector as PathSelector};
-use jsonpath_rust::parser::parse_json_path;
-use jsonpath_rust::query::js_path_process;
 use serde_json::{Value, json};
 
-use super::ChildKind;
+use super::ready_when::ReadyWhen;
+use super::spec::ChildKind;
 use crate::api::controller::CompositeSpec;
 use crate::object::selector::Selector;
 use crate::object::{Object, Resource, group_of};
 
-const LONGEST_FILTER: usize = 1024;
-/// The parser backtracks, so each level multiplies its time.
-const DEEPEST_FILTER: i32 = 6;
+/// How much of a condition's message is quoted.
 const LONGEST_QUOTE: usize = 200;
 
-#[derive(Clone, Debug)]
-pub struct Filter {
-    text: String,
-    query: Arc<JpQuery>,
-}
-
-impl Filter {
-    pub fn parse(text: &str) -> Result<Self> {
-        ensure!(text.len() <= LONGEST_FILTER, "a filter can have {LONGEST_FILTER} bytes at most");
-        ensure!(depth(text) <= DEEPEST_FILTER, "a filter can nest {DEEPEST_FILTER} brackets at most");
-        let invalid = || anyhow!("{text:?} is not an RFC 9535 filter, such as @.status.phase == 'Bound'");
-        let query = parse_json_path(&format!("$[?{}]", text.trim())).map_err(|_| invalid())?;
-        ensure!(matches!(query.segments[..], [Segment::Selector(PathSelector::Filter(_))]), invalid());
-        Ok(Self { text: text.trim().into(), query: query.into() })
-    }
-
-    fn holds(&self, object: Value) -> Result<bool> {
-        Ok(!js_path_process(&self.query, &Value::Array(vec![object]))?.is_empty())
-    }
-}
-
-/// Of the brackets outside strings.
-fn depth(text: &str) -> i32 {
-    let (mut depth, mut deepest, mut quote, mut bytes) = (0, 0, None, text.bytes());
-    while let Some(byte) = bytes.next() {
-        match (quote, byte) {
-            (Some(_), b'\\') => _ = bytes.next(),
-            (Some(open), _) => quote = Some(open).filter(|open| *open != byte),
-            (None, b'\'' | b'"') => quote = Some(byte),
-            (None, b'(' | b'[') => depth += 1,
-            (None, b')' | b']') => depth = (depth - 1).max(0),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
-}
-
-/// The parents of composites that have `readyCondition`. One of them that lacks the condition is not ready yet.
+/// The parents of all composites that have `readyCondition`. One composite's child may be another's parent, and such
+/// a child is not ready until it has that condition.
 #[derive(Default)]
-pub struct ReadyParents(Vec<(String, String, Selector)>);
+pub struct ReadyParents(Vec<ParentRule>);
+
+struct ParentRule {
+    group: String,
+    plural: String,
+    selector: Selector,
+}
 
 impl ReadyParents {
     pub fn of<'a>(controllers: impl IntoIterator<Item = &'a Object>) -> Self {
         let read = |controller: &Object| {
+            // A quick search spares most controllers from being parsed.
             controller.body().ok().filter(|body| body.get().contains("readyCondition"))?;
             let spec = controller.fields().ok()?.get::<Option<CompositeSpec>>("spec").ok()??;
-            let parent = Some(spec.parent_resource).filter(|_| spec.ready_condition)?;
+            if !spec.ready_condition {
+                return None;
+            }
+            let parent = spec.parent_resource;
             let selector = Selector::for_labels(&parent.label_selector.unwrap_or_default()).ok()?;
-            Some((group_of(&parent.rule.api_version).into(), parent.rule.resource, selector))
+            Some(ParentRule {
+                group: group_of(&parent.rule.api_version).into(),
+                plural: parent.rule.resource,
+                selector,
+            })
         };
         Self(controllers.into_iter().filter_map(read).collect())
     }
 
-    pub fn include(&self, resource: &Resource, object: &Object) -> bool {
-        let mut rules = self.0.iter();
-        rules.any(|(group, plural, it)| group == resource.group() && *plural == resource.plural && it.selects(object))
+    fn include(&self, resource: &Resource, object: &Object) -> bool {
+        let is_its_rule = |rule: &&ParentRule| rule.group == resource.group() && rule.plural == resource.plural;
+        self.0.iter().filter(is_its_rule).any(|rule| rule.selector.selects(object))
     }
 
-    /// Why a child of this kind is not ready, unless it is.
-    pub fn judge_child(&self, kind: &ChildKind, child: &Object) -> Option<String> {
-        self.judge(&kind.resource, child, kind.ready_when.as_ref())
+    /// Why a child of this kind is not ready, or `None` if it is ready.
+    pub fn child_not_ready_reason(&self, kind: &ChildKind, child: &Object) -> Option<String> {
+        self.not_ready_reason(&kind.resource, child, kind.ready_when.as_ref())
     }
 
-    pub fn judge(&self, resource: &Resource, object: &Object, filter: Option<&Filter>) -> Option<String> {
+    /// Why an object is not ready, or `None` if it is ready. `ready_when` replaces the built-in rules.
+    pub fn not_ready_reason(
+        &self,
+        resource: &Resource,
+        object: &Object,
+        ready_when: Option<&ReadyWhen>,
+    ) -> Option<String> {
+        if object.is_terminating() {
+            return Some("it is being deleted".into());
+        }
         let judge = || {
-            if let Some(filter) = filter {
-                return anyhow::Ok((!filter.holds(object.tree()?)?).then(|| format!("{} does not hold", filter.text)));
+            if let Some(ready_when) = ready_when {
+                return ready_when.not_ready_reason(object.tree()?);
             }
             let fields = object.fields()?;
             let spec = if resource.is_built_in() { fields.get("spec")? } else { Value::Null };
             let state = State { generation: object.generation(), spec, status: fields.get("status")? };
             Ok(state.check(resource.group_kind(), self.include(resource, object)).err())
         };
-        match object.is_terminating() {
-            true => Some("it is being deleted".into()),
-            false => judge().unwrap_or_else(|error| Some(format!("{error:#}"))),
-        }
+        judge().unwrap_or_else(|error| Some(format!("{error:#}")))
     }
 }
 
+/// The parts of an object that the built-in rules read.
 struct State {
     generation: i64,
     spec: Value,
     status: Value,
 }
 
-/// The error says what is amiss.
+/// The error is the reason why the object is not ready.
 type Check = Result<(), String>;
 
 fn require(holds: bool, otherwise: impl Into<String>) -> Check {
@@ -120,8 +97,8 @@ impl State {
         require(seen.is_none_or(|seen| seen == self.generation), "its controller has not seen its latest spec")?;
         self.refuse("Stalled", "True")?;
         self.refuse("Reconciling", "True")?;
-        let (phase, replicas) =
-            (self.status["phase"].as_str().unwrap_or("unknown"), self.spec["replicas"].as_i64().unwrap_or(1));
+        let phase = self.status["phase"].as_str().unwrap_or("unknown");
+        let replicas = self.spec["replicas"].as_i64().unwrap_or(1);
         match group_kind {
             _ if needs_condition => self.demand("Ready"),
             ("apps", "Deployment") => self.deployment(replicas),
@@ -203,10 +180,18 @@ impl State {
         self.condition(name).is_some_and(|condition| condition["status"] == status)
     }
 
+    /// Passes if the condition is `True` for the object's present spec.
     fn demand(&self, name: &str) -> Check {
-        if self.has(name, "True") { Ok(()) } else { Err(self.describe(name)) }
+        if !self.has(name, "True") {
+            return Err(self.describe(name));
+        }
+        // 0 is what a Go controller writes if it does not fill in the field.
+        let seen = self.condition(name).and_then(|condition| condition["observedGeneration"].as_i64());
+        let is_outdated = seen.is_some_and(|seen| 0 < seen && seen < self.generation);
+        require(!is_outdated, format!("its {name} condition is about an older spec"))
     }
 
+    /// Passes unless the condition has this status.
     fn refuse(&self, name: &str, status: &str) -> Check {
         if self.has(name, status) { Err(self.describe(name)) } else { Ok(()) }
     }
@@ -224,14 +209,16 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::*;
     use super::*;
+    use crate::plan::fixtures::*;
 
     fn judge(kind: &str, spec: Value, status: Value, parents: &ReadyParents, filter: Option<&str>) -> String {
         let (api_version, kind) = kind.rsplit_once('/').unwrap();
         let resource = Resource::new(api_version, kind, &format!("{}s", kind.to_lowercase()), true);
         let object = object(json!({"metadata": {"generation": 2}, "spec": spec, "status": status}));
-        parents.judge(&resource, &object, filter.map(|it| Filter::parse(it).unwrap()).as_ref()).unwrap_or_default()
+        parents
+            .not_ready_reason(&resource, &object, filter.map(|it| ReadyWhen::parse(it).unwrap()).as_ref())
+            .unwrap_or_default()
     }
 
     fn with(name: &str, status: &str) -> Value {
@@ -244,6 +231,8 @@ mod tests {
         let but = |patch| patched(all.clone(), patch);
         let (none, crd) = (json!({}), "apiextensions.k8s.io/v1/CustomResourceDefinition");
         let stuck = json!({"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]});
+        let ready_at =
+            |seen: i64| json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": seen}]});
         for (kind, spec, status, expected) in [
             ("apps/v1/Deployment", &none, but(with("Available", "True")), ""),
             ("apps/v1/Deployment", &none, but(json!({"replicas": 2})), "old Pods are still there"),
@@ -279,6 +268,15 @@ mod tests {
             ("a.b/v1/Thing", &none, with("Reconciling", "True"), "Reconciling is True"),
             ("a.b/v1/Thing", &none, with("Stalled", "True"), "Stalled is True"),
             ("a.b/v1/Thing", &none, with("Ready", "Unknown"), "Ready is Unknown"),
+            ("a.b/v1/Thing", &none, ready_at(1), "its Ready condition is about an older spec"),
+            ("a.b/v1/Thing", &none, ready_at(2), ""),
+            ("a.b/v1/Thing", &none, ready_at(0), ""),
+            (
+                "v1/Pod",
+                &none,
+                patched(ready_at(1), json!({"phase": "Running"})),
+                "its Ready condition is about an older spec",
+            ),
         ] {
             assert_eq!(
                 judge(kind, spec.clone(), status.clone(), &ReadyParents::default(), None),
@@ -314,7 +312,7 @@ mod tests {
         }
         let deep = format!("{}@.a{}", "(".repeat(7), ")".repeat(7));
         for filter in ["", "status.phase == 'A'", "@.a = 1", "@.a, 0", "@.a][?@.b", &deep, &"@.a || ".repeat(200)] {
-            assert!(Filter::parse(filter).is_err(), "{filter}");
+            assert!(ReadyWhen::parse(filter).is_err(), "{filter}");
         }
     }
 }

@@ -9,15 +9,16 @@ use crate::api::webhook::HookVersion;
 use crate::object::selector::Selector;
 use crate::object::{Key, Query, Resource};
 
+/// One rule of a customize hook's reply, checked.
 #[derive(Debug)]
-pub struct Related {
+pub struct RelatedQuery {
     pub resource: Arc<Resource>,
     pub query: Query,
     /// Narrows `query` to the namespaces with these labels.
     pub namespaces: Option<Selector>,
 }
 
-impl Related {
+impl RelatedQuery {
     /// `version` is the customize hook's.
     pub fn new(rule: &RelatedRule, resource: Arc<Resource>, parent: &Key, version: HookVersion) -> Result<Self> {
         let names = rule.names.clone().unwrap_or_default();
@@ -51,8 +52,8 @@ impl Related {
 mod tests {
     use serde_json::json;
 
-    use super::super::fixtures::patched;
     use super::*;
+    use crate::plan::fixtures::patched;
 
     #[test]
     fn rules_are_checked_and_confined() {
@@ -73,7 +74,7 @@ mod tests {
         ] {
             let parsed = serde_json::from_value(patched(json!({"apiVersion": "v1", "resource": "x"}), rule.clone()));
             let resource = Arc::new(Resource::new("v1", "X", "x", namespaced));
-            let related = Related::new(&parsed.unwrap(), resource, &Key::new(parent, "p"), version).ok();
+            let related = RelatedQuery::new(&parsed.unwrap(), resource, &Key::new(parent, "p"), version).ok();
             assert_eq!(related.as_ref().and_then(|it| it.query.scopes().next()), expected, "{rule} {version:?}");
         }
     }

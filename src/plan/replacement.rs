@@ -1,4 +1,5 @@
-//! Tells a refusal that the old child causes from one that would outlast it.
+//! Reads the server's refusal of a replacement child. Some refusals are caused by the old child, which still holds
+//! a port or a share of a quota, and end when it is deleted. Any other is a reason to keep the old child.
 
 use std::collections::HashMap;
 

@@ -4,80 +4,118 @@ use anyhow::{Context, Result, bail};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Action, Amendment, Answer, Family, MetadataEdit, abridged};
+use super::action::{Action, Phase};
+use super::environment::Environment;
+use super::observed::Observed;
+use super::output::{Plan, SettledStatus, abridged};
+use super::parent::{Lifecycle, ParentContext};
+use super::patch::{MetadataEdit, Patch};
+use super::response::Reply;
 use crate::merge::{Path, normalize_numbers};
 use crate::object::{Object, fingerprint};
 
 const READY: &str = "Ready";
 
-impl Family<'_> {
-    /// Equal for two syncs that would send the same status, times aside.
-    pub fn status_fingerprint(&self, status: Option<&RawValue>, conditions: &[Value]) -> u64 {
-        let generation = self.policy.is_composite().then(|| self.parent.generation());
-        fingerprint((status.map(RawValue::get), generation, conditions))
+/// Adds the write of the parent's status to `plan`, unless the status is as it should be.
+///
+/// `conditions` are Boathook's own: a rollout's `Updated`, and `Ready`.
+pub fn with_status(
+    mut plan: Plan,
+    phase: Phase,
+    parent: &ParentContext,
+    observed: &Observed,
+    reply: &Reply,
+    conditions: &[Value],
+    environment: &Environment,
+) -> Plan {
+    let replied = reply.status.as_deref();
+    let generation = parent.spec.is_composite().then(|| parent.object.generation());
+    let sent = fingerprint((replied.map(RawValue::get), generation, conditions));
+    let settled = SettledStatus { sent, stored: stored_fingerprint(&parent.object) };
+    if observed.settled_status == Some(settled) {
+        return plan;
     }
-
-    /// `conditions` are Boathook's own: a rollout's `Updated`, and `Ready`.
-    pub fn status_change(
-        &self,
-        answered: Option<&RawValue>,
-        conditions: &[Value],
-        now: &str,
-    ) -> Result<Option<Action>> {
-        let (is_composite, stored) = (self.policy.is_composite(), self.parent.fields()?.get::<Value>("status")?);
-        // The status of a built-in kind has its own controller, which would undo an empty one.
-        let is_ours =
-            is_composite && (answered.is_some() || !self.kind.resource.is_built_in()) && !self.is_past_hooks();
-        let mut status = match answered {
-            Some(raw) => serde_json::from_str(raw.get()).context("invalid status")?,
-            None if is_ours => json!({}),
-            None if self.policy.reports_readiness && !conditions.is_empty() => {
-                stored.as_object().cloned().unwrap_or_default().into()
-            }
-            None => return Ok(None),
-        };
-        normalize_numbers(&mut status);
-        if is_ours {
-            status["observedGeneration"] = self.parent.generation().into();
+    match status_patch(parent, replied, conditions, environment) {
+        Ok(Some(patch)) => {
+            plan.actions.push(Action { fingerprint: sent, ..Action::patch_parent(phase, parent, patch) })
         }
-        for mut condition in conditions.iter().cloned() {
-            if condition["type"] == READY {
-                let mut earlier = stored["conditions"].as_array().into_iter().flatten();
-                let unchanged = earlier.find(|it| it["type"] == READY && it["status"] == condition["status"]);
-                condition["lastTransitionTime"] =
-                    unchanged.and_then(|it| it["lastTransitionTime"].as_str()).unwrap_or(now).into();
-            }
-            set_condition(&mut status, condition)?;
-        }
-        let paths = Path::differences(&json!({"status": stored}), &json!({"status": status}));
-        Ok((!paths.is_empty()).then(|| self.amend(Amendment::Status { status, paths, alone: is_ours })))
+        Ok(None) => plan.settled_status = Some(settled),
+        Err(error) => plan.failures.push(error.into()),
     }
-
-    /// `unready` has what the parent waits for, in words.
-    pub fn ready_condition(&self, unready: Vec<String>) -> Option<Value> {
-        let (status, reason) = match unready.is_empty() {
-            _ if !self.policy.reports_readiness => return None,
-            _ if self.parent.is_terminating() => ("False", "Terminating"),
-            true => ("True", "ChildrenReady"),
-            false => ("False", "ChildrenNotReady"),
-        };
-        let (message, generation) = (abridged(unready.into_iter()), self.parent.generation());
-        Some(
-            json!({"type": READY, "status": status, "reason": reason, "message": message, "observedGeneration": generation}),
-        )
-    }
-
-    pub fn decoration(&self, answer: &Answer) -> Result<Option<Action>> {
-        if answer.labels.is_empty() && answer.annotations.is_empty() {
-            return Ok(None);
-        }
-        let edit = MetadataEdit::unmet(&self.parent, answer.labels.clone(), answer.annotations.clone())?;
-        Ok((!edit.paths.is_empty()).then(|| self.amend(Amendment::Decorate(edit))))
-    }
+    plan
 }
 
-pub fn stored_fingerprint(parent: &Object) -> Result<u64> {
-    Ok(fingerprint(parent.fields()?.raw("status").map(RawValue::get)))
+pub fn stored_fingerprint(parent: &Object) -> u64 {
+    let fields = parent.fields().unwrap_or_default();
+    fingerprint(fields.raw("status").map(RawValue::get))
+}
+
+fn status_patch(
+    parent: &ParentContext,
+    replied: Option<&RawValue>,
+    conditions: &[Value],
+    environment: &Environment,
+) -> Result<Option<Patch>> {
+    let stored: Value = parent.object.fields()?.get("status")?;
+    // The status of a built-in kind has its own controller, which would undo an empty one.
+    let is_ours_alone = parent.spec.is_composite()
+        && (replied.is_some() || !parent.kind.resource.is_built_in())
+        && parent.lifecycle != Lifecycle::TearingDown;
+    let mut status = match replied {
+        Some(raw) => serde_json::from_str(raw.get()).context("invalid status")?,
+        None if is_ours_alone => json!({}),
+        None if parent.spec.reports_readiness => stored.as_object().cloned().unwrap_or_default().into(),
+        None => return Ok(None),
+    };
+    normalize_numbers(&mut status);
+    if is_ours_alone {
+        status["observedGeneration"] = parent.object.generation().into();
+    }
+    for mut condition in conditions.iter().cloned() {
+        if condition["type"] == READY {
+            let mut earlier = stored["conditions"].as_array().into_iter().flatten();
+            let unchanged =
+                earlier.find(|earlier| earlier["type"] == READY && earlier["status"] == condition["status"]);
+            condition["lastTransitionTime"] = match unchanged.and_then(|it| it["lastTransitionTime"].as_str()) {
+                Some(time) => time.into(),
+                None => format!("{:.0}", environment.now).into(),
+            };
+        }
+        set_condition(&mut status, condition)?;
+    }
+    let paths = Path::differences(&json!({"status": stored}), &json!({"status": status}));
+    Ok(if paths.is_empty() { None } else { Some(Patch::Status { status, paths, is_ours_alone }) })
+}
+
+/// The `Ready` condition. `not_ready` has what the parent waits for, in words.
+pub fn ready_condition(parent: &ParentContext, not_ready: Vec<String>) -> Value {
+    let (status, reason) = if parent.is_terminating() {
+        ("False", "Terminating")
+    } else if not_ready.is_empty() {
+        ("True", "ChildrenReady")
+    } else {
+        ("False", "ChildrenNotReady")
+    };
+    json!({
+        "type": READY,
+        "status": status,
+        "reason": reason,
+        "message": abridged(not_ready.into_iter()),
+        "observedGeneration": parent.object.generation(),
+    })
+}
+
+/// The write of a decorator's labels and annotations, unless the target has them.
+pub fn decoration(parent: &ParentContext, reply: &Reply) -> Result<Option<Action>> {
+    if reply.labels.is_empty() && reply.annotations.is_empty() {
+        return Ok(None);
+    }
+    let edit = MetadataEdit::unmet(&parent.object, reply.labels.clone(), reply.annotations.clone())?;
+    if edit.paths.is_empty() {
+        return Ok(None);
+    }
+    let action = Action::patch_parent(Phase::Decorate, parent, Patch::Decorate(edit));
+    Ok(Some(Action { fingerprint: fingerprint((&reply.labels, &reply.annotations)), ..action }))
 }
 
 fn set_condition(status: &mut Value, condition: Value) -> Result<()> {
@@ -94,17 +132,15 @@ fn set_condition(status: &mut Value, condition: Value) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Verb;
-    use super::super::fixtures::*;
     use super::*;
+    use crate::plan::fixtures::*;
 
     #[test]
     fn a_composite_status_is_replaced_whole_and_only_if_it_differs() {
-        let policy = composite(json!({}));
-        let family =
-            family(&policy, json!({"metadata": {"generation": 2}, "status": {"n": 1, "observedGeneration": 2}}));
+        let spec = composite(json!({}));
+        let parent = parent(&spec, json!({"metadata": {"generation": 2}, "status": {"n": 1, "observedGeneration": 2}}));
         let updated = json!({"type": "Updated", "status": "True"});
-        for (answered, condition, expected) in [
+        for (replied, condition, expected) in [
             (json!({"n": 1.0, "observedGeneration": 7}), None, None),
             (json!(null), None, Some(json!({"observedGeneration": 2}))),
             (
@@ -118,15 +154,14 @@ mod tests {
                 Some(json!({"conditions": [updated, {"type": "Other"}], "observedGeneration": 2})),
             ),
         ] {
-            let answer = Answer { status: serde_json::from_str(&answered.to_string()).unwrap(), ..Answer::default() };
-            let sent = family
-                .status_change(answer.status.as_deref(), Vec::from_iter(condition.cloned()).as_slice(), "")
-                .unwrap()
-                .map(|action| match action.verb {
-                    Verb::Amend(_, Amendment::Status { status, .. }) => status,
-                    _ => unreachable!(),
-                });
-            assert_eq!(sent, expected, "{answered}");
+            let raw: Option<Box<RawValue>> = serde_json::from_str(&replied.to_string()).unwrap();
+            let conditions = Vec::from_iter(condition.cloned());
+            let patch = status_patch(&parent, raw.as_deref(), &conditions, &Environment::default()).unwrap();
+            let sent = patch.map(|patch| match patch {
+                Patch::Status { status, .. } => status,
+                _ => unreachable!(),
+            });
+            assert_eq!(sent, expected, "{replied}");
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::api::controller::{ControllerKind, Method};
 use crate::api::webhook::Connection;
 use crate::api::{GROUP, ledger, revision};
 use crate::object::{Namespaces, Resource};
-use crate::plan::{ChildKind, ResolvedSpec};
+use crate::plan::spec::{ChildKind, ResolvedSpec};
 
 const READ: &[&str] = &["get", "list", "watch"];
 
@@ -98,7 +98,7 @@ impl PolicyRules {
     fn grant_child(&mut self, policy: &ResolvedSpec, kind: &ChildKind, scopes: &[&str], rbac_options: &RbacOptions) {
         let mut verbs = [READ, &["create", "delete"]].concat();
         // Adopting is an update, and so is the dry run that tells whether to recreate.
-        let is_marked = kind.adopts_existing || kind.is_anywhere || rbac_options.orders || rbac_options.keeps;
+        let is_marked = kind.adopts_existing || kind.any_namespace || rbac_options.orders || rbac_options.keeps;
         if policy.is_composite() || is_marked || (kind.method != Method::OnDelete && !rbac_options.is_server_side) {
             verbs.push("update");
         }

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::controller::ControllerKind;
 use crate::cluster::Api;
-use crate::controller::Manager;
 use crate::election::Trouble;
+use crate::manager::Manager;
 
 const CONTACT_LIMIT: Duration = Duration::from_secs(3);
 /// Anyone can ask the probe, and must not be able to flood the API server through it.
@@ -21,15 +21,14 @@ pub struct Health {
     api: Arc<Api>,
     stop: CancellationToken,
     pub lease: Trouble,
-    /// Dead on a standby.
+    /// There is none on a standby replica.
     manager: Mutex<Weak<Manager>>,
     contact: tokio::sync::Mutex<Option<(Instant, Result<()>)>>,
 }
 
 impl Health {
     pub fn new(api: Arc<Api>, stop: CancellationToken) -> Self {
-        let (lease, manager, contact) = Default::default();
-        Self { api, stop, lease, manager, contact }
+        Self { api, stop, lease: Trouble::default(), manager: Mutex::default(), contact: Default::default() }
     }
 
     pub fn follow(&self, manager: &Arc<Manager>) {

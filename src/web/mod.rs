@@ -1,7 +1,6 @@
-//! The HTTP endpoints: metrics, health probes and the inspector.
+//! The HTTP endpoints: metrics and health probes.
 
 mod health;
-mod inspector;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -13,7 +12,6 @@ use axum::routing::get;
 pub use health::Health;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
-pub use inspector::Inspector;
 use tokio::net::TcpListener;
 use tower_http::timeout::TimeoutLayer;
 use tracing::info;

@@ -15,10 +15,13 @@ use crate::cli::flags::Flags;
 use crate::cli::output::{Format, print_remarks};
 use crate::controller::Settings;
 use crate::files::{self, Document, Folder, schema};
+use crate::hook::HookName;
+use crate::inspect::Transcript;
+use crate::inspect::outline::outline;
 use crate::merge;
 use crate::object::{Object, Resource};
 use crate::offline::Fixture;
-use crate::transcript::Transcript;
+use crate::plan::parent::ParentContext;
 
 const EXAMPLES: &str = "Examples:
   boathook render examples/hello
@@ -55,7 +58,7 @@ enum Part {
 }
 
 /// What the files hold.
-struct Cast {
+struct Inputs {
     documents: Vec<Document>,
     /// Whether objects without an owner can be meant as children. A folder's samples are not.
     infers_children: bool,
@@ -81,16 +84,18 @@ pub async fn run(options: Options) -> Result<()> {
         (None, Some(url)) => (url.clone(), None),
         (None, None) => bail!("give --hook-url, or a folder whose Procfile starts the hook"),
     };
-    let (cast, mut syncs) = (Cast { documents, infers_children: !options.files.is_empty(), hook_server }, Vec::new());
+    let inputs = Inputs { documents, infers_children: !options.files.is_empty(), hook_server };
+    let mut syncs = Vec::new();
     for controller in &controllers {
-        syncs.extend(cast.rehearse(controller, options.print == Part::Request).await?);
+        syncs.extend(inputs.sync_parents(controller, options.print == Part::Request).await?);
     }
     ensure!(!syncs.is_empty(), "no object in the files is a parent that a controller selects");
     print(&options, &syncs)
 }
 
-impl Cast {
-    async fn rehearse(&self, controller: &Document, stops_at_request: bool) -> Result<Vec<Transcript>> {
+impl Inputs {
+    /// Syncs each parent of one controller once.
+    async fn sync_parents(&self, controller: &Document, stops_at_request: bool) -> Result<Vec<Transcript>> {
         let fixture = Fixture::new(controller, &self.documents).await?;
         for Resource { kind, .. } in &fixture.guessed {
             eprintln!("warning: {kind} has no CRD here, so it is taken to be namespaced and gets no defaults");
@@ -98,33 +103,24 @@ impl Cast {
         let stored = self.documents.iter().map(|it| fixture.put(it)).collect::<Result<Vec<_>>>()?;
         let objects =
             || self.documents.iter().zip(&stored).map(|(written, (resource, object))| (written, resource, object));
-        let families: Vec<_> =
-            objects().filter_map(|(written, resource, it)| Some((written, fixture.family(resource, it)?))).collect();
+        let parents = objects().filter_map(|(written, resource, it)| Some((written, fixture.as_parent(resource, it)?)));
+        let parents = Vec::from_iter(parents);
         // With one parent, an object that was written by hand is its child, unless it is related.
-        let mut related = None;
-        if self.infers_children && families.len() == 1 {
-            related = Some(self.related_uids(controller).await?);
+        let mut related_uids = None;
+        if self.infers_children && parents.len() == 1 {
+            related_uids = Some(self.related_uids(controller).await?);
         }
-        for (parent, family) in &families {
+        for (written_parent, parent) in &parents {
             let is_child = |(written, resource, object): &(&Document, &Resource, &Arc<Object>)| {
                 let metadata = &written.value["metadata"];
                 let is_bare = metadata["uid"].is_null() && metadata["ownerReferences"].is_null();
-                // A parent that was written by hand has no UID that a child could give.
-                let is_named = object.controller().is_some_and(|owner| {
-                    (owner.group_kind, owner.name) == (family.kind.resource.group_kind(), parent.name())
-                        && (parent.value["metadata"]["uid"].is_null() || owner.uid == family.parent.uid())
-                        && family.can_own(object.key())
-                });
-                let is_labelled =
-                    object.controller().is_none() && object.label(PARENT_LABEL) == Some(family.parent.uid());
-                fixture.policy.child_kind(resource.group_kind()).is_some()
-                    && object.uid() != family.parent.uid()
-                    && (is_named
-                        || is_labelled
-                        || related.as_ref().is_some_and(|uids| is_bare && !uids.contains(object.uid())))
+                let is_inferred = is_bare && related_uids.as_ref().is_some_and(|uids| !uids.contains(object.uid()));
+                fixture.spec.child_kind(resource.group_kind()).is_some()
+                    && object.uid() != parent.uid()
+                    && (is_inferred || points_to(object, parent, written_parent))
             };
-            fixture
-                .put_children(family, &Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone())))?;
+            let children = Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone()));
+            fixture.put_children(parent, &children)?;
         }
         self.sync(&fixture, stops_at_request).await
     }
@@ -137,15 +133,26 @@ impl Cast {
     }
 
     async fn sync(&self, fixture: &Fixture, stops_at_request: bool) -> Result<Vec<Transcript>> {
-        let withheld_hooks: &[_] = if stops_at_request { &["sync", "finalize"] } else { &[] };
+        let withheld_hooks: &[_] = if stops_at_request { &[HookName::Sync, HookName::Finalize] } else { &[] };
         let settings =
             Settings { hook_server: Some(self.hook_server.clone()), withheld_hooks, ..Flags::defaults().settings()? };
-        let (rehearsal, mut syncs) = (fixture.rehearse(settings).await?, Vec::new());
-        for (resource, parent) in rehearsal.parents() {
-            syncs.extend(rehearsal.sync(&resource, parent.key()).await?);
+        let dry_run = fixture.dry_run(settings).await?;
+        let mut syncs = Vec::new();
+        for (resource, parent) in dry_run.parents() {
+            syncs.extend(dry_run.sync(&resource, parent.key()).await?);
         }
         Ok(syncs)
     }
+}
+
+/// Whether `object` names `parent`, by its owner reference or by its index label.
+fn points_to(object: &Object, parent: &ParentContext, written_parent: &Document) -> bool {
+    let Some(owner) = object.controller() else { return object.label(PARENT_LABEL) == Some(parent.uid()) };
+    // A parent that was written by hand has no UID that a child could give.
+    let matches_uid = written_parent.value["metadata"]["uid"].is_null() || owner.uid == parent.uid();
+    (owner.group_kind, owner.name) == (parent.kind.resource.group_kind(), written_parent.name())
+        && matches_uid
+        && parent.can_own(object.key())
 }
 
 fn print(options: &Options, syncs: &[Transcript]) -> Result<()> {
@@ -160,7 +167,7 @@ fn print(options: &Options, syncs: &[Transcript]) -> Result<()> {
     for sync in syncs {
         match options.print {
             Part::Children => documents.extend(sync.desired.iter().cloned().chain([parent(sync)?])),
-            Part::Plan => documents.push(json!(sync.outline()?)),
+            Part::Plan => documents.push(json!(outline(sync)?)),
             Part::Request => {
                 let call = sync.calls.last().with_context(|| format!("{} is due no call", sync.subject()))?;
                 documents.push(serde_json::from_slice(&call.request)?);
@@ -170,11 +177,13 @@ fn print(options: &Options, syncs: &[Transcript]) -> Result<()> {
     if options.print == Part::Children { format.print_objects(&documents) } else { format.print_all(&documents) }
 }
 
-/// Without the metadata that the server owns, which kubectl would take for preconditions.
+/// The parent after the sync, without the metadata that the server owns, which kubectl would take for preconditions.
 fn parent(sync: &Transcript) -> Result<Value> {
     let mut parent = sync.parent_afterwards()?;
     let status = parent.get("status").cloned();
     merge::strip_server_fields(&mut parent);
-    status.into_iter().for_each(|status| parent["status"] = status);
+    if let Some(status) = status {
+        parent["status"] = status;
+    }
     Ok(parent)
 }

@@ -13,11 +13,13 @@ use super::HookFlag;
 use crate::api::yaml;
 use crate::cli::flags::Flags;
 use crate::cli::output::{coloured_diff, print, printable};
-use crate::controller::{Rehearsal, Settings};
+use crate::controller::Settings;
 use crate::files::{self, Case, Folder};
+use crate::inspect::diff::unified;
+use crate::inspect::outline::outline;
+use crate::inspect::{Step, Transcript};
 use crate::merge::normalize_numbers;
-use crate::offline::Fixture;
-use crate::transcript::{Step, Transcript, unified};
+use crate::offline::{DryRun, Fixture};
 
 /// Enough for children that come one at a time.
 const MOST_ROUNDS: u32 = 100;
@@ -41,11 +43,13 @@ struct Run {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let (folder, dir) = (Folder::read(&options.dir)?, options.dir.join("tests"));
+    let folder = Folder::read(&options.dir)?;
+    let dir = options.dir.join("tests");
     let files = files::manifests_in(&dir)?;
     ensure!(!files.is_empty(), "{} has no case", dir.display());
     let (hook_server, _process) = options.hook.start_and_wait(&folder).await?;
-    let (run, mut failures) = (Run { folder, hook_server, updates: options.update }, 0);
+    let run = Run { folder, hook_server, updates: options.update };
+    let mut failures = 0;
     for file in &files {
         let (verdict, cause) = match run.case(file).await {
             Ok(verdict) => (verdict, String::new()),
@@ -61,7 +65,7 @@ pub async fn run(options: Options) -> Result<()> {
 impl Run {
     async fn case(&self, file: &Path) -> Result<&'static str> {
         let case = Case::read(file, &self.folder.objects)?;
-        let (rehearsal, first) = self.first_sync(&case).await?;
+        let (dry_run, first) = self.first_sync(&case).await?;
         let settings = &case.document.value;
         match (&first.error, settings["expectError"].as_str()) {
             (Some(error), Some(part)) if error.contains(part) => return Ok("ok"),
@@ -69,7 +73,7 @@ impl Run {
             (None, Some(part)) => bail!("the sync did not fail with {part:?}"),
             (None, None) => {}
         }
-        let plan = first.outline()?;
+        let plan = outline(&first)?;
         let [expected, actual] = [settings["expect"].clone(), json!(plan)].map(|mut it| {
             normalize_numbers(&mut it);
             it
@@ -80,7 +84,7 @@ impl Run {
             bail!("{diff}If the new plan is right, run this again with --update.");
         }
         if settings["settles"] != false {
-            settle(&rehearsal, first).await?;
+            settle(&dry_run, first).await?;
         }
         if expected == actual {
             return Ok("ok");
@@ -89,17 +93,20 @@ impl Run {
         Ok("updated")
     }
 
-    async fn first_sync(&self, case: &Case) -> Result<(Rehearsal, Transcript)> {
+    async fn first_sync(&self, case: &Case) -> Result<(DryRun, Transcript)> {
         let known =
             [&self.folder.objects[..], &case.children, &case.objects, std::slice::from_ref(&case.parent)].concat();
-        let (wanted, mut fixtures) = (case.document.value["controller"].as_str(), Vec::new());
+        let wanted = case.document.value["controller"].as_str();
+        let mut fixtures = Vec::new();
         for controller in self.folder.controllers() {
             if wanted.is_none_or(|name| {
                 controller.controller_kind().is_some_and(|it| it.identifies(controller.name(), name))
             }) {
                 let fixture = Fixture::new(controller, &known).await?;
                 let (resource, parent) = fixture.put(&case.parent)?;
-                fixtures.extend(fixture.family(&resource, &parent).is_some().then_some((fixture, resource, parent)));
+                if fixture.as_parent(&resource, &parent).is_some() {
+                    fixtures.push((fixture, resource, parent));
+                }
             }
         }
         let place = || case.document.at(if wanted.is_some() { "controller" } else { "parent" });
@@ -110,25 +117,26 @@ impl Run {
         );
         let (fixture, resource, parent) =
             fixtures.pop().with_context(|| format!("{}: no such controller selects the parent", place()))?;
-        case.objects.iter().try_for_each(|object| fixture.put(object).map(drop))?;
-        fixture
-            .family(&resource, &parent)
-            .iter()
-            .try_for_each(|family| fixture.put_children(family, &case.children))?;
+        for object in &case.objects {
+            fixture.put(object)?;
+        }
+        if let Some(parent) = fixture.as_parent(&resource, &parent) {
+            fixture.put_children(&parent, &case.children)?;
+        }
         let settings = Settings { hook_server: Some(self.hook_server.clone()), ..Flags::defaults().settings()? };
-        let rehearsal = fixture.rehearse(settings).await?;
-        let first = rehearsal.sync(&resource, parent.key()).await?.context("the parent is gone")?;
-        Ok((rehearsal, first))
+        let dry_run = fixture.dry_run(settings).await?;
+        let first = dry_run.sync(&resource, parent.key()).await?.context("the parent is gone")?;
+        Ok((dry_run, first))
     }
 }
 
 /// Syncs again on what the last sync left, until one writes nothing.
-async fn settle(rehearsal: &Rehearsal, mut last: Transcript) -> Result<()> {
+async fn settle(dry_run: &DryRun, mut last: Transcript) -> Result<()> {
     for round in 2..=MOST_ROUNDS {
         if last.steps.is_empty() {
             return Ok(());
         }
-        let Some(next) = rehearsal.sync(&last.resource, last.parent.key()).await? else { return Ok(()) };
+        let Some(next) = dry_run.sync(&last.resource, last.parent.key()).await? else { return Ok(()) };
         if let Some(error) = &next.error {
             bail!("sync {round}, on what the one before it wrote, failed: {error}");
         }
@@ -139,7 +147,7 @@ async fn settle(rehearsal: &Rehearsal, mut last: Transcript) -> Result<()> {
     Ok(())
 }
 
-/// Whole or not at all, and through a link.
+/// Replaces the text of a file, whole or not at all. A symbolic link is followed.
 fn replace(file: &Path, text: &str) -> Result<()> {
     let file = file.canonicalize()?;
     let mut new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;

@@ -13,7 +13,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 use crate::cli::output::{print, printable};
-use crate::controller::ACTIONS;
+use crate::trace::ACTIONS;
 
 const MOST_REMEMBERED: usize = 1000;
 

@@ -21,10 +21,12 @@ use crate::cli::connection::Connection;
 use crate::cli::flags::Flags;
 use crate::cli::{print_error, signals};
 use crate::cluster::Cluster;
-use crate::controller::{Manager, Settings};
+use crate::controller::Settings;
 use crate::files::Folder;
+use crate::inspect::Inspector;
+use crate::manager::Manager;
 use crate::sandbox::HookProcess;
-use crate::web::{self, Inspector};
+use crate::web;
 
 /// Long enough for the workload controllers to react to a write.
 const QUIET: Duration = Duration::from_secs(1);
@@ -80,7 +82,8 @@ enum HookState {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let (stop, mut outcome) = (signals::stop_token()?, None);
+    let stop = signals::stop_token()?;
+    let mut outcome = None;
     if let Some(mut session) =
         stop.run_until_cancelled(Session::start(&options, Lines::install(stop.clone()))).await.transpose()?
     {
@@ -102,14 +105,17 @@ pub async fn run(options: Options) -> Result<()> {
 
 impl Session {
     async fn start(options: &Options, lines: Lines) -> Result<Self> {
-        let (edits, folder) = (Edits::new(&options.dir), Folder::read(&options.dir)?);
-        let (inspector, address) = (Arc::new(Inspector::default()), &options.inspector_address);
+        let edits = Edits::new(&options.dir);
+        let folder = Folder::read(&options.dir)?;
+        let inspector = Arc::new(Inspector::default());
+        let address = &options.inspector_address;
         let address = web::serve("the inspector", address, inspector.routes(address)).await?;
         let (url, mut hook) = options.hook.start(&folder).await?;
         let (mut site, api) = Site::open(options, &folder).await?;
-        let (defaults, journal) = (Flags::defaults(), Some(inspector.journal.clone()));
+        let defaults = Flags::defaults();
+        let observer = Some(inspector.observer());
         let cluster = Cluster::new(api, defaults.event_limit());
-        let manager = site.manager(&cluster, Settings { hook_server: Some(url), journal, ..defaults.settings()? });
+        let manager = site.manager(&cluster, Settings { hook_server: Some(url), observer, ..defaults.settings()? });
         inspector.follow(&manager);
         site.apply(&folder, &manager).await?;
         if let Some(hook) = &mut hook {
@@ -117,20 +123,24 @@ impl Session {
             hook.ready().await.or_else(|error| if options.once { Err(error) } else { Ok(()) })?;
         }
         site.announce();
-        address.inspect(|address| println!("The inspector is at http://{address}\n"));
+        if let Some(address) = address {
+            println!("The inspector is at http://{address}\n");
+        }
         Ok(Self { folder, edits, lines, site, hook, cluster, manager })
     }
 
     async fn settle(&mut self, limit: Duration) -> Result<()> {
         let deadline = Instant::now() + limit;
-        let (mut state, mut since) = (Ok(0), Instant::now());
+        let mut state = Ok(0);
+        let mut since = Instant::now();
         loop {
             sleep(TICK).await;
             self.hook.iter_mut().try_for_each(HookProcess::check)?;
             self.site.check(&self.folder).await?;
             let now = self.manager.settled(self.folder.controllers().count());
             if now != state || self.site.is_busy() {
-                (state, since) = (now, Instant::now());
+                state = now;
+                since = Instant::now();
             }
             match &state {
                 Ok(_) if since.elapsed() > QUIET => break,

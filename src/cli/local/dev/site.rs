@@ -14,8 +14,9 @@ use crate::api::controller::ControllerKind;
 use crate::api::crds;
 use crate::cli::output::quoted;
 use crate::cluster::{Api, Cluster, Discovery};
-use crate::controller::{Declaration, Manager, Settings};
+use crate::controller::{Declaration, Settings};
 use crate::files::{Document, Folder, text};
+use crate::manager::Manager;
 use crate::object::{Key, Namespaces, Object, fingerprint};
 use crate::sandbox::{FakeNodes, Sandbox};
 
@@ -92,8 +93,8 @@ impl Site {
         let Self::Remote(remote) = self else { return Ok(()) };
         let discovery = Discovery::new(remote.api.clone());
         for (document, controller) in folder.controllers().zip(declarations(folder)?) {
-            let policy = controller.policy(&discovery).await.with_context(|| document.at("spec"))?;
-            let is_confined = policy.parents.iter().all(|kind| kind.resource.namespaced);
+            let spec = controller.resolve(&discovery).await.with_context(|| document.at("spec"))?;
+            let is_confined = spec.parents.iter().all(|kind| kind.resource.namespaced);
             ensure!(is_confined, "the parents of {controller} have no namespace, so -n cannot confine it");
         }
         remote.ensure_alone(folder).await
@@ -156,13 +157,13 @@ impl Remote {
     async fn ensure_alone(&self, folder: &Folder) -> Result<()> {
         for local in declarations(folder)? {
             for kind in ControllerKind::ALL {
-                let (kind, name, found) =
-                    (kind.name(), local.name(), self.api.get(&kind.resource(), local.object.key()).await);
-                // Its CRD may be missing.
-                let found = found.or_else(|error| if error.code == 404 { Ok(None) } else { Err(error) });
-                let deployed = found.with_context(|| format!("cannot tell whether the {kind} {name} is deployed"))?;
+                let name = local.name();
+                let deployed = Declaration::get(&self.api, kind, name).await;
+                let kind = kind.name();
+                let deployed =
+                    deployed.with_context(|| format!("cannot tell whether the {kind} {name} is deployed"))?;
                 ensure!(
-                    deployed.is_none_or(|deployed| deployed.is_paused()),
+                    deployed.is_none_or(|deployed| deployed.object.is_paused()),
                     "the {kind} {name} is deployed, and the two would fight. Pause it for all namespaces with:\n  \
                      kubectl annotate {kind} {name} boathook/paused=true"
                 );

@@ -1,0 +1,292 @@
+//! Slows down a parent whose own writes, or another controller's undoing of them, keep it syncing.
+//!
+//! The detector wraps a sync: it reads what the sync began with and what it wrote, and never changes either. A *round*
+//! is a sync that nothing but our earlier writes caused, and that made the same writes again to no effect.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::merge::managers::FIELD_MANAGER;
+use crate::merge::{Path, managers};
+use crate::object::{Identity, Object, ObjectGroup, fingerprint};
+use crate::pace::backoff;
+use crate::plan::action::{Operation, Role};
+use crate::plan::applied::{AppliedWrite, Effect};
+use crate::plan::observed::Observed;
+use crate::plan::output::{Warning, WarningReason};
+
+/// The rounds before the first pause.
+const FREE_ROUNDS: u32 = 10;
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// A parent that writes nothing for this long, when it could, has settled.
+const CALM: Duration = Duration::from_secs(30);
+/// Bounds the memory of a parent whose children keep getting new names.
+const MOST_REMEMBERED: usize = 1024;
+const WRITES_NAMED: usize = 3;
+
+/// What a sync began with.
+pub struct SyncInputs<'a> {
+    pub is_timed: bool,
+    pub parent: &'a Object,
+    pub observed: &'a Observed,
+}
+
+pub struct HotLoopDetector {
+    /// For each object, operation and set of paths, the fingerprint of the value that was last sent.
+    sent: HashMap<u64, u64>,
+    /// The objects that we wrote, by kind and name. A loop may go through a new UID each time.
+    touched: HashMap<u64, Touch>,
+    /// The UIDs of children that were deleted to be recreated. Their replacement must not wait.
+    recreating: HashSet<u64>,
+    /// The parent's edit before and after our last write. To go back to the first is to undo that write.
+    parent_edits: [u64; 2],
+    /// A sum over the versions of the children and related objects that we did not write, after the last sync.
+    untouched_versions: u64,
+    /// The same over the parent and all children.
+    all_versions: u64,
+    rounds: u32,
+    paused_until: Instant,
+    warning: Option<Warning>,
+}
+
+/// What we last did to an object.
+#[derive(Clone, Copy, PartialEq)]
+enum Touch {
+    /// Created or adopted it in the last sync or in this one, so the hook sees it for the first time.
+    JustAdded,
+    /// Created or adopted it earlier, which gave it this resourceVersion.
+    Added(u64),
+    Changed,
+    Deleted,
+}
+
+impl HotLoopDetector {
+    fn new() -> Self {
+        Self {
+            sent: HashMap::new(),
+            touched: HashMap::new(),
+            recreating: HashSet::new(),
+            parent_edits: [0; 2],
+            untouched_versions: 0,
+            all_versions: 0,
+            rounds: 0,
+            paused_until: Instant::now(),
+            warning: None,
+        }
+    }
+
+    /// Whether the parent was edited or has come to rest, so that all of this is history.
+    pub fn is_obsolete(&self, parent: &Object) -> bool {
+        self.paused_until.elapsed() > CALM || !self.parent_edits.contains(&edit(parent))
+    }
+
+    pub fn is_pausing(&self) -> bool {
+        Instant::now() < self.paused_until
+    }
+
+    /// How long a sync that begins with `inputs` must wait.
+    pub fn pause(&self, inputs: &SyncInputs) -> Option<Duration> {
+        let rest = self.paused_until - Instant::now();
+        (!rest.is_zero() && self.is_our_own_doing(inputs)).then_some(rest)
+    }
+
+    /// The `NotSettling` warning, once the parent has been slowed.
+    pub fn warning(&self) -> Option<&Warning> {
+        self.warning.as_ref()
+    }
+
+    /// The detector after a sync with these inputs and writes. There is none until a sync writes.
+    pub fn after_sync(previous: Option<Box<Self>>, inputs: &SyncInputs, writes: &[AppliedWrite]) -> Option<Box<Self>> {
+        let mut writes = Vec::from_iter(writes.iter().filter(|write| write.effect == Effect::Written));
+        let previous = previous.filter(|detector| !writes.iter().any(|write| detector.is_progress(write)));
+        writes.retain(|write| matches!(write.action.role, Role::Parent | Role::Child));
+        if previous.is_none() && writes.is_empty() {
+            return None;
+        }
+        let mut detector = previous.unwrap_or_else(|| Box::new(Self::new()));
+        detector.record(inputs, &writes);
+        Some(detector)
+    }
+
+    /// Whether a write shows that the parent is getting somewhere: a rollout advances, or the hook drops a child
+    /// that has finished or that someone else has worked on.
+    fn is_progress(&self, write: &AppliedWrite) -> bool {
+        match (write.action.role, write.action.operation(), &write.before) {
+            (Role::Revision, Operation::Create | Operation::Update | Operation::Delete, _) => true,
+            (Role::Child, Operation::Delete, Some(child)) => {
+                let was_worked_on =
+                    matches!(self.touch(write), Some(Touch::Added(version)) if version != child.version());
+                was_worked_on || has_finished(write, child)
+            }
+            _ => false,
+        }
+    }
+
+    fn touch(&self, write: &AppliedWrite) -> Option<Touch> {
+        self.touched.get(&name_of(write)).copied()
+    }
+
+    fn is_our_own_doing(&self, inputs: &SyncInputs) -> bool {
+        !inputs.is_timed && self.untouched_versions == self.sum_untouched_versions(inputs)
+    }
+
+    fn sum_untouched_versions(&self, SyncInputs { observed, .. }: &SyncInputs) -> u64 {
+        let all = observed.all_children().chain(observed.related.iter().flat_map(ObjectGroup::iter));
+        let untouched =
+            all.filter(|(resource, it)| !self.touched.contains_key(&fingerprint(Identity::new(resource, it.key()))));
+        sum_versions(untouched.map(|(_, object)| &**object))
+    }
+
+    fn record(&mut self, inputs: &SyncInputs, writes: &[&AppliedWrite]) {
+        // What this sync adopted is among its inputs, and is no news from outside.
+        for write in writes.iter().filter(|write| write.action.operation() == Operation::Adopt) {
+            self.touched.insert(name_of(write), Touch::JustAdded);
+        }
+        if writes.is_empty() {
+            self.age_additions(inputs);
+        } else {
+            self.judge(inputs, writes);
+            let patched =
+                writes.iter().filter_map(|write| write.after.as_deref()).rfind(|it| it.uid() == inputs.parent.uid());
+            self.parent_edits = [edit(inputs.parent), edit(patched.unwrap_or(inputs.parent))];
+        }
+        self.all_versions = sum_versions_after(inputs, writes);
+        self.untouched_versions = self.sum_untouched_versions(inputs);
+    }
+
+    /// The hook has now seen each child that was just added, and has kept it.
+    fn age_additions(&mut self, inputs: &SyncInputs) {
+        if !self.touched.values().any(|touch| *touch == Touch::JustAdded) {
+            return;
+        }
+        for (resource, child) in inputs.observed.all_children() {
+            if let Some(touch @ Touch::JustAdded) =
+                self.touched.get_mut(&fingerprint(Identity::new(resource, child.key())))
+            {
+                *touch = Touch::Added(child.version());
+            }
+        }
+    }
+
+    fn judge(&mut self, inputs: &SyncInputs, writes: &[&AppliedWrite]) {
+        if self.sent.len() > MOST_REMEMBERED.max(writes.len() * 2) {
+            self.sent.clear();
+            self.touched.retain(|_, touch| *touch != Touch::Deleted);
+        }
+        let slot = |write: &AppliedWrite| fingerprint((name_of(write), write.action.operation(), write.action.paths()));
+        let earlier =
+            Vec::from_iter(writes.iter().map(|write| self.sent.insert(slot(write), write.action.fingerprint)));
+        let sends_the_same_value =
+            writes.iter().zip(&earlier).any(|(write, value)| *value == Some(write.action.fingerprint));
+        let recreates = writes.iter().any(|write| write.action.operation() == Operation::Recreate);
+        // Deleting what we have only just added is a repeat, whatever its name.
+        let churns = writes.iter().any(|write| {
+            write.action.operation() == Operation::Delete
+                && matches!(self.touch(write), Some(Touch::JustAdded | Touch::Added(_)))
+        });
+        let is_repeat = churns || earlier.iter().all(Option::is_some);
+        // New values in answer to someone else's progress, as in a canary release, are no loop.
+        let is_pointless =
+            churns || recreates || sends_the_same_value || sum_versions_after(inputs, &[]) == self.all_versions;
+        let is_our_own_doing = self.is_our_own_doing(inputs);
+        let is_round = is_repeat && is_pointless && is_our_own_doing && (recreates || self.recreating.is_empty());
+
+        self.note_touches(inputs, writes, is_repeat, is_our_own_doing);
+        self.rounds += u32::from(is_round);
+        self.paused_until = Instant::now();
+        if is_repeat && self.rounds > FREE_ROUNDS {
+            if is_round && self.warning.is_none() {
+                self.warning = Some(Warning { reason: WarningReason::NotSettling, message: describe(writes) });
+            }
+            if self.recreating.is_empty() {
+                self.paused_until += backoff(FIRST_PAUSE, self.rounds - FREE_ROUNDS - 1, LONGEST_PAUSE);
+            }
+        }
+    }
+
+    fn note_touches(&mut self, inputs: &SyncInputs, writes: &[&AppliedWrite], is_repeat: bool, is_our_own_doing: bool) {
+        self.age_additions(inputs);
+        let children = || inputs.observed.all_children();
+        let present_names: HashSet<_> =
+            children().map(|(resource, it)| fingerprint(Identity::new(resource, it.key()))).collect();
+        // After a new sort of write, a change in an object that we wrote earlier counts as news again.
+        self.touched.retain(|name, touch| match touch {
+            Touch::Deleted => is_repeat,
+            Touch::Changed => is_repeat && present_names.contains(name),
+            Touch::JustAdded | Touch::Added(_) => (is_repeat || is_our_own_doing) && present_names.contains(name),
+        });
+        if !self.recreating.is_empty() {
+            let present_uids: HashSet<_> = children().map(|(_, child)| fingerprint(child.uid())).collect();
+            self.recreating.retain(|uid| present_uids.contains(uid));
+        }
+        for write in writes {
+            let touch = match write.action.operation() {
+                Operation::Create => Touch::JustAdded,
+                Operation::Adopt => Touch::Added(write.after.as_ref().map_or(0, |child| child.version())),
+                Operation::Delete | Operation::Recreate => Touch::Deleted,
+                _ => Touch::Changed,
+            };
+            self.touched.insert(name_of(write), touch);
+            if write.action.operation() == Operation::Recreate {
+                self.recreating.extend(write.before.as_ref().map(|child| fingerprint(child.uid())));
+            }
+        }
+    }
+}
+
+fn name_of(write: &AppliedWrite) -> u64 {
+    fingerprint(write.action.object.identity())
+}
+
+fn edit(parent: &Object) -> u64 {
+    parent.edit_fingerprint().unwrap_or_default()
+}
+
+fn sum_versions<'a>(objects: impl Iterator<Item = &'a Object>) -> u64 {
+    objects.map(|object| fingerprint((object.uid(), object.version()))).fold(0, u64::wrapping_add)
+}
+
+/// The sum over the parent and its children, as `writes` have left them.
+fn sum_versions_after(inputs: &SyncInputs, writes: &[&AppliedWrite]) -> u64 {
+    let mut written = HashMap::new();
+    for write in writes {
+        written.extend(write.before.as_deref().map(|before| (before.uid(), None)));
+        written.extend(write.after.as_deref().map(|after| (after.uid(), Some(after))));
+    }
+    let all = inputs.observed.all_children().map(|(_, child)| &**child).chain([inputs.parent]);
+    sum_versions(all.filter(|object| !written.contains_key(object.uid())).chain(written.values().flatten().copied()))
+}
+
+/// Whether the deleted child was a Pod or a Job that had run to its end. Hooks replace those as a matter of routine.
+fn has_finished(write: &AppliedWrite, child: &Object) -> bool {
+    let status = || child.fields().ok().and_then(|fields| fields.get::<Value>("status").ok()).unwrap_or_default();
+    match write.action.object.resource.group_kind() {
+        ("", "Pod") => matches!(status()["phase"].as_str(), Some("Succeeded" | "Failed")),
+        ("batch", "Job") => status()["conditions"].as_array().into_iter().flatten().any(|condition| {
+            matches!(condition["type"].as_str(), Some("Complete" | "Failed")) && condition["status"] == "True"
+        }),
+        _ => false,
+    }
+}
+
+fn describe(writes: &[&AppliedWrite]) -> String {
+    let line = |AppliedWrite { action, before, .. }: &AppliedWrite| {
+        let live = before.as_ref().and_then(|live| live.tree().ok()).unwrap_or_default();
+        let managers_of = |path: &Path| managers::of(&live, path);
+        let mut other = action.paths().iter().flat_map(managers_of).find(|name| *name != FIELD_MANAGER);
+        // Whoever removes a field does not manage it, so the last writer is the best guess.
+        if other.is_none() && action.paths().iter().any(|path| path.get(&live).is_none()) {
+            other = managers::latest_other(&live, FIELD_MANAGER);
+        }
+        match other {
+            Some(other) => format!("{action}, which {other:?} also writes"),
+            None => action.to_string(),
+        }
+    };
+    let lines = Vec::from_iter(writes.iter().take(WRITES_NAMED).map(|write| line(write)));
+    format!("Syncs are slowed down, since each makes the same writes again: {}", lines.join("; "))
+}

@@ -1,0 +1,75 @@
+//! Finds the ledgers that a controller already has when it starts, so that those of deleted parents are closed.
+//!
+//! Ledgers are watched only by controllers that use them, since the others need no rights to them.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::instance::Controller;
+use super::queue::Cause;
+use crate::api::ledger::{CONTROLLER_LABEL, NAMESPACE};
+use crate::api::revision;
+use crate::api::status::ControllerStatus;
+use crate::cluster::Scope;
+use crate::object::Query;
+use crate::object::selector::Selector;
+use crate::pace::backoff;
+use crate::plan::ownership::ledger::Ledger;
+use crate::sync::parent_id::ParentId;
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+
+fn labelled_for(controller: &Controller) -> Query {
+    Query { selector: Selector::default().and(CONTROLLER_LABEL, &controller.spec.label), ..Query::default() }
+}
+
+/// Starts to watch the ledgers if the spec or a labelled child shows that there may be some.
+pub async fn resume_if_in_use(controller: &Controller) {
+    let query = labelled_for(controller);
+    let has_labelled_child = controller.targets.workload.children.iter().any(|it| !it.last_known(&query).is_empty());
+    if controller.spec.reaches_outside() || has_labelled_child {
+        queue_parents_that_are_gone(controller).await;
+    }
+}
+
+/// Asks the server once whether there is a ledger that no child points to. Its parent and its children may all have
+/// been deleted while no process was running.
+pub async fn search_once(controller: &Controller) {
+    // A controller without a status has most likely never run, so there is no hurry.
+    if controller.origin.status() == ControllerStatus::default() {
+        match controller.settings.resync_interval {
+            Duration::ZERO => return,
+            interval => sleep(interval).await,
+        }
+    }
+    let bookkeeping = &controller.targets.bookkeeping;
+    let label_selector = format!("{CONTROLLER_LABEL}={}", controller.spec.label);
+    let scope = Scope { label_selector, metadata_only: true, ..Scope::within(NAMESPACE) };
+    let mut attempt = 0;
+    while bookkeeping.ledgers().is_none() {
+        match bookkeeping.cluster.api.list_where(&revision::resource(), &scope, |_| true).await {
+            Ok(found) if found.is_empty() => return,
+            Ok(_) => break,
+            // Without the right or the CRD, this controller cannot have written a ledger either.
+            Err(error) if matches!(error.code, 403 | 404) => return,
+            Err(_) => sleep(backoff(FIRST_RETRY, attempt, LONGEST_RETRY)).await,
+        }
+        attempt += 1;
+    }
+    queue_parents_that_are_gone(controller).await;
+}
+
+/// Starts the watch of ledgers, and queues the parents that have a ledger and are not in the cache.
+async fn queue_parents_that_are_gone(controller: &Controller) {
+    let stored = controller.targets.bookkeeping.watch_ledgers().await.last_known(&labelled_for(controller));
+    for ledger in stored.into_iter().filter_map(|stored| Ledger::read(stored).ok()) {
+        let key = ledger.parent().key();
+        let Some(kind) = controller.spec.parent_kind(ledger.parent().group_kind()) else { continue };
+        let cached = controller.targets.workload.parents[kind].get(&key).ok().flatten();
+        if controller.settings.shard.has(&key) && cached.is_none_or(|parent| parent.uid() != ledger.parent_uid()) {
+            controller.triggers.queue.add(ParentId { kind, key }, Cause::Timer);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The one place that turns the outcome of a sync into a requeue, Events, log lines and the controller's status.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tracing::warn;
+
+use super::instance::Controller;
+use super::parent_states::ParentState;
+use super::queue::{Requeue, WorkItem};
+use crate::api::protocol::EventKind;
+use crate::plan::applied::Effect;
+use crate::plan::output::{Failure, Wait, Warning, abridged};
+use crate::plan::parent::Lifecycle;
+use crate::sync::error::SyncError;
+use crate::sync::parent_id::ParentId;
+use crate::sync::report::SyncReport;
+
+/// A sync that loses so many races in a row is reported after all.
+const QUIET_CONFLICTS: u32 = 10;
+
+pub enum Outcome {
+    /// The parent is gone, or no longer of interest.
+    NoParent,
+    /// The sync did not get as far as having a report.
+    Aborted(SyncError),
+    /// The hot-loop detector put the sync off.
+    Slowed(Duration),
+    /// The sync ran. It may have failed.
+    Synced(Box<SyncReport>),
+}
+
+/// Reports `outcome`, gives the parent's state back, and says when the parent is due again.
+pub fn conclude(controller: &Controller, item: &WorkItem, mut state: Box<ParentState>, outcome: &Outcome) -> Requeue {
+    let requeue = match outcome {
+        Outcome::NoParent => {
+            controller.triggers.interests.forget(&item.id);
+            controller.states.forget(&item.id);
+            return Requeue::Forget;
+        }
+        Outcome::Slowed(pause) => Requeue::After(*pause),
+        Outcome::Aborted(error) => {
+            let (requeue, failure) = judge(Some(error), item.failures);
+            if let Some(failure) = failure {
+                report_failure(controller, &item.id, failure);
+            }
+            requeue
+        }
+        Outcome::Synced(report) => conclude_sync(controller, item, &mut state, report),
+    };
+    controller.states.put_back(&item.id, state);
+    requeue
+}
+
+/// When to sync again after `error`, and the failure to report, if it is one.
+fn judge(error: Option<&SyncError>, earlier_failures: u32) -> (Requeue, Option<Failure>) {
+    match error {
+        None | Some(SyncError::Stopped | SyncError::HookWithheld) => (Requeue::Never, None),
+        Some(SyncError::CacheNotSynced) => (Requeue::WhenCacheSynced, None),
+        Some(SyncError::Throttled(Duration::ZERO)) => (Requeue::AfterFailure, None),
+        Some(SyncError::Throttled(pause)) => (Requeue::After(*pause), None),
+        Some(SyncError::Conflict(_)) if earlier_failures < QUIET_CONFLICTS => (Requeue::AfterConflict, None),
+        Some(SyncError::Conflict(message)) => {
+            (Requeue::AfterConflict, Some(Failure { message: message.clone(), is_forbidden: false }))
+        }
+        Some(SyncError::Failed(failure)) if failure.is_forbidden => (Requeue::AfterForbidden, Some(failure.clone())),
+        Some(SyncError::Failed(failure)) => (Requeue::AfterFailure, Some(failure.clone())),
+    }
+}
+
+fn conclude_sync(controller: &Controller, item: &WorkItem, state: &mut ParentState, report: &SyncReport) -> Requeue {
+    let writes = report.writes.iter().filter(|write| write.effect == Effect::Written).count();
+    controller.writes.fetch_add(writes as u64, Ordering::Relaxed);
+    if let Some(delay) = report.resync_after {
+        controller.triggers.queue.add_after(&item.id, delay);
+    }
+    if report.response.is_some() {
+        for event in state.hook_events.due(&report.events) {
+            controller.targets.workload.cluster.events.relay(&report.resource, &report.parent, event);
+        }
+    }
+    if let Some(waits) = &report.waits {
+        report_waits(controller, &item.id, report, waits);
+    }
+
+    let (requeue, failure) = judge(report.error.as_ref(), item.failures);
+    // A sync that was merely interrupted has learnt nothing new, so the parent's earlier problem still stands.
+    if requeue == Requeue::Never || failure.is_some() || !report.warnings.is_empty() {
+        let blocking = report_warnings(controller, &item.id, state, report);
+        match failure {
+            Some(failure) => report_failure(controller, &item.id, failure),
+            None => set_problem(controller, &item.id, blocking.map(|message| Failure { message, is_forbidden: false })),
+        }
+    }
+    match (requeue, report.lifecycle) {
+        // The name is looked at again, since a new parent may have it by now.
+        (Requeue::Never, Lifecycle::Gone) => Requeue::AfterConflict,
+        _ => requeue,
+    }
+}
+
+/// Records a `Waiting` Event when something new waits.
+fn report_waits(controller: &Controller, id: &ParentId, report: &SyncReport, waits: &[Wait]) {
+    let earlier = controller.states.replace_waits(id, waits);
+    let summary = |waits: &[Wait]| abridged(waits.iter().map(Wait::title));
+    if !waits.is_empty() && summary(waits) != summary(&earlier) {
+        let events = &controller.targets.workload.cluster.events;
+        events.record(&report.resource, &report.parent, EventKind::Normal, "Waiting", &summary(waits));
+    }
+}
+
+/// Logs and records the warnings that are new. Returns the message of one that counts the parent as failing.
+fn report_warnings(
+    controller: &Controller,
+    id: &ParentId,
+    state: &mut ParentState,
+    report: &SyncReport,
+) -> Option<String> {
+    let hot_loop = state.hot_loop.as_ref().and_then(|detector| detector.warning());
+    let warnings = Vec::from_iter(report.warnings.iter().chain(hot_loop));
+    for Warning { reason, message } in state.warnings.due(&warnings) {
+        warn!(controller = controller.spec.name, parent = %id.key, reason = reason.as_str(), "{message}");
+        let events = &controller.targets.workload.cluster.events;
+        events.record(&report.resource, &report.parent, EventKind::Warning, reason.as_str(), message);
+    }
+    warnings.into_iter().find(|warning| warning.reason.counts_as_failing()).map(|warning| warning.message.clone())
+}
+
+fn report_failure(controller: &Controller, id: &ParentId, failure: Failure) {
+    const REASON: &str = "SyncError";
+    let failure = failure.context("Sync error");
+    let message = &failure.message;
+    warn!(controller = controller.spec.name, parent = %id.key, reason = REASON, "{message}");
+    let workload = &controller.targets.workload;
+    let cache = &workload.parents[id.kind];
+    match cache.get(&id.key) {
+        Ok(Some(parent)) => {
+            workload.cluster.events.record(&cache.resource, &parent, EventKind::Warning, REASON, message)
+        }
+        Ok(None) => {}
+        // While the parents cannot be read, the Event goes on the controller.
+        Err(_) => controller.origin.record(EventKind::Warning, REASON, message),
+    }
+    set_problem(controller, id, Some(failure));
+}
+
+fn set_problem(controller: &Controller, id: &ParentId, problem: Option<Failure>) {
+    let kind = &controller.spec.parents[id.kind].resource.kind;
+    controller.states.set_problem(id, problem.map(|problem| problem.context(format!("{kind} {}", id.key))));
+}

@@ -1,0 +1,154 @@
+//! All that a controller keeps about each parent, in one entry per parent.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::hot_loop::HotLoopDetector;
+use crate::object::fingerprint;
+use crate::plan::output::{Failure, Wait};
+use crate::sync::parent_id::ParentId;
+use crate::sync::state::SyncState;
+
+/// Events expire after an hour, so one that still holds is recorded again after this long.
+const EVENT_REPEAT_INTERVAL: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Default)]
+pub struct ParentStates(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    entries: HashMap<ParentId, Entry>,
+    /// The parents whose entry has a problem, so that the controller's status needs no scan.
+    failing: BTreeSet<ParentId>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// `None` while a worker has it.
+    state: Option<Box<ParentState>>,
+    /// What the controller's status and the inspector read, also during a sync. Most parents have none.
+    trouble: Option<Box<Trouble>>,
+}
+
+#[derive(Default, PartialEq)]
+struct Trouble {
+    problem: Option<Failure>,
+    waits: Vec<Wait>,
+}
+
+/// What a worker has to itself while it syncs a parent.
+#[derive(Default)]
+pub struct ParentState {
+    /// The fingerprint of the parent's UID. The rest is void for a new parent of the same name.
+    pub parent_uid: u64,
+    pub sync: SyncState,
+    /// `None` until a sync writes.
+    pub hot_loop: Option<Box<HotLoopDetector>>,
+    pub warnings: RecordedEvents,
+    pub hook_events: RecordedEvents,
+}
+
+/// The parents that fail to sync or to settle.
+#[derive(Default)]
+pub struct FailingParents {
+    pub count: usize,
+    pub first: Option<Failure>,
+    pub first_forbidden: Option<Failure>,
+}
+
+impl ParentStates {
+    /// Lends a parent's state to its worker, until `put_back`.
+    pub fn take(&self, id: &ParentId) -> Box<ParentState> {
+        self.0.lock().entries.get_mut(id).and_then(|entry| entry.state.take()).unwrap_or_default()
+    }
+
+    pub fn put_back(&self, id: &ParentId, state: Box<ParentState>) {
+        self.0.lock().entries.entry(id.clone()).or_default().state = Some(state);
+    }
+
+    pub fn forget(&self, id: &ParentId) {
+        let mut table = self.0.lock();
+        table.entries.remove(id);
+        table.failing.remove(id);
+    }
+
+    /// Sets what keeps the parent from settling.
+    pub fn set_problem(&self, id: &ParentId, problem: Option<Failure>) {
+        let mut table = self.0.lock();
+        if problem.is_some() {
+            table.failing.insert(id.clone());
+        } else if !table.failing.remove(id) {
+            return;
+        }
+        table.edit_trouble(id, |trouble| trouble.problem = problem);
+    }
+
+    /// Sets the writes that are put off, and returns the earlier ones.
+    pub fn replace_waits(&self, id: &ParentId, waits: &[Wait]) -> Vec<Wait> {
+        let mut table = self.0.lock();
+        if waits.is_empty() && table.trouble(id).is_none() {
+            return Vec::new();
+        }
+        table.edit_trouble(id, |trouble| std::mem::replace(&mut trouble.waits, waits.to_vec()))
+    }
+
+    pub fn problem(&self, id: &ParentId) -> Option<Failure> {
+        self.0.lock().trouble(id)?.problem.clone()
+    }
+
+    pub fn waits(&self, id: &ParentId) -> Vec<Wait> {
+        self.0.lock().trouble(id).map(|trouble| trouble.waits.clone()).unwrap_or_default()
+    }
+
+    pub fn failing_ids(&self) -> BTreeSet<ParentId> {
+        self.0.lock().failing.clone()
+    }
+
+    pub fn failing(&self) -> FailingParents {
+        let table = self.0.lock();
+        let problems = || table.failing.iter().filter_map(|id| table.trouble(id)?.problem.as_ref());
+        FailingParents {
+            count: table.failing.len(),
+            first: problems().next().cloned(),
+            first_forbidden: problems().find(|problem| problem.is_forbidden).cloned(),
+        }
+    }
+}
+
+impl Table {
+    fn trouble(&self, id: &ParentId) -> Option<&Trouble> {
+        self.entries.get(id)?.trouble.as_deref()
+    }
+
+    fn edit_trouble<T>(&mut self, id: &ParentId, edit: impl FnOnce(&mut Trouble) -> T) -> T {
+        let entry = self.entries.entry(id.clone()).or_default();
+        let result = edit(entry.trouble.get_or_insert_default());
+        entry.trouble.take_if(|trouble| **trouble == Trouble::default());
+        result
+    }
+}
+
+/// What the last sync had to say, by fingerprint, and when each was last recorded as an Event.
+#[derive(Default)]
+pub struct RecordedEvents(BTreeMap<u64, Instant>);
+
+impl RecordedEvents {
+    /// Takes what this sync has to say, and returns the part of it that is due an Event.
+    pub fn due<'a, T: Hash>(&mut self, current: &'a [T]) -> Vec<&'a T> {
+        let earlier = std::mem::take(&mut self.0);
+        let mut due = Vec::new();
+        for event in current {
+            let id = fingerprint(event);
+            let recorded = earlier.get(&id).filter(|time| time.elapsed() < EVENT_REPEAT_INTERVAL);
+            self.0.insert(id, recorded.copied().unwrap_or_else(Instant::now));
+            if recorded.is_none() {
+                due.push(event);
+            }
+        }
+        due
+    }
+}

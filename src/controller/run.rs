@@ -1,0 +1,96 @@
+//! Starts a controller, and runs the loop that hands its parents to workers.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+use tokio_util::task::TaskTracker;
+
+use super::instance::Controller;
+use super::ledger_search;
+use super::outcome::Outcome;
+use super::queue::Cause;
+use super::start_error::StartError;
+use super::worker::process;
+use crate::cluster::Subscription;
+use crate::object::Object;
+
+/// For each sync that may call the hook, so many may run at once. The others are past their call, and still writing.
+const SYNCS_PER_WORKER: usize = 4;
+
+/// Waits for the caches, and queues every parent.
+pub async fn start(controller: &Controller) -> Result<(), StartError> {
+    try_join_all(controller.targets.workload.caches().map(Subscription::wait_for_sync)).await?;
+    ledger_search::resume_if_in_use(controller).await;
+    controller.queue_all(|parent| if was_edited_meanwhile(parent) { Cause::Change } else { Cause::Timer });
+    Ok(())
+}
+
+/// Whether the parent was edited while no process was watching, so that its sync must not wait behind the rest.
+fn was_edited_meanwhile(parent: &Object) -> bool {
+    parent.generation() > 1 && parent.lagging_generation().is_some()
+}
+
+/// Syncs until the controller is stopped, or discovery changes one of its resources. Running syncs then finish.
+pub async fn run(controller: &Arc<Controller>) {
+    let syncs = TaskTracker::new();
+    let search_for_ledgers = async {
+        ledger_search::search_once(controller).await;
+        pending().await
+    };
+    tokio::select! {
+        () = dispatch(controller, &syncs) => {}
+        () = resync(controller) => {}
+        () = search_for_ledgers => {}
+        () = until_a_resource_changes(controller) => {}
+        () = controller.stop.cancelled() => {}
+    }
+    controller.stop.cancel();
+    syncs.close();
+    syncs.wait().await;
+}
+
+/// A parent is taken from the queue only when a worker is free, so that a change can still overtake all the rest.
+async fn dispatch(controller: &Arc<Controller>, syncs: &TaskTracker) {
+    let workers = Arc::new(Semaphore::new(controller.settings.workers));
+    let running = Arc::new(Semaphore::new(controller.settings.workers * SYNCS_PER_WORKER));
+    while let (Ok(place), Ok(worker)) = (running.clone().acquire_owned().await, workers.clone().acquire_owned().await) {
+        let item = controller.triggers.queue.next().await;
+        let controller = controller.clone();
+        syncs.spawn(async move {
+            let observer = controller.settings.observer.as_ref().map(|it| (it, controller.triggers.explain(&item)));
+            let (requeue, outcome) = process(&controller, &item, worker, observer.is_some()).await;
+            if let (Some((observer, trigger)), Outcome::Synced(report)) = (observer, outcome) {
+                observer.sync_finished(&controller.spec, trigger, *report);
+            }
+            controller.triggers.queue.finish(&item.id, requeue);
+            drop(place);
+        });
+    }
+}
+
+async fn resync(controller: &Controller) {
+    let Some(period) = controller.resync_period else { return pending().await };
+    loop {
+        sleep(period).await;
+        controller.queue_all(|_| Cause::Timer);
+    }
+}
+
+async fn until_a_resource_changes(controller: &Controller) {
+    let workload = &controller.targets.workload;
+    let mut changes = workload.cluster.discovery.changes();
+    loop {
+        for Subscription { resource, .. } in workload.caches() {
+            let served = workload.cluster.discovery.by_plural(&resource.api_version, &resource.plural).await;
+            if served.ok().as_ref() != Some(resource) {
+                return;
+            }
+        }
+        _ = changes.changed().await;
+        // A sync may have failed for a kind that has now come.
+        controller.triggers.queue.wake_stalled();
+    }
+}

@@ -1,0 +1,12 @@
+//! Web hooks: hooks that are reached with an HTTP POST.
+
+mod credentials;
+mod endpoint;
+mod timing;
+mod transport;
+mod webhook;
+
+pub use credentials::{CredentialsError, CredentialsObserver, Keyring};
+pub use endpoint::Endpoint;
+pub use timing::Meters;
+pub use webhook::Webhook;

@@ -1,0 +1,10 @@
+//! Builds the bytes of a hook's request, and reads the bytes of its reply. The types are in `api::protocol`.
+
+mod decode;
+pub mod events;
+mod request;
+mod response;
+
+pub use decode::decode;
+pub use request::{SyncRequest, controller_for_hooks};
+pub use response::SyncResponse;

@@ -1,0 +1,125 @@
+//! The seam between a sync and whatever runs a hook.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::HeaderValue;
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+
+use crate::api::webhook::{Decoding, HookVersion};
+
+/// Something that turns a request into a reply.
+pub trait Hook: Send + Sync {
+    fn dialect(&self) -> Dialect;
+
+    fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Reply, HookError>>;
+}
+
+/// The hooks that serve a parent. Each sync is handed its own, so two parents of one controller can have different ones.
+pub struct Hooks {
+    /// The controller's object as these hooks are sent it.
+    pub controller: Box<RawValue>,
+    pub sync: Option<Box<dyn Hook>>,
+    pub finalize: Option<Box<dyn Hook>>,
+    pub customize: Option<Box<dyn Hook>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HookName {
+    Sync,
+    Finalize,
+    Customize,
+}
+
+/// How requests for a hook are built, and how strictly its replies are read.
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    pub version: HookVersion,
+    pub decoding: Decoding,
+}
+
+pub struct Call<'a> {
+    pub request: Bytes,
+    /// What the hook's last usable reply about this parent and revision asked us to remember.
+    pub cached: Option<&'a CachedReply>,
+    /// The request may hold a Secret's values, so no body may be logged or quoted.
+    pub involves_secrets: bool,
+}
+
+pub struct Reply {
+    pub body: Bytes,
+    /// What to pass as `Call::cached` next time, if the body turns out to be usable.
+    pub to_cache: Option<CachedReply>,
+}
+
+/// A reply that the hook may refer to by its ETag, instead of sending it again.
+#[derive(Clone)]
+pub struct CachedReply {
+    pub etag: HeaderValue,
+    pub body: Bytes,
+    pub received: Instant,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HookError {
+    /// The hook is busy and said when to come back. Zero means that it named no time.
+    #[error("the hook asked for a pause of {0:?}")]
+    Throttled(Duration),
+    /// See `WithheldHook`.
+    #[error("this hook is not called here")]
+    Withheld,
+    #[error("{cause:#}")]
+    Failed {
+        cause: anyhow::Error,
+        /// The body of the error reply, if one came and it is safe to show.
+        body: Option<Bytes>,
+    },
+}
+
+/// Stands in for a hook that a command must not call, such as the finalize hook under `boathook diff`.
+pub struct WithheldHook(pub Dialect);
+
+impl Hook for WithheldHook {
+    fn dialect(&self) -> Dialect {
+        self.0
+    }
+
+    fn call<'a>(&'a self, _: Call<'a>) -> BoxFuture<'a, Result<Reply, HookError>> {
+        Box::pin(async { Err(HookError::Withheld) })
+    }
+}
+
+impl Hooks {
+    pub fn get(&self, name: HookName) -> Option<&dyn Hook> {
+        match name {
+            HookName::Sync => self.sync.as_deref(),
+            HookName::Finalize => self.finalize.as_deref(),
+            HookName::Customize => self.customize.as_deref(),
+        }
+    }
+}
+
+/// As in a controller's `spec.hooks`.
+impl fmt::Display for HookName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sync => "sync",
+            Self::Finalize => "finalize",
+            Self::Customize => "customize",
+        })
+    }
+}
+
+impl From<anyhow::Error> for HookError {
+    fn from(cause: anyhow::Error) -> Self {
+        Self::Failed { cause, body: None }
+    }
+}
+
+/// Whether a reply may hold a Secret's values. A hook can make a Secret although its request had none.
+pub fn may_hold_secrets(request_involves_secrets: bool, reply: &[u8]) -> bool {
+    request_involves_secrets || memchr::memmem::find(reply, b"\"Secret\"").is_some()
+}

@@ -1,0 +1,198 @@
+//! The facts for a tree from the API server, with the caller's own rights. What cannot be read becomes a blocker.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::tree::{Details, Source, WarningEvent};
+use crate::api::controller::ControllerKind;
+use crate::api::ledger::PARENT_LABEL;
+use crate::api::revision;
+use crate::cluster::{Api, ApiError, Discovery, Scope};
+use crate::controller::Declaration;
+use crate::files::text;
+use crate::object::{Key, Object, Resource};
+use crate::plan::ownership::ledger::{Ledger, ledger_key};
+use crate::plan::readiness::ReadyParents;
+use crate::plan::spec::ResolvedSpec;
+
+const WARNINGS_SHOWN: usize = 3;
+
+/// Objects by the UID of the object that they belong to.
+type Grouped = HashMap<String, Vec<Arc<Object>>>;
+
+pub struct ApiSource {
+    api: Arc<Api>,
+    discovery: Discovery,
+    controllers: Vec<Declaration>,
+    ready_parents: ReadyParents,
+    /// By `<Kind>.<apiVersion>` and scope, so that each list is made once.
+    lists: HashMap<(String, Scope), Result<Grouped, ApiError>>,
+}
+
+impl Source for ApiSource {
+    fn ready_parents(&self) -> &ReadyParents {
+        &self.ready_parents
+    }
+
+    async fn details(&mut self, resource: &Resource, object: &Arc<Object>) -> Result<Details> {
+        let mut details = Details { blockers: self.finalizer_blockers(object), ..Details::default() };
+        match self.warnings(object).await {
+            Ok(warnings) => details.warnings = warnings,
+            Err(error) => details.blockers.push(format!("cannot list its Events: {error:#}")),
+        }
+        for controller in Vec::from_iter(self.controllers.iter().filter(|it| it.has_parents_of(resource)).cloned()) {
+            let spec = match controller.resolve(&self.discovery).await {
+                Ok(spec) => spec,
+                Err(error) => {
+                    details.blockers.push(format!("{controller} cannot run: {error}"));
+                    continue;
+                }
+            };
+            if spec
+                .parent_kind(resource.group_kind())
+                .is_some_and(|kind| spec.is_of_interest(&spec.parents[kind], object))
+            {
+                details.controllers.push(controller.to_string());
+                details.blockers.extend(parent_blockers(&controller, &spec, object));
+                self.add_children(&mut details, &spec, resource, object).await;
+            }
+        }
+        Ok(details)
+    }
+}
+
+impl ApiSource {
+    pub fn new(api: Arc<Api>, controllers: Vec<Declaration>) -> Self {
+        Self {
+            discovery: Discovery::new(api.clone()),
+            api,
+            ready_parents: ReadyParents::of(controllers.iter().map(|controller| &*controller.object)),
+            controllers,
+            lists: HashMap::new(),
+        }
+    }
+
+    async fn add_children(&mut self, details: &mut Details, spec: &ResolvedSpec, resource: &Resource, parent: &Object) {
+        let ledger_key = ledger_key(spec, resource, parent.key());
+        let ledger = OnceCell::new();
+        for kind in &spec.children {
+            let namespace = if kind.any_namespace { "" } else { parent.key().namespace() };
+            if !kind.resource.namespaced && !namespace.is_empty() {
+                continue;
+            }
+            // A Secret's values are not read unless a filter needs them.
+            let metadata_only = kind.resource.is_secret() && kind.ready_when.is_none();
+            let scope = Scope { metadata_only, ..Scope::within(namespace) };
+            let parent_uid =
+                |it: &Object| Some(it.controller().map(|owner| owner.uid).or(it.label(PARENT_LABEL))?.to_owned());
+            let children = self.belonging_to(parent, &kind.resource, scope, parent_uid).await.unwrap_or_else(|error| {
+                details.blockers.push(format!("cannot list {}: {error}", kind.resource.plural));
+                Vec::new()
+            });
+            for child in children {
+                // Whoever may not read the ledger has only the label to go by.
+                if child.controller().is_none()
+                    && let Ok(ledger) = ledger.get_or_init(|| self.ledger(&ledger_key)).await
+                    && !ledger.as_ref().is_some_and(|ledger| ledger.proves(&kind.resource, &child))
+                {
+                    continue;
+                }
+                details.children.push((kind.clone(), child));
+            }
+        }
+    }
+
+    async fn ledger(&self, key: &Key) -> Result<Option<Ledger>> {
+        self.api.get(&revision::resource(), key).await?.map(|stored| Ledger::read(stored.into())).transpose()
+    }
+
+    /// The objects in `scope` for which `owner_uid` gives the UID of `owner`.
+    async fn belonging_to(
+        &mut self,
+        owner: &Object,
+        resource: &Resource,
+        scope: Scope,
+        owner_uid: impl Fn(&Object) -> Option<String>,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        let list = (resource.hook_key.clone(), scope);
+        if !self.lists.contains_key(&list) {
+            let mut grouped = Grouped::new();
+            let pages = self.api.list(resource, &list.1, |_, objects| {
+                for (uid, object) in objects.filter_map(|object| Some((owner_uid(&object)?, object))) {
+                    grouped.entry(uid).or_default().push(Arc::new(object));
+                }
+            });
+            let result = pages.await.map(|_| grouped);
+            self.lists.insert(list.clone(), result);
+        }
+        Ok(self.lists[&list].as_ref().map_err(ApiError::clone)?.get(owner.uid()).cloned().unwrap_or_default())
+    }
+
+    async fn warnings(&mut self, object: &Object) -> Result<Vec<WarningEvent>> {
+        let namespace = Some(object.key().namespace()).filter(|name| !name.is_empty()).unwrap_or("default");
+        let scope = Scope { field_selector: "type=Warning".into(), ..Scope::within(namespace) };
+        let subject = |event: &Object| Some(text(&event.tree().ok()?["involvedObject"]["uid"]).to_owned());
+        let mut warnings = Vec::new();
+        for event in self.belonging_to(object, &Resource::new("v1", "Event", "events", true), scope, subject).await? {
+            let event = event.tree()?;
+            warnings.push(WarningEvent {
+                time: event["lastTimestamp"].as_str().unwrap_or(text(&event["metadata"]["creationTimestamp"])).into(),
+                reason: text(&event["reason"]).into(),
+                message: text(&event["message"]).into(),
+                count: event["count"].as_u64().unwrap_or(1),
+            });
+        }
+        warnings.sort_by(|a, b| b.time.cmp(&a.time));
+        warnings.truncate(WARNINGS_SHOWN);
+        Ok(warnings)
+    }
+
+    /// What keeps an object that is being deleted from going.
+    fn finalizer_blockers(&self, object: &Object) -> Vec<String> {
+        if !object.is_terminating() {
+            return Vec::new();
+        }
+        let describe = |finalizer: &str| match self.deleted_controller_of(finalizer) {
+            Some(name) => format!(
+                "its deletion waits for the finalizer {finalizer}, whose controller is gone: see `boathook release {name}`"
+            ),
+            None => format!("its deletion waits for the finalizer {finalizer}"),
+        };
+        object.finalizers().map(describe).collect()
+    }
+
+    /// The name of the controller that `finalizer` is from, if that controller no longer exists.
+    fn deleted_controller_of<'a>(&self, finalizer: &'a str) -> Option<&'a str> {
+        let has_it =
+            |controller: &Declaration| controller.kind.finalizers(controller.name()).iter().any(|it| it == finalizer);
+        if self.controllers.iter().any(has_it) {
+            return None;
+        }
+        let mut prefixes = ControllerKind::ALL.into_iter().flat_map(|kind| kind.finalizers(""));
+        prefixes.find_map(|prefix| finalizer.strip_prefix(&prefix))
+    }
+}
+
+fn parent_blockers(controller: &Declaration, spec: &ResolvedSpec, parent: &Object) -> Vec<String> {
+    let mut blockers = Vec::new();
+    if let Some(ready) = controller.status().condition("Ready").filter(|ready| ready.status != "True") {
+        blockers.push(format!("{controller} is not ready: {}: {}", ready.reason, ready.message));
+    }
+    if spec.is_paused(parent) {
+        blockers.push("it is annotated with boathook/paused".into());
+    }
+    if spec.is_composite() {
+        let status: Value = parent.fields().ok().and_then(|fields| fields.get("status").ok()).unwrap_or_default();
+        if parent.lagging_generation().is_some() || status.is_null() {
+            blockers.push(format!("generation {} has not been synced yet", parent.generation()));
+        }
+        let conditions = status["conditions"].as_array().into_iter().flatten();
+        let unmet = conditions.filter(|it| it["type"] == "Updated" && it["status"] == "False");
+        blockers.extend(unmet.map(|it| format!("{}: {}", text(&it["reason"]), text(&it["message"]))));
+    }
+    blockers
+}

@@ -1,0 +1,22 @@
+//! Views for people: of past syncs, and of a parent's tree. None of them changes what a sync does.
+//!
+//! | Model | Built from | Shown by |
+//! |---|---|---|
+//! | `Transcript`, the account of one sync | a `SyncReport` | `outline` for `render` and `test`, `diff`, `case`, and the inspector through `journal` |
+//! | `tree::Node`, a parent with its descendants | `api_source` or `cache_source` | `boathook status`, and the inspector |
+
+mod api_source;
+mod cache_source;
+pub mod case;
+pub mod diff;
+mod inspector;
+mod journal;
+mod mask;
+pub mod outline;
+mod overview;
+mod transcript;
+pub mod tree;
+
+pub use api_source::ApiSource;
+pub use inspector::Inspector;
+pub use transcript::{Step, Transcript};

@@ -1,0 +1,89 @@
+//! A controller that syncs only when asked, and hands over the transcript. In all else it is the real one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::{Api, Cluster};
+use crate::controller::{self, Controller, Declaration, Origin, Outcome, Requeue, Settings, WorkItem};
+use crate::inspect::Transcript;
+use crate::object::{Key, Object, Resource};
+use crate::pace::Bucket;
+use crate::plan::body;
+use crate::plan::parent::ParentContext;
+use crate::plan::spec::ResolvedSpec;
+use crate::sync::parent_id::ParentId;
+use crate::sync::report::SyncReport;
+
+/// A sync ends with a conflict when it must start again, as after a takeover.
+const MOST_CONFLICTS: u32 = 5;
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
+
+pub struct DryRun(Controller);
+
+impl DryRun {
+    /// A cluster that gets no Events.
+    pub fn cluster(api: Api) -> Arc<Cluster> {
+        Cluster::new(api, Bucket::new(1.0, 0))
+    }
+
+    /// Runs against a live cluster, and changes nothing in it. It has caches of its own, since they take in what its
+    /// dry runs return.
+    pub async fn against(api: &Api, declaration: Declaration, settings: Settings) -> Result<Self> {
+        // A ledger is written several times in one sync, which dry runs cannot show, and a user may not write it.
+        let bookkeeping = Self::cluster(api.simulated());
+        Self::start(Origin { cluster: Self::cluster(api.dry()), bookkeeping, declaration, is_stored: true }, settings)
+            .await
+    }
+
+    pub async fn start(origin: Origin, settings: Settings) -> Result<Self> {
+        let controller = Controller::new(origin, Vec::new(), Arc::new(settings), CancellationToken::new()).await?;
+        controller::start(&controller).await?;
+        Ok(Self(controller))
+    }
+
+    pub fn spec(&self) -> &ResolvedSpec {
+        &self.0.spec
+    }
+
+    pub fn parents(&self) -> Vec<(Arc<Resource>, Arc<Object>)> {
+        self.0.parents().map(|(id, parent)| (self.spec().parents[id.kind].resource.clone(), parent)).collect()
+    }
+
+    /// Syncs one parent. A sync that must start again does so, and the transcript has the writes of all attempts.
+    /// `None` if the object is no parent, or none any more.
+    pub async fn sync(&self, resource: &Resource, key: &Key) -> Result<Option<Transcript>> {
+        let Some(kind) = self.spec().parent_kind(resource.group_kind()) else { return Ok(None) };
+        // The hot-loop detector never puts off a timed item.
+        let item = WorkItem { id: ParentId { kind, key: key.clone() }, is_timed: true, failures: 0 };
+        let mut steps = Vec::new();
+        let mut conflicts = 0;
+        loop {
+            let worker = Arc::new(Semaphore::new(1)).acquire_owned().await?;
+            let (requeue, outcome) = controller::process(&self.0, &item, worker, true).await;
+            let mut transcript = match outcome {
+                Outcome::Synced(report) => self.transcript(kind, *report),
+                Outcome::NoParent | Outcome::Slowed(_) => return Ok(None),
+                Outcome::Aborted(error) => bail!("{} {key}: Sync error: {error}", resource.kind),
+            };
+            steps.append(&mut transcript.steps);
+            conflicts += u32::from(requeue == Requeue::AfterConflict);
+            if !matches!(requeue, Requeue::WhenCacheSynced | Requeue::AfterConflict) || conflicts > MOST_CONFLICTS {
+                return Ok(Some(Transcript { steps, ..transcript }));
+            }
+            steps.retain(|step| step.error.is_none());
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    fn transcript(&self, kind: usize, report: SyncReport) -> Transcript {
+        let parent = ParentContext::new(self.spec(), &self.spec().parents[kind], report.parent.clone());
+        let children = report.response.iter().flat_map(|response| &response.latest.children);
+        let desired = children.filter_map(|child| body::manifest(&parent, child).ok()).collect();
+        Transcript { desired, ..Transcript::new(self.spec(), report) }
+    }
+}

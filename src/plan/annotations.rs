@@ -1,0 +1,142 @@
+//! A child's `boathook/` annotations. They are patched in place under every update method, and never merged.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail};
+use memchr::memmem::Finder;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::spec::ApplyStrategy;
+use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, LIFECYCLE_PREFIX};
+use crate::api::protocol::MetadataPatch;
+use crate::merge::managers::{self, FIELD_MANAGER};
+use crate::merge::{Path, last_applied};
+use crate::object::Object;
+
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct LifecycleAnnotations(BTreeMap<String, String>);
+
+impl LifecycleAnnotations {
+    /// A quick search that spares most objects from being parsed. Some JSON encoders escape the slash.
+    pub fn may_be_in(object: &RawValue) -> bool {
+        static NAME: LazyLock<Finder> = LazyLock::new(|| Finder::new("boathook"));
+        let text = object.get().as_bytes();
+        NAME.find_iter(text).any(|at| matches!(text.get(at + NAME.needle().len()), Some(b'/' | b'\\')))
+    }
+
+    fn read(object: &RawValue) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            annotations: Option<Map<String, Value>>,
+        }
+        let mut found = BTreeMap::new();
+        if Self::may_be_in(object) {
+            let envelope =
+                serde_json::from_str::<Envelope>(object.get()).ok().context("metadata.annotations is no object")?;
+            for (key, value) in envelope.metadata.annotations.into_iter().flatten() {
+                match value {
+                    _ if value.is_null() || !key.starts_with(LIFECYCLE_PREFIX) => {}
+                    Value::String(text) => _ = found.insert(key, text),
+                    _ => bail!("the annotation {key} is not a string"),
+                }
+            }
+        }
+        Ok(Self(found))
+    }
+
+    /// Reads the annotations of a child in a reply. A misspelt deletion policy must not pass for `Delete`.
+    pub fn of_desired(child: &RawValue) -> Result<Self> {
+        let annotations = Self::read(child)?;
+        match annotations.0.get(DELETION_POLICY).map(String::as_str) {
+            None | Some("Orphan" | "Delete") => Ok(annotations),
+            Some(other) => bail!("{DELETION_POLICY} is {other:?}, and must be Orphan or Delete"),
+        }
+    }
+
+    pub fn of(live: &Object) -> Self {
+        live.body().and_then(Self::read).unwrap_or_default()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether the deletion policy is `Orphan`.
+    pub fn keeps(&self) -> bool {
+        self.0.get(DELETION_POLICY).is_some_and(|policy| policy == "Orphan")
+    }
+
+    /// The value of `boathook/depends-on`.
+    pub fn depends_on(&self) -> Option<&str> {
+        self.0.get(DEPENDS_ON).map(String::as_str)
+    }
+
+    pub fn remove_depends_on(&mut self) {
+        self.0.remove(DEPENDS_ON);
+    }
+
+    /// The entries of `boathook/depends-on`, as they are written.
+    pub fn dependencies(&self) -> impl Iterator<Item = &str> {
+        let entries = self.depends_on().into_iter().flat_map(|list| list.split(','));
+        entries.map(str::trim).filter(|entry| !entry.is_empty())
+    }
+
+    pub fn has_dependencies(&self) -> bool {
+        self.dependencies().next().is_some()
+    }
+
+    /// The patch that gives `live` these annotations. It removes only annotations that Boathook put there.
+    pub fn patch_for(&self, live: &Object, strategy: &ApplyStrategy) -> Result<MetadataPatch> {
+        let mut patch: MetadataPatch = self.0.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
+        let surplus = Vec::from_iter(Self::of(live).0.into_keys().filter(|key| !self.0.contains_key(key)));
+        if surplus.is_empty() {
+            return Ok(patch);
+        }
+        let tree = live.tree()?;
+        let last_applied = last_applied::annotations(&tree);
+        for key in surplus {
+            let managers = managers::of(&tree, &Path::parse(&format!("metadata.annotations[{key}]")));
+            let is_ours = if managers.is_empty() {
+                last_applied.get(&key).is_some()
+            } else {
+                managers.into_iter().all(|name| name == FIELD_MANAGER || Some(name) == strategy.field_manager())
+            };
+            if is_ours {
+                patch.insert(key, None);
+            }
+        }
+        Ok(patch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn annotations_are_read_however_they_are_spelt_and_checked() {
+        for (annotations, expected) in [
+            (r#"{"boathook\/deletion-policy": "Orphan"}"#, Ok(true)),
+            (r#"{"boathook/deletion-policy": null, "other": 1}"#, Ok(false)),
+            (r#"{"boathook/deletion-policy": "orphan"}"#, Err("must be Orphan or Delete")),
+            (r#"{"boathook/depends-on": ["Pod/a"]}"#, Err("boathook/depends-on is not a string")),
+        ] {
+            let child = RawValue::from_string(format!(r#"{{"metadata": {{"annotations": {annotations}}}}}"#)).unwrap();
+            match (LifecycleAnnotations::of_desired(&child), expected) {
+                (Ok(found), Ok(keeps)) => assert_eq!(found.keeps(), keeps),
+                (found, _) => assert!(found.unwrap_err().to_string().ends_with(expected.unwrap_err())),
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The record of one desired child: its desired and live forms, their difference, its readiness and its revision.
+
+use std::sync::Arc;
+
+use super::change::{Change, Write};
+use super::desired::Desired;
+use super::output::Failure;
+use super::parent::ParentContext;
+use super::readiness::ReadyParents;
+use super::response::Response;
+use crate::merge::Path;
+use crate::object::{Key, Object};
+
+/// The reason why a child that has not been created is not ready.
+pub const MISSING: &str = "it does not exist yet";
+
+pub struct Child<'a> {
+    /// The child as the latest reply wants it.
+    pub latest: Version<'a>,
+    /// The ControllerRevision that claims the child, if its kind rolls and it is not new.
+    pub revision: Option<&'a Key>,
+    /// The child as that revision wants it, if the revision is an older one and the child differs from the latest.
+    pub older: Option<Box<Version<'a>>>,
+}
+
+/// One desired form of a child, compared with the cluster.
+pub struct Version<'a> {
+    pub desired: &'a Desired,
+    pub state: ChildState,
+    /// Why the child is not yet up to date and ready. It is worked out only if the parent's `Ready` condition or a
+    /// dependent child needs it.
+    pub not_ready_reason: Option<String>,
+}
+
+pub enum ChildState {
+    /// Nothing has the child's name, as far as the cache knows.
+    Missing,
+    Observed(Arc<Object>, Diff),
+    /// An object that is not an observed child has the child's name.
+    Taken(Arc<Object>),
+}
+
+/// How a live child compares with a desired form.
+pub enum Diff {
+    /// It needs no write. Under `OnDelete` that is true of any child.
+    UpToDate,
+    Differs(Arc<Change>),
+    /// It differs at these paths, but would have to be recreated and must not be. It counts as up to date.
+    Spared(Vec<Path>),
+    /// The comparison failed, so nothing is written for this child.
+    Unknown(Failure),
+}
+
+impl<'a> Child<'a> {
+    pub fn new(desired: &'a Desired, state: ChildState) -> Self {
+        Self { latest: Version::new(desired, state), revision: None, older: None }
+    }
+
+    /// The form that the child is to have in this sync.
+    pub fn version(&self, is_held_back: bool) -> &Version<'a> {
+        match &self.older {
+            Some(older) if is_held_back => older,
+            _ => &self.latest,
+        }
+    }
+}
+
+impl<'a> Version<'a> {
+    pub fn new(desired: &'a Desired, state: ChildState) -> Self {
+        Self { desired, state, not_ready_reason: None }
+    }
+
+    fn judge(&mut self, ready_parents: &ReadyParents) {
+        let Some(kind) = self.desired.managed_kind() else { return };
+        self.not_ready_reason = match &self.state {
+            ChildState::Missing => Some(MISSING.into()),
+            ChildState::Taken(_) => Some("another object has its name".into()),
+            ChildState::Observed(live, diff) if diff.is_up_to_date() || live.is_terminating() => {
+                ready_parents.child_not_ready_reason(kind, live)
+            }
+            ChildState::Observed(..) => Some("it is not up to date yet".into()),
+        };
+    }
+}
+
+impl ChildState {
+    pub fn is_up_to_date(&self) -> bool {
+        matches!(self, Self::Observed(_, diff) if diff.is_up_to_date())
+    }
+}
+
+impl Diff {
+    /// Whether every value is as desired. A server-side apply that changes no value only makes Boathook the
+    /// manager of what is there.
+    pub fn is_up_to_date(&self) -> bool {
+        match self {
+            Self::UpToDate | Self::Spared(_) => true,
+            Self::Differs(change) => {
+                matches!(change.write, Write::Applied { .. }) && !change.recreates && change.paths.is_empty()
+            }
+            Self::Unknown(_) => false,
+        }
+    }
+}
+
+/// Fills in `Version::not_ready_reason` for the children whose readiness matters.
+pub fn judge_readiness(
+    parent: &ParentContext,
+    response: &Response,
+    ready_parents: &ReadyParents,
+    children: &mut [Child],
+) {
+    let dependencies = response.order.all_dependencies();
+    for (position, child) in children.iter_mut().enumerate() {
+        if parent.spec.reports_readiness || dependencies.contains(&position) {
+            child.latest.judge(ready_parents);
+            if let Some(older) = &mut child.older {
+                older.judge(ready_parents);
+            }
+        }
+    }
+}

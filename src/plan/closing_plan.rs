@@ -1,0 +1,88 @@
+//! The last plan of a sync. It has the writes that depend on how the main plan went: a composite's status, the UIDs
+//! of new children in the ledger, and the removal of finalizers.
+
+use std::collections::HashMap;
+
+use super::action::{Action, Phase, Precondition};
+use super::applied::AppliedWrite;
+use super::child::{Child, MISSING};
+use super::environment::Environment;
+use super::observed::Observed;
+use super::output::{Plan, RolloutProgress};
+use super::parent::ParentContext;
+use super::patch::Patch;
+use super::response::Response;
+use super::{children, containers, status, teardown};
+
+/// What the main plan decided, and what came of its actions.
+pub struct Executed<'a> {
+    pub rollout: Option<&'a RolloutProgress>,
+    pub writes: &'a [AppliedWrite],
+}
+
+pub fn plan(
+    parent: &ParentContext,
+    observed: &Observed,
+    response: &Response,
+    children: &[Child],
+    executed: Executed,
+    environment: &Environment,
+) -> Plan {
+    let mut plan = Plan::default();
+    if parent.spec.is_composite() {
+        let mut conditions = Vec::from_iter(executed.rollout.map(|rollout| rollout.condition.clone()));
+        if parent.spec.reports_readiness {
+            conditions.push(status::ready_condition(parent, not_ready(children, &executed, environment)));
+        }
+        plan = status::with_status(plan, Phase::Report, parent, observed, &response.latest, &conditions, environment);
+    }
+    match observed.ledger_after(executed.writes) {
+        Ok(ledger) => plan.add(ledger.map_or(Ok(None), |ledger| ledger.save(Phase::Finish))),
+        Err(error) => plan.failures.push(error.into()),
+    }
+    plan.actions.extend(teardown::end_if_needless(parent, observed, &response.latest.children));
+    if response.is_finalized(executed.rollout) && parent.has_hook_finalizer() {
+        plan = end_finalization(plan, parent, observed);
+    }
+    plan
+}
+
+/// What the parent waits for after the writes, in words. An update that takes effect at once leaves it ready.
+fn not_ready(children: &[Child], executed: &Executed, environment: &Environment) -> Vec<String> {
+    let written = executed.writes.iter();
+    let written: HashMap<_, _> =
+        written.filter_map(|write| Some((write.action.object.identity(), write.child_brought_up_to_date()?))).collect();
+    let mut reasons = Vec::new();
+    for (position, Child { latest, .. }) in children.iter().enumerate() {
+        let is_held_back = executed.rollout.is_some_and(|rollout| rollout.held_back.contains(&position));
+        let reason = match (written.get(&latest.desired.identity()), &latest.desired.kind) {
+            (Some(live), Some(kind)) if !is_held_back => environment.ready_parents.child_not_ready_reason(kind, live),
+            _ => latest.not_ready_reason.clone(),
+        };
+        reasons.extend(reason.map(|reason| (latest.desired, reason)));
+    }
+    // Children that exist come first, since the missing ones mostly wait for them.
+    reasons.sort_by_key(|(_, reason)| reason == MISSING);
+    reasons.into_iter().map(|(child, reason)| format!("{child}: {reason}")).collect()
+}
+
+/// Removes the finalizer, since the finalize hook is done.
+fn end_finalization(mut plan: Plan, parent: &ParentContext, observed: &Observed) -> Plan {
+    let removal = Action::patch_parent(Phase::Finish, parent, Patch::RemoveFinalizer(parent.spec.finalizer.clone()));
+    if !parent.is_terminating() {
+        // Without the finalizer, a parent that lives on is never synced again. So its last writes must succeed.
+        plan.actions.push(removal.only_if(Precondition::NothingFailed));
+        return plan;
+    }
+    // Children outside the namespace that were made when it was too late to add the teardown finalizer.
+    if !parent.has_teardown_finalizer() {
+        let stranded = observed
+            .distinct_children()
+            .filter(|(_, child)| !parent.can_own(child.key()) && !child.is_kept() && !child.is_terminating());
+        let kept = containers::Contents::kept(observed, std::iter::empty());
+        let deletable = stranded.filter(|(resource, child)| kept.inside(resource, child.key()).is_none());
+        plan.actions.extend(deletable.map(|(resource, child)| children::delete(Phase::Finish, resource, child)));
+    }
+    plan.actions.push(removal);
+    plan
+}

@@ -1,0 +1,89 @@
+//! One step of a rolling update: which children move to the latest revision in this sync.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::gate;
+use super::revision::{ClaimedName, Revisions, claimed_name};
+use crate::plan::child::{Child, ChildState, Diff};
+use crate::plan::dependencies::Order;
+use crate::plan::parent::ParentContext;
+
+/// A child whose kind has a rolling update method.
+#[derive(Clone, Copy)]
+pub struct Rolling<'a> {
+    pub name: ClaimedName<'a>,
+    /// The child's position in the latest reply.
+    pub position: usize,
+    pub child: &'a Child<'a>,
+}
+
+pub struct Step<'a> {
+    pub by_name: HashMap<ClaimedName<'a>, Rolling<'a>>,
+    /// The children that the latest revision claims from now on, and did not claim before.
+    pub moved: Vec<Rolling<'a>>,
+    /// The children that stay at an older revision.
+    pub staying: Vec<Rolling<'a>>,
+    /// The parent's `Updated` condition.
+    pub condition: Value,
+}
+
+impl Rolling<'_> {
+    fn title(&self) -> String {
+        let (_, kind, name) = self.name;
+        format!("{kind} {name}")
+    }
+}
+
+/// A child that is new, or that is the same at the latest revision, moves for free. Of the others one moves, if every
+/// child at the latest revision passes the gate. Dependencies go first.
+pub fn step<'a>(parent: &ParentContext, revisions: &Revisions, order: &Order, children: &'a [Child<'a>]) -> Step<'a> {
+    let rolling = Vec::from_iter(children.iter().enumerate().filter_map(|(position, child)| {
+        Some(Rolling { name: claimed_name(parent, child.latest.desired)?, position, child })
+    }));
+    let by_name: HashMap<_, _> = rolling.iter().map(|child| (child.name, *child)).collect();
+    let (mut moved, mut staying): (Vec<_>, Vec<_>) = (rolling.into_iter())
+        .filter(|rolling| rolling.child.revision != Some(&revisions.latest.key))
+        .partition(|rolling| rolling.child.revision.is_none() || rolling.child.latest.state.is_up_to_date());
+
+    let not_ready_reason = |position: usize| children[position].latest.not_ready_reason.as_deref();
+    let blocker = |child: &Rolling| order.blocker(child.position, not_ready_reason);
+    let unmoved: HashSet<_> = staying.iter().map(|child| child.position).collect();
+    let waits_for_unmoved = order.waiting_for(&unmoved, |position| not_ready_reason(position).is_none());
+    let unblocked = staying.iter().position(|child| blocker(child).is_none());
+    let Some(next) = unblocked.or_else(|| staying.iter().position(|it| !waits_for_unmoved.contains(&it.position)))
+    else {
+        let message = format!("latest ControllerRevision: {}", revisions.latest.key.name());
+        return Step { by_name, moved, staying, condition: condition("True", "OnLatestRevision", message) };
+    };
+
+    let obstacle = |rolling: &Rolling| match &rolling.child.latest.state {
+        // Its own write waits for an unmoved child, so it must not hold up that child's turn.
+        ChildState::Missing | ChildState::Observed(_, Diff::Differs(_))
+            if waits_for_unmoved.contains(&rolling.position) =>
+        {
+            None
+        }
+        state => gate::obstacle(&rolling.title(), rolling.child.latest.desired.kind.as_ref()?, state),
+    };
+    let updated = revisions.latest.claimed_names().filter_map(|name| by_name.get(&name).copied());
+    let gate = updated.chain(moved.iter().copied()).find_map(|child| obstacle(&child));
+    let dependency = || {
+        let (position, cause) = blocker(&staying[next])?;
+        Some(format!("child {} waits for {}: {cause}", staying[next].title(), children[position].latest.desired))
+    };
+    let condition = match gate.or_else(dependency) {
+        Some(cause) => condition("False", "RolloutWaiting", cause),
+        None => {
+            let message = format!("updating {}", staying[next].title());
+            moved.push(staying.remove(next));
+            condition("False", "RolloutProgressing", message)
+        }
+    };
+    Step { by_name, moved, staying, condition }
+}
+
+fn condition(status: &str, reason: &str, message: String) -> Value {
+    json!({"type": "Updated", "status": status, "reason": reason, "message": message})
+}

@@ -1,0 +1,284 @@
+//! A controller's spec, checked and with its resources resolved. It is all that tells a composite from a decorator.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::ready_when::ReadyWhen;
+use crate::api::controller::{
+    ChildOptions, CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, LONGEST_FINALIZER_NAME, Method,
+    ResourceRule, Spec,
+};
+use crate::object::selector::{LabelSelector, Selector};
+use crate::object::{Key, Namespaces, Object, Resource};
+
+/// Where the ControllerRevisions of a cluster-scoped parent are kept. This namespace exists in every cluster.
+pub const CLUSTER_PARENTS_NAMESPACE: &str = "kube-system";
+
+#[derive(Debug)]
+pub struct ResolvedSpec {
+    pub name: String,
+    pub kind: ControllerKind,
+    /// The finalizer that holds a parent for the finalize hook.
+    pub finalizer: String,
+    pub teardown_finalizer: String,
+    /// The controller's kind and name, as the value of the label `boathook/controller`.
+    pub label: String,
+    pub has_finalize_hook: bool,
+    pub parents: Vec<ParentKind>,
+    pub children: Vec<Arc<ChildKind>>,
+    /// The declared child kinds that the API server is known not to have. While there is one, the controller only
+    /// sees deletions through.
+    pub uninstalled: Vec<UninstalledKind>,
+    pub generates_selector: bool,
+    /// Whether parents get a `Ready` condition.
+    pub reports_readiness: bool,
+    /// The parts of a parent that a ControllerRevision remembers.
+    pub field_paths: Vec<String>,
+    /// From `--apply-strategy`.
+    pub apply_strategy: ApplyStrategy,
+    /// From `--namespace`.
+    pub namespaces: Namespaces,
+}
+
+#[derive(Debug)]
+pub struct ParentKind {
+    pub resource: Arc<Resource>,
+    pub ignores_status_changes: bool,
+    /// An object is selected if any of these rules matches it.
+    rules: Vec<ParentRule>,
+}
+
+#[derive(Debug)]
+struct ParentRule {
+    labels: Selector,
+    annotations: Selector,
+}
+
+/// One version of a child kind, with the settings of the kind.
+#[derive(Clone, Debug)]
+pub struct ChildKind {
+    pub resource: Arc<Resource>,
+    pub method: Method,
+    pub status_checks: Vec<ConditionCheck>,
+    pub ready_when: Option<ReadyWhen>,
+    pub any_namespace: bool,
+    pub adopts_existing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UninstalledKind {
+    pub rule: ResourceRule,
+    /// `None` if the kind was gone before this process started.
+    pub last_seen: Option<Arc<Resource>>,
+}
+
+/// How a child is compared with the hook's reply, and written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ApplyStrategy {
+    /// Boathook merges the live child, the reply and the last-applied record.
+    #[default]
+    ThreeWayMerge,
+    ServerSide {
+        field_manager: String,
+    },
+}
+
+pub type Resources = HashMap<ResourceRule, Arc<Resource>>;
+
+impl ResolvedSpec {
+    /// `resources` must have every parent rule. A child rule that it lacks is left out.
+    pub fn new(name: &str, spec: &Spec, resources: &Resources) -> Result<Self> {
+        let hooks = spec.hooks().context("the spec has no hooks")?;
+        let mut resolved = Self {
+            name: name.to_owned(),
+            kind: spec.kind(),
+            finalizer: spec.kind().finalizer(name),
+            teardown_finalizer: spec.kind().teardown_finalizer(name),
+            label: spec.kind().label(name),
+            has_finalize_hook: hooks.finalize.as_ref().is_some_and(|hook| hook.webhook.is_some()),
+            parents: Vec::new(),
+            children: Vec::new(),
+            uninstalled: Vec::new(),
+            generates_selector: false,
+            reports_readiness: false,
+            field_paths: Vec::new(),
+            apply_strategy: ApplyStrategy::default(),
+            namespaces: Namespaces::default(),
+        };
+        let finalizer_fits = resolved.finalizer.rsplit('/').all(|part| part.len() <= LONGEST_FINALIZER_NAME);
+        ensure!(
+            !resolved.has_finalize_hook || finalizer_fits,
+            "the name of a controller with a finalize hook is part of its finalizer, and can have at most 43 characters"
+        );
+        match spec {
+            Spec::Composite(spec) => resolved.add_composite(spec, resources)?,
+            Spec::Decorator(spec) => resolved.add_decorator(spec, resources)?,
+        }
+        Ok(resolved)
+    }
+
+    fn add_composite(&mut self, spec: &CompositeSpec, resources: &Resources) -> Result<()> {
+        let parent = &spec.parent_resource;
+        let labels = label_selector(&parent.label_selector).context("parentResource.labelSelector")?;
+        let rule = ParentRule { labels, annotations: Selector::default() };
+        self.add_parent(&resources[&parent.rule], parent.ignore_status_changes, rule);
+        for (index, child) in spec.child_resources.iter().enumerate() {
+            let Some(resource) = resources.get(&child.rule) else { continue };
+            let strategy = child.update_strategy.clone().unwrap_or_default();
+            let checks = strategy.status_checks.map(|checks| checks.conditions).unwrap_or_default();
+            self.add_child(resource, strategy.method.unwrap_or_default(), checks, &child.options)
+                .with_context(|| format!("childResources[{index}].readyWhen"))?;
+        }
+        self.generates_selector = spec.generate_selector;
+        self.reports_readiness = spec.ready_condition;
+        let paths = parent.revision_history.as_ref().map(|history| history.field_paths.clone());
+        self.field_paths = paths.filter(|paths| !paths.is_empty()).unwrap_or_else(|| vec!["spec".into()]);
+        Ok(())
+    }
+
+    fn add_decorator(&mut self, spec: &DecoratorSpec, resources: &Resources) -> Result<()> {
+        for (index, target) in spec.resources.iter().enumerate() {
+            let labels =
+                label_selector(&target.label_selector).with_context(|| format!("resources[{index}].labelSelector"))?;
+            let annotations = target.annotation_selector.clone().unwrap_or_default();
+            let annotations = Selector::for_annotations(&annotations.match_annotations, &annotations.match_expressions)
+                .with_context(|| format!("resources[{index}].annotationSelector"))?;
+            self.add_parent(&resources[&target.rule], target.ignore_status_changes, ParentRule { labels, annotations });
+        }
+        for (index, attachment) in spec.attachments.iter().enumerate() {
+            let Some(resource) = resources.get(&attachment.rule) else { continue };
+            self.add_child(resource, attachment.method(), Vec::new(), &attachment.options)
+                .with_context(|| format!("attachments[{index}].readyWhen"))?;
+        }
+        Ok(())
+    }
+
+    fn add_parent(&mut self, resource: &Arc<Resource>, ignores_status_changes: bool, rule: ParentRule) {
+        match self.parent_kind(resource.group_kind()) {
+            Some(index) => {
+                self.parents[index].ignores_status_changes &= ignores_status_changes;
+                self.parents[index].rules.push(rule);
+            }
+            None => {
+                self.parents.push(ParentKind { resource: resource.clone(), ignores_status_changes, rules: vec![rule] })
+            }
+        }
+    }
+
+    /// A kind may be listed in several versions. The settings belong to the kind, and the last one given wins.
+    fn add_child(
+        &mut self,
+        resource: &Arc<Resource>,
+        method: Method,
+        status_checks: Vec<ConditionCheck>,
+        options: &ChildOptions,
+    ) -> Result<()> {
+        let earlier = self.child_kind(resource.group_kind());
+        let (method, status_checks) = match earlier {
+            Some(earlier) if method == Method::OnDelete => (earlier.method, earlier.status_checks.clone()),
+            _ => (method, status_checks),
+        };
+        let ready_when = options.ready_when.as_deref().map(ReadyWhen::parse).transpose()?;
+        let settings = ChildKind {
+            resource: resource.clone(),
+            method,
+            status_checks,
+            ready_when: ready_when.or_else(|| earlier?.ready_when.clone()),
+            any_namespace: options.any_namespace || earlier.is_some_and(|kind| kind.any_namespace),
+            adopts_existing: options.adopt_existing || earlier.is_some_and(|kind| kind.adopts_existing),
+        };
+        for kind in self.children.iter_mut().filter(|kind| kind.resource.group_kind() == resource.group_kind()) {
+            *kind = Arc::new(ChildKind { resource: kind.resource.clone(), ..settings.clone() });
+        }
+        if self.children.iter().all(|kind| kind.resource != *resource) {
+            self.children.push(Arc::new(settings));
+        }
+        Ok(())
+    }
+
+    pub fn is_composite(&self) -> bool {
+        self.kind == ControllerKind::Composite
+    }
+
+    /// Whether some child kind has a rolling update method, so that parents have ControllerRevisions.
+    pub fn rolls(&self) -> bool {
+        self.is_composite() && self.children.iter().any(|kind| kind.method.is_rolling())
+    }
+
+    /// Whether a child may be where an owner reference cannot reach.
+    pub fn reaches_outside(&self) -> bool {
+        self.children.iter().any(|kind| kind.any_namespace) && self.parents.iter().any(|kind| kind.resource.namespaced)
+    }
+
+    /// The index into `parents` of a parent kind, in whatever version.
+    pub fn parent_kind(&self, group_kind: (&str, &str)) -> Option<usize> {
+        self.parents.iter().position(|kind| kind.resource.group_kind() == group_kind)
+    }
+
+    /// The first declared version of a child kind.
+    pub fn child_kind(&self, group_kind: (&str, &str)) -> Option<&Arc<ChildKind>> {
+        self.children.iter().find(|kind| kind.resource.group_kind() == group_kind)
+    }
+
+    /// The child kind that is declared in exactly this version.
+    pub fn declared(&self, api_version: &str, kind: &str) -> Option<&Arc<ChildKind>> {
+        self.children.iter().find(|child| child.resource.kind == kind && child.resource.api_version == api_version)
+    }
+
+    /// Where the ControllerRevisions are, if the parents are confined to `namespaces`.
+    pub fn revision_namespaces(&self, namespaces: &Namespaces) -> Namespaces {
+        if namespaces.is_confined() && self.parents.iter().all(|kind| !kind.resource.namespaced) {
+            return Namespaces::only([CLUSTER_PARENTS_NAMESPACE.into()]);
+        }
+        namespaces.clone()
+    }
+
+    /// Whether `boathook/paused` stops the syncs of `parent`. A decorator's target cannot opt out, and a deletion
+    /// goes ahead.
+    pub fn is_paused(&self, parent: &Object) -> bool {
+        self.is_composite() && parent.is_paused() && !parent.is_terminating()
+    }
+
+    /// Whether `object` is a parent: it is selected, or still has one of the controller's finalizers.
+    pub fn is_of_interest(&self, kind: &ParentKind, object: &Object) -> bool {
+        object.has_finalizer(&self.finalizer) || object.has_finalizer(&self.teardown_finalizer) || kind.selects(object)
+    }
+
+    pub fn involves_secrets(&self) -> bool {
+        let parents = self.parents.iter().map(|kind| &kind.resource);
+        parents.chain(self.children.iter().map(|kind| &kind.resource)).any(|resource| resource.is_secret())
+    }
+}
+
+impl ChildKind {
+    /// Whether a child with this key is observed, updated and deleted.
+    pub fn reaches(&self, parent: &Key, child: &Key) -> bool {
+        self.any_namespace || parent.can_own(child)
+    }
+}
+
+impl ParentKind {
+    /// Whether a rule matches `object`. Without its body the annotations are unknown, and count as a match.
+    pub fn selects(&self, object: &Object) -> bool {
+        self.rules.iter().any(|ParentRule { labels, annotations }| {
+            let matches = |all: BTreeMap<String, String>| annotations.matches(|key| all.get(key).map(String::as_str));
+            labels.selects(object) && (annotations.is_empty() || object.annotations().map_or(true, matches))
+        })
+    }
+}
+
+impl ApplyStrategy {
+    /// The field manager under server-side apply.
+    pub fn field_manager(&self) -> Option<&str> {
+        match self {
+            Self::ThreeWayMerge => None,
+            Self::ServerSide { field_manager } => Some(field_manager),
+        }
+    }
+}
+
+fn label_selector(selector: &Option<LabelSelector>) -> Result<Selector> {
+    selector.as_ref().map_or(Ok(Selector::default()), Selector::for_labels)
+}

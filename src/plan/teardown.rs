@@ -1,0 +1,137 @@
+//! The *teardown*: the end of a parent whose children the garbage collector would miss, or take out of order.
+//!
+//! The teardown finalizer holds such a parent while Boathook removes those children itself. No hook is called.
+
+use anyhow::Result;
+
+use super::action::{Action, Phase};
+use super::annotations::LifecycleAnnotations;
+use super::containers::{self, Contents};
+use super::desired::Desired;
+use super::environment::Environment;
+use super::observed::Observed;
+use super::output::{Plan, Wait, WarningReason};
+use super::ownership::{orphan_marker, transitions};
+use super::parent::{ORPHAN_FINALIZER, ParentContext};
+use super::patch::Patch;
+use super::response::Reply;
+use super::{children, order, status};
+use crate::object::ObjectRef;
+
+/// Whether the garbage collector alone would miss one of these children, or take them out of order.
+fn is_needed(parent: &ParentContext, observed: &Observed, desired: &[Desired]) -> bool {
+    let is_special = |child: &Desired| child.annotations.has_dependencies() || (child.is_outside && !child.is_kept);
+    desired.iter().any(|child| child.is_managed && is_special(child))
+        || observed.all_children().any(|(_, live)| {
+            LifecycleAnnotations::of(live).has_dependencies() || (!parent.can_own(live.key()) && !live.is_kept())
+        })
+}
+
+/// Stores the finalizer and the orphan marker. They must be there before the first child that needs a teardown.
+pub fn prepare(parent: &ParentContext, observed: &Observed, desired: &[Desired]) -> Vec<Action> {
+    let mut actions = Vec::new();
+    if parent.is_terminating() || !is_needed(parent, observed, desired) {
+        return actions;
+    }
+    if !parent.has_teardown_finalizer() {
+        let patch = Patch::AddFinalizer(parent.spec.teardown_finalizer.clone());
+        actions.push(Action::patch_parent(Phase::Prepare, parent, patch));
+    }
+    if observed.orphan_marker.is_none() && desired.iter().any(|child| child.is_outside && !child.is_kept) {
+        actions.push(orphan_marker::create(parent));
+    }
+    actions
+}
+
+/// Removes the finalizer and the orphan marker from a parent that lives on, once no child needs a teardown.
+pub fn end_if_needless(parent: &ParentContext, observed: &Observed, desired: &[Desired]) -> Vec<Action> {
+    if parent.has_teardown_finalizer() && !parent.is_terminating() && !is_needed(parent, observed, desired) {
+        return end(parent, observed);
+    }
+    Vec::new()
+}
+
+fn end(parent: &ParentContext, observed: &Observed) -> Vec<Action> {
+    let patch = Patch::RemoveFinalizer(parent.spec.teardown_finalizer.clone());
+    let marker = observed.orphan_marker.iter().map(orphan_marker::delete);
+    marker.chain([Action::patch_parent(Phase::Finish, parent, patch)]).collect()
+}
+
+/// Removes the children whose turn it is.
+pub fn plan(parent: &ParentContext, observed: &Observed) -> Plan {
+    // A parent that is merely no longer selected keeps its children, as does one that is deleted to orphan them.
+    if !parent.is_terminating() || parent.object.has_finalizer(ORPHAN_FINALIZER) {
+        return Plan::default();
+    }
+    let plan = children::plan(parent, observed, &[]);
+    let plan = order::guard_removals(plan, parent, observed);
+    let mut plan = containers::guard(plan, observed, &[]);
+
+    let kept = Contents::kept(observed, std::iter::empty());
+    let mut is_left_to_collector = !is_needed(parent, observed, &[]);
+    for (resource, child) in observed.distinct_children().filter(|(_, child)| !child.is_kept()) {
+        match (child.controller(), kept.inside(resource, child.key())) {
+            // With its owner reference, the garbage collector would delete the container and what is kept in it.
+            (Some(_), Some(_)) => plan.actions.push(transitions::let_go(Phase::Remove, parent, resource, child)),
+            (None, None) => is_left_to_collector = false,
+            _ => {}
+        }
+    }
+    // No order is left to keep, and the garbage collector will find every child that is to be deleted.
+    if is_left_to_collector {
+        plan.actions.retain(|action| !action.deletes_a_child());
+        plan.waits.clear();
+    }
+    children::sorted_by_type(plan)
+}
+
+/// What follows `plan`. `observed` is as that plan left it, and `waits` are that plan's.
+pub fn closing_plan(
+    parent: &ParentContext,
+    observed: &Observed,
+    waits: &[Wait],
+    has_failed: bool,
+    environment: &Environment,
+) -> Result<Plan> {
+    if parent.is_terminating() && waits.is_empty() && !has_failed {
+        let mut plan = close_ledger(parent, observed)?;
+        plan.actions.extend(end(parent, observed));
+        return Ok(plan);
+    }
+    let mut plan = Plan::default();
+    if parent.is_terminating() && parent.spec.reports_readiness {
+        let condition = status::ready_condition(parent, waits.iter().map(Wait::title).collect());
+        plan = status::with_status(plan, Phase::Report, parent, observed, &Reply::default(), &[condition], environment);
+    }
+    if let Some(ledger) = &observed.ledger {
+        plan.actions.extend(ledger.save(Phase::Finish)?);
+    }
+    plan.actions.extend(end_if_needless(parent, observed, &[]));
+    Ok(plan)
+}
+
+/// Lets go of every child in the ledger, and deletes nothing but the ledger.
+pub fn close_ledger(parent: &ParentContext, observed: &Observed) -> Result<Plan> {
+    let Some(ledger) = &observed.ledger else { return Ok(Plan::default()) };
+    let listed = observed.distinct_children().filter(|(resource, child)| ledger.proves(resource, child));
+    let staying = listed.filter(|(_, child)| !child.is_terminating());
+    let mut plan =
+        Plan::of(staying.map(|(resource, child)| transitions::let_go(Phase::Claim, parent, resource, child)));
+    plan.actions.extend(ledger.emptied().save(Phase::Finish)?);
+    Ok(plan)
+}
+
+/// The plan for a parent that is gone: it closes the ledger, and says which containers have outlived the parent.
+pub fn plan_for_gone_parent(parent: &ParentContext, observed: &Observed) -> Result<Plan> {
+    let mut plan = close_ledger(parent, observed)?;
+    let kept = Contents::kept(observed, std::iter::empty());
+    for (resource, child) in observed.distinct_children().filter(|(_, child)| !child.is_kept()) {
+        if let Some(content) = kept.inside(resource, child.key()) {
+            plan.warn(
+                WarningReason::NotDeleted,
+                containers::not_deleted(&ObjectRef::new(resource, child.key()), content),
+            );
+        }
+    }
+    Ok(plan)
+}

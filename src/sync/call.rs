@@ -1,0 +1,120 @@
+//! The call stage: asks the sync or finalize hook what should exist, and checks the whole reply.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::caller::{Caller, Request};
+use super::error::{Result, SyncError};
+use crate::api::protocol::Child;
+use crate::cluster::Discovery;
+use crate::hook::HookName;
+use crate::hook::protocol::{SyncRequest, SyncResponse};
+use crate::object::{Key, Resource, group_of};
+use crate::plan::observed::Observed;
+use crate::plan::parent::ParentContext;
+use crate::plan::response::{Reply, Response};
+
+/// Calls the hook for the parent, and during a rolling update once more for each older revision.
+///
+/// `checked` has the fingerprint of the last response that was parsed whole, which need not be parsed again.
+pub async fn call(
+    caller: &mut Caller<'_>,
+    discovery: &Discovery,
+    parent: &ParentContext<'_>,
+    observed: &Observed,
+    checked: &mut Option<u64>,
+) -> Result<Response> {
+    let revisions = observed.revisions.as_ref();
+    if let Some(revisions) = revisions {
+        let exists = |key: &Key| revisions.iter().any(|revision| revision.key == *key);
+        caller.cached_replies.retain(|(_, revision), _| revision.as_ref().is_none_or(exists));
+    }
+    let latest_key = revisions.map(|revisions| &revisions.latest.key);
+    let latest = call_once(caller, discovery, parent, observed, parent.object.body()?, latest_key).await?;
+    let mut older = BTreeMap::new();
+    for revision in revisions.iter().flat_map(|revisions| &revisions.older) {
+        let body = revision.parent(parent)?;
+        let reply = Box::pin(call_once(caller, discovery, parent, observed, &body, Some(&revision.key))).await?;
+        older.insert(revision.key.clone(), reply);
+    }
+
+    let response = Response::new(parent, observed, latest, older)?;
+    response.check_null(parent, observed).map_err(|error| invalid(parent, error))?;
+    let contents = Some(response.contents_fingerprint(parent));
+    if *checked != contents {
+        response.check_contents(parent).map_err(|error| invalid(parent, error))?;
+        *checked = contents;
+    }
+    Ok(response)
+}
+
+fn hook_name(parent: &ParentContext) -> HookName {
+    if parent.lifecycle.is_finalizing() { HookName::Finalize } else { HookName::Sync }
+}
+
+fn invalid(parent: &ParentContext, error: anyhow::Error) -> SyncError {
+    error.context(format!("{} hook: invalid reply", hook_name(parent))).into()
+}
+
+/// `parent_body` is the parent as `revision` remembers it.
+async fn call_once(
+    caller: &mut Caller<'_>,
+    discovery: &Discovery,
+    parent: &ParentContext<'_>,
+    observed: &Observed,
+    parent_body: &RawValue,
+    revision: Option<&Key>,
+) -> Result<Reply> {
+    let hook = hook_name(parent);
+    let request = SyncRequest {
+        kind: parent.spec.kind,
+        controller: &caller.hooks.controller,
+        parent: parent_body,
+        parent_key: parent.key(),
+        children: &observed.children,
+        related: &observed.related,
+        finalizing: parent.lifecycle.is_finalizing(),
+    };
+    let body = request.encode(caller.version(hook)?)?;
+    let involves_secrets = parent.spec.involves_secrets() || observed.related.iter().any(|it| it.resource.is_secret());
+    let decode = |body: &[u8], decoding| SyncResponse::decode(parent.spec.kind, body, decoding);
+    let decoded = caller.call(Request { hook, revision, body, involves_secrets }, decode).await?;
+
+    let undeclared = undeclared_kinds(discovery, parent, &decoded.children).await.map_err(|it| invalid(parent, it))?;
+    let resource_of = |Child { head, .. }: &Child| match parent.spec.declared(&head.api_version, &head.kind) {
+        Some(kind) => Some(kind.resource.clone()),
+        None => undeclared.get(&(head.api_version.clone(), head.kind.clone())).cloned().flatten(),
+    };
+    Reply::new(parent, decoded, resource_of).map_err(|error| invalid(parent, error))
+}
+
+/// Looks up the kinds in a reply that the controller does not declare in that version, by `apiVersion` and `kind`.
+///
+/// For a parent that is being deleted, a kind that is known to be uninstalled is `None`. It can have no objects, so
+/// it must not hold up the deletion.
+async fn undeclared_kinds(
+    discovery: &Discovery,
+    parent: &ParentContext<'_>,
+    children: &[Child],
+) -> anyhow::Result<HashMap<(String, String), Option<Arc<Resource>>>> {
+    let mut kinds = HashMap::new();
+    for Child { head, .. } in children {
+        if parent.spec.declared(&head.api_version, &head.kind).is_some() {
+            continue;
+        }
+        let name = (head.api_version.clone(), head.kind.clone());
+        if kinds.contains_key(&name) {
+            continue;
+        }
+        let is_gone = || Box::pin(discovery.is_uninstalled(group_of(&head.api_version), |it| it.kind == head.kind));
+        let resource = match Box::pin(discovery.by_kind(&head.api_version, &head.kind)).await {
+            Ok(resource) => Some(resource),
+            Err(_) if parent.is_terminating() && is_gone().await => None,
+            Err(error) => return Err(error),
+        };
+        kinds.insert(name, resource);
+    }
+    Ok(kinds)
+}

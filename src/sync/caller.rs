@@ -1,0 +1,79 @@
+//! One exchange with a hook: it sends the request, decodes the reply, and keeps the ETag cache and the call log.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::error::{Result, SyncError};
+use super::report::HookCall;
+use super::state::CachedReplies;
+use crate::api::webhook::{Decoding, HookVersion};
+use crate::cluster::Api;
+use crate::hook::{Call, Hook, HookError, HookName, Hooks, may_hold_secrets};
+use crate::object::Key;
+
+pub struct Caller<'a> {
+    pub hooks: &'a Hooks,
+    /// A replica that may have lost its Lease calls no hook.
+    pub api: &'a Api,
+    pub cached_replies: &'a mut CachedReplies,
+    pub log: Option<&'a mut Vec<HookCall>>,
+}
+
+pub struct Request<'a> {
+    pub hook: HookName,
+    /// The ControllerRevision that the request is about, during a rolling update.
+    pub revision: Option<&'a Key>,
+    pub body: Vec<u8>,
+    pub involves_secrets: bool,
+}
+
+impl<'a> Caller<'a> {
+    fn hook(&self, name: HookName) -> Result<&'a dyn Hook> {
+        self.hooks.get(name).ok_or_else(|| SyncError::failed(format!("the controller has no {name} hook")))
+    }
+
+    pub fn version(&self, name: HookName) -> Result<HookVersion> {
+        Ok(self.hook(name)?.dialect().version)
+    }
+
+    pub async fn call<R>(
+        &mut self,
+        request: Request<'_>,
+        decode: impl FnOnce(&[u8], Decoding) -> anyhow::Result<R>,
+    ) -> Result<R> {
+        let Request { hook: name, revision, body, involves_secrets } = request;
+        let hook = self.hook(name)?;
+        self.api.check_fence().map_err(anyhow::Error::from)?;
+        let slot = (name, revision.cloned());
+        let request = Bytes::from(body);
+        let logged_request = self.log.is_some().then(|| request.clone());
+        let started = Instant::now();
+
+        let result = hook.call(Call { request, cached: self.cached_replies.get(&slot), involves_secrets }).await;
+
+        let (result, shown_reply) = match result {
+            Ok(reply) => match decode(&reply.body, hook.dialect().decoding) {
+                Ok(decoded) => {
+                    match reply.to_cache {
+                        Some(cached) => self.cached_replies.insert(slot, cached),
+                        None => self.cached_replies.remove(&slot),
+                    };
+                    (Ok(decoded), Some(reply.body))
+                }
+                // What cannot be decoded cannot be masked either.
+                Err(error) => {
+                    let shown = Some(reply.body).filter(|body| !may_hold_secrets(involves_secrets, body));
+                    (Err(error.context("invalid reply").into()), shown)
+                }
+            },
+            Err(HookError::Failed { cause, body }) => (Err(cause.into()), body),
+            Err(HookError::Throttled(pause)) => (Err(SyncError::Throttled(pause)), None),
+            Err(HookError::Withheld) => (Err(SyncError::HookWithheld), None),
+        };
+        if let Some((log, request)) = self.log.as_mut().zip(logged_request) {
+            log.push(HookCall { hook: name, request, reply: shown_reply, duration: started.elapsed() });
+        }
+        result.map_err(|error| error.context(format!("{name} hook")))
+    }
+}

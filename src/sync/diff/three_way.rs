@@ -1,0 +1,79 @@
+//! Compares a child by three-way merge.
+//!
+//! A changed reply is a change. If the reply is as before and the merge still differs from the live child, that is
+//! either drift or the server's own spelling, such as `1000m` stored as `1`. A dry run tells which.
+
+use serde_json::Value;
+
+use super::comparison::Comparison;
+use crate::cluster::{ApiError, Mode};
+use crate::merge::{self, KindSchema, Merge, last_applied};
+use crate::plan::change::{Change, Write};
+use crate::plan::recreate::{self, would_come_back_the_same};
+use crate::sync::error::Result;
+use crate::sync::merged_update::update_merged;
+
+/// `None` if the child needs no write. `stamped` is the desired child as the last-applied record would hold it.
+pub async fn change(comparison: &Comparison<'_>, stamped: Value, schema: KindSchema) -> Result<Option<Change>> {
+    let Comparison { desired, kind, live, destination, .. } = comparison;
+    let mut merge = Box::new(Merge::new(comparison.live_tree().await?, stamped, schema)?);
+    let recreates = recreate::recreates(kind, last_applied::text(merge.live()).is_some());
+    // A hook that returns the child it was sent changes its reply whenever the child changes. That alone must not
+    // recreate the child, so the server is asked whether anything but the record would change.
+    let is_changed_echo = merge.desired_changed() && recreates && merge.is_echo() && !live.is_terminating();
+    if is_changed_echo {
+        *merge = merge.keeping_last_applied();
+    }
+    let body = merge.result();
+    if merge.desired_changed() && !is_changed_echo {
+        return Ok(Some(as_merged(body, merge, recreates)));
+    }
+    if body == *merge.live() || live.is_terminating() {
+        return Ok(None);
+    }
+
+    let accepted = match update_merged(destination.api, &desired.object, &body, &merge, Mode::DryRun).await {
+        Ok(accepted) => accepted,
+        Err(error) if error.is_refusal() && is_changed_echo => return Ok(Some(as_merged(body, merge, recreates))),
+        Err(error) if recreates && leaves_the_child(comparison, &merge, &body, &error).await? => return Ok(None),
+        Err(error) => return Err(destination.failure(error)),
+    };
+    let paths = merge::differences(merge.live(), &accepted.object.tree()?);
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    if recreates
+        && !is_changed_echo
+        && would_come_back_the_same(merge.live(), comparison.scratch_copy().await?.as_ref(), &paths)
+    {
+        return Ok(None);
+    }
+    let write = match accepted.alternative {
+        Some(alternative) => Write::Merged { body: alternative, merge, refused: Some(body) },
+        None => Write::Merged { body, merge, refused: None },
+    };
+    Ok(Some(Change { paths, write, recreates }))
+}
+
+fn as_merged(body: Value, merge: Box<Merge>, recreates: bool) -> Change {
+    Change {
+        paths: merge::differences(merge.live(), &body),
+        write: Write::Merged { body, merge, refused: None },
+        recreates,
+    }
+}
+
+/// Whether a child under `Recreate` counts as up to date although the server refused the dry run of `body`.
+///
+/// The server's own validation will refuse it every time: the difference is in a field that cannot be updated. A quota,
+/// a policy or an admission webhook may relent, so its refusal settles nothing, unless a new child would be the same.
+async fn leaves_the_child(comparison: &Comparison<'_>, merge: &Merge, body: &Value, error: &ApiError) -> Result<bool> {
+    if error.is_invalid_field() {
+        return Ok(true);
+    }
+    if !error.is_refusal() {
+        return Ok(false);
+    }
+    let Some(fresh) = comparison.scratch_copy().await? else { return Ok(false) };
+    Ok(would_come_back_the_same(merge.live(), Some(&fresh), &merge::differences(merge.live(), body)))
+}

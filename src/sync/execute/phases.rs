@@ -1,0 +1,110 @@
+//! Runs the actions of a plan phase by phase, and records what came of each.
+
+use std::collections::VecDeque;
+
+use tracing::field::Empty;
+use tracing::{info, info_span};
+
+use super::requests::{self, Sent};
+use crate::object::ObjectRef;
+use crate::plan::action::{Action, Precondition, Role};
+use crate::plan::applied::{AppliedWrite, Effect};
+use crate::plan::output::Plan;
+use crate::plan::parent::ParentContext;
+use crate::sync::concurrency::concurrently;
+use crate::sync::error::{Result, SyncError};
+use crate::sync::report::SyncReport;
+use crate::sync::target::{StaleKeys, Targets};
+use crate::trace::{ACTIONS, TRACES, traced};
+
+pub struct Executor<'a> {
+    pub targets: &'a Targets,
+    pub parent: &'a ParentContext<'a>,
+    pub stale_keys: &'a StaleKeys,
+}
+
+impl Executor<'_> {
+    /// Executes `plan`, adds all that happens to `report`, and returns the writes that it added there.
+    ///
+    /// It fails only if the sync cannot go on. One failed write of a child does not stop the others.
+    pub async fn execute<'r>(&self, plan: Plan, report: &'r mut SyncReport) -> Result<&'r [AppliedWrite]> {
+        report.warnings.extend(plan.warnings);
+        report.errors.extend(plan.failures.into_iter().map(SyncError::Failed));
+        report.settled_status = plan.settled_status.or(report.settled_status);
+        let first = report.writes.len();
+        if !plan.actions.is_empty() {
+            // Boxed, so that the many syncs that write nothing do not carry room for this.
+            Box::pin(self.run_phases(plan.actions, report)).await?;
+        }
+        Ok(&report.writes[first..])
+    }
+
+    async fn run_phases(&self, mut actions: Vec<Action>, report: &mut SyncReport) -> Result<()> {
+        actions.sort_by_key(|action| action.phase);
+        let mut actions = VecDeque::from(actions);
+        let mut is_ledger_saved = true;
+        while let Some(phase) = actions.front().map(|action| action.phase) {
+            let count = if phase.is_concurrent() { actions.partition_point(|action| action.phase == phase) } else { 1 };
+            let mut batch = Vec::from_iter(actions.drain(..count));
+            batch.retain(|action| match action.precondition {
+                Some(Precondition::LedgerIsSaved) => is_ledger_saved,
+                Some(Precondition::NothingFailed) => report.errors.is_empty(),
+                Some(Precondition::ParentIsLive) | None => true,
+            });
+            if batch.iter().any(|action| action.precondition == Some(Precondition::ParentIsLive)) {
+                self.confirm_parent().await?;
+            }
+
+            let results = concurrently(batch.iter().map(|action| self.send(action)).collect()).await;
+            let mut errors = Vec::new();
+            for (action, result) in batch.into_iter().zip(results) {
+                is_ledger_saved &= action.role != Role::Ledger || result.is_ok();
+                let live = action.live().cloned();
+                report.writes.push(match result {
+                    Ok(Sent { before, after, effect, warning }) => {
+                        report.warnings.extend(warning);
+                        AppliedWrite { action, before: before.or(live), after, effect }
+                    }
+                    Err(error) => {
+                        let effect = Effect::Failed(error.to_string());
+                        errors.push(error);
+                        AppliedWrite { action, before: live, after: None, effect }
+                    }
+                });
+            }
+            if !phase.must_succeed() {
+                report.errors.extend(errors);
+            } else if let Some(error) = SyncError::combine(errors) {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    async fn confirm_parent(&self) -> Result<()> {
+        let object = ObjectRef::new(&self.parent.kind.resource, self.parent.key());
+        match self.targets.destination(Role::Parent, &object, self.stale_keys).fetch().await? {
+            Some(live) if live.uid() == self.parent.uid() && !live.is_terminating() => Ok(()),
+            _ => Err(SyncError::conflict()),
+        }
+    }
+
+    /// Sends one action, inside a span, and logs it if it changed something.
+    async fn send(&self, action: &Action) -> Result<Sent> {
+        let span = info_span!(
+            target: TRACES,
+            "write",
+            otel.name = format!("{} {}", action.operation(), action.object.resource.kind),
+            otel.kind = "client",
+            otel.status_description = Empty,
+            boathook.object = %action.object.key,
+        );
+        let destination = self.targets.destination(action.role, &action.object, self.stale_keys);
+        let result = Box::pin(traced(span, requests::send(self.parent, &destination, action))).await;
+        let sent = result.map_err(|error| error.context(format!("cannot {} {}", action.operation(), action.object)))?;
+        if sent.effect == Effect::Written {
+            info!(target: ACTIONS, controller = self.parent.spec.name, parent = %self.parent.key(), "{action}");
+        }
+        Ok(sent)
+    }
+}

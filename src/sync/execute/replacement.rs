@@ -1,0 +1,29 @@
+//! Before a child is deleted to be recreated, a dry run shows that its replacement could be created.
+
+use serde_json::Value;
+
+use crate::cluster::Mode;
+use crate::object::{Object, ObjectRef};
+use crate::plan::replacement::{drop_held_allocation, fits_quota_without};
+use crate::sync::error::{Result, SyncError};
+use crate::sync::target::Destination;
+
+/// Fails if the server would refuse `replacement` even after `live` is gone.
+pub async fn check(destination: &Destination<'_>, live: &Object, mut replacement: Value) -> Result<()> {
+    let ObjectRef { resource, key } = destination.object;
+    let old = live.tree()?;
+    loop {
+        // The server looks for the name last, so `AlreadyExists` means that all else is fine.
+        let error = match destination.api.create(resource, key.namespace(), &replacement, Mode::DryRun).await {
+            Err(error) if !error.is_already_exists() => error,
+            _ => return Ok(()),
+        };
+        if error.code == 403 && fits_quota_without(&old, &error.message) {
+            return Ok(());
+        }
+        let mut causes = error.details.causes.iter();
+        if !causes.any(|cause| drop_held_allocation(&mut replacement, &old, &cause.field, &cause.message)) {
+            return Err(SyncError::from(error).context("it is kept, since its replacement would not be created"));
+        }
+    }
+}

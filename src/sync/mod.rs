@@ -1,0 +1,24 @@
+//! One sync of one parent.
+//!
+//! ```text
+//! observe ─▶ call ─▶ diff ─▶ plan ─▶ execute
+//! reads      hook    dry     pure    the only
+//! caches             runs            writer
+//! ```
+//!
+//! Start with `pipeline`, which shows the whole of it. Each stage is a function from the values of the earlier stages
+//! to a new value. The decisions are in `crate::plan`.
+
+mod call;
+mod caller;
+mod concurrency;
+mod diff;
+pub mod error;
+mod execute;
+mod merged_update;
+pub mod observe;
+pub mod parent_id;
+pub mod pipeline;
+pub mod report;
+pub mod state;
+pub mod target;

@@ -1,0 +1,10 @@
+//! The observe stage: reads what a parent has, from the caches. It sends a request only for what a cache cannot
+//! tell, and it never writes.
+
+pub mod children;
+pub mod holders;
+pub mod interests;
+pub mod ledger;
+pub mod parent;
+pub mod reader;
+pub mod related;

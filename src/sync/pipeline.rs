@@ -1,0 +1,274 @@
+//! The stages of a sync, in order. `run` is the whole of it.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use k8s_openapi::jiff::Timestamp;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::call::call;
+use super::caller::Caller;
+use super::diff::diff;
+use super::error::{Result, SyncError};
+use super::execute::Executor;
+use super::observe::reader::Reader;
+use super::observe::{self, holders, related};
+use super::report::SyncReport;
+use super::state::SyncState;
+use crate::hook::Hooks;
+use crate::hook::protocol::events;
+use crate::object::ObjectGroup;
+use crate::plan::action::Operation;
+use crate::plan::applied::AppliedWrite;
+use crate::plan::child::{Child, ChildState};
+use crate::plan::closing_plan::{self, Executed};
+use crate::plan::environment::Environment;
+use crate::plan::observed::Observed;
+use crate::plan::output::{Plan, Warning, WarningReason};
+use crate::plan::ownership::{adoption, marks};
+use crate::plan::parent::{Lifecycle, ParentContext};
+use crate::plan::readiness::ReadyParents;
+use crate::plan::response::Response;
+use crate::plan::{finalizer, main_plan, teardown};
+
+/// What the controller lends to one sync.
+pub struct SyncContext<'a> {
+    pub reader: Reader<'a>,
+    pub hooks: &'a Hooks,
+    pub ready_parents: Arc<ReadyParents>,
+    /// Replies of the customize hook from before this time are not used.
+    pub rules_not_before: Instant,
+    pub stop: &'a CancellationToken,
+}
+
+/// Syncs `parent` once, and fills in `report`. `worker` is given back as soon as the hooks have answered.
+pub async fn sync(
+    context: &SyncContext<'_>,
+    parent: ParentContext<'_>,
+    state: &mut SyncState,
+    report: &mut SyncReport,
+    worker: OwnedSemaphorePermit,
+) {
+    let result = AssertUnwindSafe(run(context, parent, state, report, worker)).catch_unwind().await;
+    let result = result.unwrap_or_else(|_| Err(SyncError::panicked()));
+    report.errors.extend(result.err());
+    report.error = SyncError::combine(std::mem::take(&mut report.errors));
+    state.settled_status = report.settled_status.or(state.settled_status);
+    state.remember(&report.writes);
+}
+
+async fn run(
+    context: &SyncContext<'_>,
+    parent: ParentContext<'_>,
+    state: &mut SyncState,
+    report: &mut SyncReport,
+    worker: OwnedSemaphorePermit,
+) -> Result<()> {
+    let parent = &settle_finalizer(context, parent, state, report).await?;
+    if !parent.lifecycle.calls_a_hook() {
+        drop(worker);
+        return Box::pin(run_without_hook(context, parent, state, report)).await;
+    }
+
+    // A stop may cut the waiting short, but not the writes that follow from a reply.
+    let asking = context.stop.run_until_cancelled(async {
+        let observed = observe_and_adopt(context, parent, state, report).await?;
+        let observed = add_related(context, parent, observed, state, report).await?;
+        let response = call_hook(context, parent, &observed, state, report).await?;
+        Ok((observed, response))
+    });
+    let (observed, response) = asking.await.unwrap_or(Err(SyncError::Stopped))?;
+    drop(worker);
+    if observe::parent::has_moved_on(&context.reader, parent) {
+        return Ok(());
+    }
+
+    let environment = context.environment();
+    let (observed, response) = settle_ownership(context, parent, observed, response, state, report).await?;
+    let children = diff(&context.reader, parent, &observed, &response, &environment.ready_parents, state).await?;
+    let plan = main_plan::plan(parent, &observed, &response, &children, &environment);
+    report_plan(report, &children, &plan);
+
+    let executor = context.executor(parent, state);
+    let rollout = plan.rollout.clone();
+    let executed = Executed { rollout: rollout.as_ref(), writes: executor.execute(plan, report).await? };
+    let closing = closing_plan::plan(parent, &observed, &response, &children, executed, &environment);
+    executor.execute(closing, report).await?;
+    Ok(())
+}
+
+impl SyncContext<'_> {
+    fn environment(&self) -> Environment {
+        Environment { now: Timestamp::now(), nonce: Uuid::new_v4(), ready_parents: self.ready_parents.clone() }
+    }
+
+    fn executor<'a>(&'a self, parent: &'a ParentContext, state: &'a SyncState) -> Executor<'a> {
+        Executor { targets: self.reader.targets, parent, stale_keys: &state.stale_keys }
+    }
+}
+
+/// Adds or removes the finalizer of the finalize hook, and returns the parent as it is afterwards.
+async fn settle_finalizer<'a>(
+    context: &SyncContext<'_>,
+    parent: ParentContext<'a>,
+    state: &SyncState,
+    report: &mut SyncReport,
+) -> Result<ParentContext<'a>> {
+    match context.executor(&parent, state).execute(finalizer::plan(&parent), report).await? {
+        [] => Ok(parent),
+        [.., AppliedWrite { after: Some(object), .. }] => {
+            Ok(ParentContext::new(parent.spec, parent.kind, object.clone()))
+        }
+        _ => Err(SyncError::conflict()),
+    }
+}
+
+/// Observes the children. If some must first be adopted or released, it does that and observes again.
+async fn observe_and_adopt(
+    context: &SyncContext<'_>,
+    parent: &ParentContext<'_>,
+    state: &mut SyncState,
+    report: &mut SyncReport,
+) -> Result<Observed> {
+    let observed = observe::children::observe(&context.reader, parent, state).await?;
+    let plan = adoption::plan(parent, &observed)?;
+    if plan.actions.is_empty() {
+        return Ok(observed);
+    }
+    context.executor(parent, state).execute(plan, report).await?;
+    Box::pin(observe::children::observe(&context.reader, parent, state)).await
+}
+
+/// Completes the observation with the related objects, if the controller has a customize hook.
+async fn add_related(
+    context: &SyncContext<'_>,
+    parent: &ParentContext<'_>,
+    mut observed: Observed,
+    state: &mut SyncState,
+    report: &mut SyncReport,
+) -> Result<Arc<Observed>> {
+    if context.hooks.customize.is_some() {
+        let SyncContext { reader, hooks, rules_not_before, .. } = context;
+        let mut caller =
+            Caller { hooks, api: reader.api(), cached_replies: &mut state.cached_replies, log: report.calls.as_mut() };
+        let rules =
+            Box::pin(related::rules(reader, &mut caller, parent, &mut state.related_rules, *rules_not_before)).await?;
+        let related = Box::pin(related::read(reader, parent, &rules.queries)).await?;
+        report_groups(report, &related.namespaces);
+        observed.related = related.groups;
+    }
+    Ok(report.observed.insert(Arc::new(observed)).clone())
+}
+
+async fn call_hook(
+    SyncContext { reader, hooks, .. }: &SyncContext<'_>,
+    parent: &ParentContext<'_>,
+    observed: &Observed,
+    state: &mut SyncState,
+    report: &mut SyncReport,
+) -> Result<Response> {
+    let mut caller =
+        Caller { hooks, api: reader.api(), cached_replies: &mut state.cached_replies, log: report.calls.as_mut() };
+    let discovery = &reader.targets.workload.cluster.discovery;
+    let response = call(&mut caller, discovery, parent, observed, &mut state.checked_response).await?;
+    if let Some(list) = &response.latest.events {
+        let (events, complaint) = events::read(list);
+        report.events = events;
+        report.warnings.extend(complaint.map(|message| Warning { reason: WarningReason::IgnoredEvent, message }));
+    }
+    Ok(response)
+}
+
+/// Gives each child its lifecycle annotations and the ownership that they imply. Returns the observation as that
+/// leaves it, and the response with each child's ownership filled in.
+async fn settle_ownership(
+    context: &SyncContext<'_>,
+    parent: &ParentContext<'_>,
+    observed: Arc<Observed>,
+    response: Response,
+    state: &SyncState,
+    report: &mut SyncReport,
+) -> Result<(Arc<Observed>, Arc<Response>)> {
+    if !marks::may_be_needed(parent, &observed, &response) {
+        return Ok((observed, report.response.insert(Arc::new(response)).clone()));
+    }
+    Box::pin(async {
+        let free_holders = holders::free_holders(&context.reader, parent, &observed, &response.latest.children).await?;
+        report_groups(report, &free_holders);
+        let response = marks::assign_ownership(parent, &observed, &free_holders, response)?;
+        let response = report.response.insert(Arc::new(response)).clone();
+        let mut observed = Observed::clone(&observed);
+        if observed.ledger.is_none() && marks::needs_ledger(&observed, &response) {
+            match observe::ledger::begin(&context.reader, parent).await {
+                Ok(ledger) => observed.ledger = Some(Box::new(ledger)),
+                // The children that have an owner reference can still be written.
+                Err(error @ SyncError::Failed(_)) => report.errors.push(error),
+                Err(error) => return Err(error),
+            }
+        }
+        let plan = marks::plan(parent, &observed, &free_holders, &response)?;
+        let writes = context.executor(parent, state).execute(plan, report).await?;
+        // The hook must see an object that was taken over before its reply is applied to that object.
+        if writes.iter().any(|write| write.action.operation() == Operation::Adopt && write.after.is_some()) {
+            return Err(SyncError::conflict());
+        }
+        Ok((Arc::new(observed.after(writes)?), response))
+    })
+    .await
+}
+
+/// The sync of a parent that no hook is called for.
+async fn run_without_hook(
+    context: &SyncContext<'_>,
+    parent: &ParentContext<'_>,
+    state: &mut SyncState,
+    report: &mut SyncReport,
+) -> Result<()> {
+    if !matches!(parent.lifecycle, Lifecycle::TearingDown | Lifecycle::Gone) {
+        return Ok(());
+    }
+    let observed = observe_and_adopt(context, parent, state, report).await?;
+    let observed = report.observed.insert(Arc::new(observed)).clone();
+    let executor = context.executor(parent, state);
+    if parent.lifecycle == Lifecycle::Gone {
+        executor.execute(teardown::plan_for_gone_parent(parent, &observed)?, report).await?;
+        return Ok(());
+    }
+    let plan = teardown::plan(parent, &observed);
+    report_plan(report, &[], &plan);
+    let waits = plan.waits.clone();
+    let writes = executor.execute(plan, report).await?;
+    let has_failed = writes.iter().any(AppliedWrite::has_failed);
+    let closing = teardown::closing_plan(parent, &observed.after(writes)?, &waits, has_failed, &context.environment())?;
+    executor.execute(closing, report).await?;
+    Ok(())
+}
+
+/// What a sync would observe now, with nothing adopted and no sync hook called.
+pub async fn peek(
+    context: &SyncContext<'_>,
+    parent: &ParentContext<'_>,
+    state: &mut SyncState,
+) -> Result<Arc<Observed>> {
+    let observed = observe::children::observe(&context.reader, parent, state).await?;
+    add_related(context, parent, observed, state, &mut SyncReport::new(parent)).await
+}
+
+fn report_plan(report: &mut SyncReport, children: &[Child], plan: &Plan) {
+    report.waits = Some(plan.waits.clone());
+    report.resync_after = plan.resync_after;
+    for Child { latest, .. } in children {
+        if let (ChildState::Taken(holder), Some(kind)) = (&latest.state, &latest.desired.kind) {
+            report.also_read.push((kind.resource.clone(), holder.clone()));
+        }
+    }
+}
+
+fn report_groups(report: &mut SyncReport, groups: &[ObjectGroup]) {
+    let objects = groups.iter().flat_map(ObjectGroup::iter);
+    report.also_read.extend(objects.map(|(resource, object)| (resource.clone(), object.clone())));
+}

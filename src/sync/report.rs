@@ -1,0 +1,79 @@
+//! What happened in one sync. Events, metrics, the hot-loop detector and the inspector are views of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use k8s_openapi::jiff::Timestamp;
+
+use super::error::SyncError;
+use crate::api::protocol::HookEvent;
+use crate::hook::HookName;
+use crate::object::{Object, Resource};
+use crate::plan::applied::AppliedWrite;
+use crate::plan::observed::Observed;
+use crate::plan::output::{SettledStatus, Wait, Warning};
+use crate::plan::parent::{Lifecycle, ParentContext};
+use crate::plan::response::Response;
+
+/// A sync fills it in as it goes, so a sync that ends early leaves the later parts empty.
+pub struct SyncReport {
+    pub resource: Arc<Resource>,
+    /// The parent as the sync found it.
+    pub parent: Arc<Object>,
+    pub lifecycle: Lifecycle,
+    pub started: Timestamp,
+    pub observed: Option<Arc<Observed>>,
+    /// What the sync read beside `observed`: selected namespaces, and holders of names. Some have no body.
+    pub also_read: Vec<(Arc<Resource>, Arc<Object>)>,
+    /// `None` unless someone will read the calls, since their bodies can be large.
+    pub calls: Option<Vec<HookCall>>,
+    pub response: Option<Arc<Response>>,
+    /// The Events that the hook asked for.
+    pub events: Vec<HookEvent>,
+    /// `None` if the sync did not get as far as planning its children.
+    pub waits: Option<Vec<Wait>>,
+    pub resync_after: Option<Duration>,
+    pub settled_status: Option<SettledStatus>,
+    pub writes: Vec<AppliedWrite>,
+    pub warnings: Vec<Warning>,
+    /// While the sync runs, the errors that did not end it. Afterwards, they are all in `error`.
+    pub(super) errors: Vec<SyncError>,
+    pub error: Option<SyncError>,
+}
+
+pub struct HookCall {
+    pub hook: HookName,
+    pub request: Bytes,
+    /// `None` if no reply came, or if it was refused and may hold a Secret's values.
+    pub reply: Option<Bytes>,
+    pub duration: Duration,
+}
+
+impl SyncReport {
+    pub fn new(parent: &ParentContext) -> Self {
+        Self {
+            resource: parent.kind.resource.clone(),
+            parent: parent.object.clone(),
+            lifecycle: parent.lifecycle,
+            started: Timestamp::now(),
+            observed: None,
+            also_read: Vec::new(),
+            calls: None,
+            response: None,
+            events: Vec::new(),
+            waits: None,
+            resync_after: None,
+            settled_status: None,
+            writes: Vec::new(),
+            warnings: Vec::new(),
+            errors: Vec::new(),
+            error: None,
+        }
+    }
+
+    /// Also keeps the request and the reply of each hook call.
+    pub fn with_calls(self) -> Self {
+        Self { calls: Some(Vec::new()), ..self }
+    }
+}

@@ -1,0 +1,242 @@
+//! Where a sync reads and writes: the client, discovery, schemas and caches of a cluster, as one identity sees them.
+//!
+//! A sync does not know what is behind a target. `boathook diff` gives it a client whose writes are dry runs, and
+//! `render` and `test` one that talks to an API server in memory.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::concurrency::concurrently;
+use super::error::{Result, SyncError};
+use crate::api::{ledger, revision};
+use crate::cluster::{Api, ApiError, CacheError, Cluster, Scope, Subscriber, Subscription};
+use crate::object::{Key, Namespaces, Object, ObjectRef, Resource};
+use crate::plan::action::Role;
+use crate::plan::spec::ResolvedSpec;
+
+pub struct Targets {
+    pub workload: Workload,
+    pub bookkeeping: Bookkeeping,
+}
+
+/// Parents, children, revisions and related objects, with the rights of the controller's account if it has one.
+pub struct Workload {
+    pub cluster: Arc<Cluster>,
+    /// One cache for each of `ResolvedSpec::parents`.
+    pub parents: Vec<Subscription>,
+    /// One cache for each of `ResolvedSpec::children`.
+    pub children: Vec<Subscription>,
+    pub revisions: Option<Subscription>,
+    related: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
+    namespaces: Namespaces,
+    listeners: Listeners,
+}
+
+/// Ledgers and orphan markers, with Boathook's own rights. A confined account must not be able to forge them.
+pub struct Bookkeeping {
+    pub cluster: Arc<Cluster>,
+    /// Not watched until a child without an owner reference turns up.
+    ledgers: OnceCell<Subscription>,
+    listeners: Listeners,
+}
+
+/// Why a resource is watched.
+#[derive(Clone, Copy)]
+pub enum WatchRole {
+    /// With the index into `ResolvedSpec::parents`.
+    Parent(usize),
+    Child,
+    Revision,
+    Ledger,
+    Related,
+}
+
+/// Makes the subscriber that turns a cache's changes into syncs.
+pub type Listeners = Arc<dyn Fn(&Arc<Resource>, WatchRole) -> Arc<dyn Subscriber> + Send + Sync>;
+
+fn subscribe(
+    cluster: &Cluster,
+    listeners: &Listeners,
+    namespaces: &Namespaces,
+    resource: &Arc<Resource>,
+    role: WatchRole,
+) -> Subscription {
+    let scopes = namespaces.scopes(resource.namespaced).into_iter().map(Scope::within);
+    cluster.watches.subscribe(resource, scopes, listeners(resource, role))
+}
+
+impl Workload {
+    /// Starts the watches. `revisions` is the resource of ControllerRevisions, if the controller has any.
+    pub fn new(
+        cluster: Arc<Cluster>,
+        spec: &ResolvedSpec,
+        revisions: Option<Arc<Resource>>,
+        listeners: Listeners,
+    ) -> Self {
+        let watch = |resource, role| subscribe(&cluster, &listeners, &spec.namespaces, resource, role);
+        let parents =
+            spec.parents.iter().enumerate().map(|(index, kind)| watch(&kind.resource, WatchRole::Parent(index)));
+        let parents = parents.collect();
+        let children = spec.children.iter().map(|kind| watch(&kind.resource, WatchRole::Child)).collect();
+        let revisions = revisions.map(|resource| {
+            subscribe(&cluster, &listeners, &spec.revision_namespaces(&spec.namespaces), &resource, WatchRole::Revision)
+        });
+        let namespaces = spec.namespaces.clone();
+        Self { cluster, parents, children, revisions, related: Mutex::default(), namespaces, listeners }
+    }
+
+    /// The caches that the controller cannot run without.
+    pub fn caches(&self) -> impl Iterator<Item = &Subscription> {
+        self.parents.iter().chain(&self.children).chain(&self.revisions)
+    }
+
+    /// The cache of a declared child kind.
+    pub fn child_cache(&self, resource: &Arc<Resource>) -> Option<&Subscription> {
+        self.children.iter().find(|cache| cache.resource == *resource)
+    }
+
+    /// A watch of related objects starts on first use, and lasts until the controller stops.
+    pub fn related_cache(&self, resource: &Arc<Resource>) -> Arc<Subscription> {
+        let watch =
+            || Arc::new(subscribe(&self.cluster, &self.listeners, &self.namespaces, resource, WatchRole::Related));
+        self.related.lock().entry(resource.clone()).or_insert_with(watch).clone()
+    }
+}
+
+impl Bookkeeping {
+    pub fn new(cluster: Arc<Cluster>, listeners: Listeners) -> Self {
+        Self { cluster, ledgers: OnceCell::new(), listeners }
+    }
+
+    /// The cache of ledgers, if it has been started.
+    pub fn ledgers(&self) -> Option<&Subscription> {
+        self.ledgers.get()
+    }
+
+    /// Starts the cache of ledgers if need be, and waits for its first list. Reading it fails while its watch does.
+    pub async fn watch_ledgers(&self) -> &Subscription {
+        let start = async || {
+            let namespaces = Namespaces::only([ledger::NAMESPACE.into()]);
+            let resource = Arc::new(revision::resource());
+            let cache = subscribe(&self.cluster, &self.listeners, &namespaces, &resource, WatchRole::Ledger);
+            _ = cache.wait_for_sync().await;
+            cache
+        };
+        self.ledgers.get_or_init(start).await
+    }
+}
+
+impl Targets {
+    /// Where requests for `object` go.
+    pub fn destination<'a>(&'a self, role: Role, object: &'a ObjectRef, stale_keys: &'a StaleKeys) -> Destination<'a> {
+        let (cluster, caches) = match role {
+            Role::Ledger => (&self.bookkeeping.cluster, Vec::from_iter(self.bookkeeping.ledgers())),
+            Role::OrphanMarker => (&self.bookkeeping.cluster, Vec::new()),
+            Role::Parent | Role::Child | Role::UnmanagedChild | Role::Revision => {
+                let is_of_kind = |cache: &&Subscription| cache.resource.group_kind() == object.resource.group_kind();
+                (&self.workload.cluster, self.workload.caches().filter(is_of_kind).collect())
+            }
+        };
+        Destination { api: &cluster.api, role, object, caches, stale_keys }
+    }
+
+    /// Reads each stale object from the server into its cache. The keys stay stale if a read fails.
+    pub async fn refresh(&self, stale_keys: &StaleKeys) -> Result<()> {
+        let keys = stale_keys.0.lock().clone();
+        let reads = keys.iter().map(async |(role, object)| self.destination(*role, object, stale_keys).fetch().await);
+        for result in concurrently(reads.collect()).await {
+            result?;
+        }
+        *stale_keys.0.lock() = Vec::new();
+        Ok(())
+    }
+}
+
+/// Objects that a cache may be wrong about, such as after a write whose outcome is unknown. They are read again
+/// before the next hook call, so that a hook never sees a state older than its last reply caused.
+#[derive(Default)]
+pub struct StaleKeys(Mutex<Vec<(Role, ObjectRef)>>);
+
+impl StaleKeys {
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+}
+
+/// One object's client and caches. Replies go through it, so that the caches never lag behind our own requests.
+pub struct Destination<'a> {
+    pub api: &'a Api,
+    role: Role,
+    pub object: &'a ObjectRef,
+    /// The caches of the object's kind, in whatever version.
+    caches: Vec<&'a Subscription>,
+    stale_keys: &'a StaleKeys,
+}
+
+impl Destination<'_> {
+    /// The cache in the version that requests are made in.
+    fn cache(&self) -> Option<&Subscription> {
+        self.caches.iter().copied().find(|cache| cache.resource == self.object.resource)
+    }
+
+    pub fn is_watched(&self) -> bool {
+        !self.caches.is_empty()
+    }
+
+    pub fn cached(&self) -> Result<Option<Arc<Object>>, CacheError> {
+        self.cache().map_or(Ok(None), |cache| cache.get(&self.object.key))
+    }
+
+    /// Reads the object from the server.
+    pub async fn fetch(&self) -> Result<Option<Arc<Object>>, ApiError> {
+        let ObjectRef { resource, key } = self.object;
+        match self.cache() {
+            Some(cache) => cache.fetch(self.api, key).await,
+            None => Ok(self.api.get(resource, key).await?.map(Arc::new)),
+        }
+    }
+
+    /// Takes the server's reply to a write. A cache of another version cannot use it, and reads the object instead.
+    pub fn learn(&self, written: Object) -> Arc<Object> {
+        let other_versions = self.caches.iter().filter(|cache| cache.resource != self.object.resource);
+        self.mark_stale_in(other_versions.copied(), written.key());
+        match self.cache() {
+            Some(cache) => cache.learn(written),
+            None => Arc::new(written),
+        }
+    }
+
+    pub fn mark_deleted(&self, deleted: &Object) {
+        for cache in &self.caches {
+            cache.mark_deleted(deleted);
+        }
+    }
+
+    pub fn mark_stale(&self) {
+        self.mark_stale_in(self.caches.iter().copied(), &self.object.key);
+    }
+
+    fn mark_stale_in<'c>(&self, caches: impl Iterator<Item = &'c Subscription>, key: &Key) {
+        self.stale_keys.0.lock().extend(caches.map(|cache| (self.role, ObjectRef::new(&cache.resource, key))));
+    }
+
+    /// Takes note that the server has another version of the object than the cache.
+    pub fn conflict(&self) -> SyncError {
+        self.mark_stale();
+        SyncError::conflict()
+    }
+
+    /// Takes note of what a failed request shows about the cache.
+    pub fn failure(&self, error: ApiError) -> SyncError {
+        if error.is_conflict() || error.is_gone() {
+            return self.conflict();
+        }
+        if error.is_inconclusive() {
+            self.mark_stale();
+        }
+        error.into()
+    }
+}
