@@ -53,7 +53,7 @@ impl Reflector {
             };
             if let Err(error) = &result {
                 let resource = &self.store.resource.hook_key;
-                let is_expired = error.code == 410 || error.message.contains("Too large resource version");
+                let is_expired = error.needs_relist();
                 let is_denied = matches!(error.code, 401 | 403 | 404 | 405);
                 if is_expired {
                     debug!(resource, "the watch expired: {error}");
