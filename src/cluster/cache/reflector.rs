@@ -1,9 +1,11 @@
 //! Keeps one store abreast of the server.
 
 use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -19,6 +21,10 @@ use crate::pace::backoff;
 const WATCH_SECONDS: std::ops::Range<u64> = 240..300;
 /// The server sends a bookmark each minute, but need not.
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS.end + 10);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// A paged list expires if etcd compacts meanwhile, which is no failure. After so many in a row, the store fails,
+/// so that its waiters learn why no list completes.
+const MOST_EXPIRED_LISTS: u32 = 5;
 
 /// Lists, then watches, for ever.
 pub struct Reflector {
@@ -36,54 +42,76 @@ pub struct WatchEvent<'a> {
 
 impl Reflector {
     pub async fn run(self) {
-        // Where to resume the watch, or `None` if a list is due.
-        let mut resume: Option<String> = None;
-        let mut failures = 0;
+        // A subscriber's panic unwinds through here. Without a reflector, the store would go stale unnoticed, and
+        // nothing would wake its waiters.
+        while AssertUnwindSafe(self.list_and_watch()).catch_unwind().await.is_err() {
+            self.store.fail(ApiError::plain("the watch panicked".into()));
+            sleep(LONGEST_BACKOFF).await;
+        }
+    }
+
+    /// Never returns.
+    async fn list_and_watch(&self) {
+        let mut retries = 0;
         loop {
-            let (started, was_listing) = (Instant::now(), resume.is_none());
-            let result = match &mut resume {
-                None => self.list().await.map(|version| resume = Some(version)),
-                Some(version) => tokio::select! {
-                    result = self.watch(version) => result,
-                    () = self.store.relist.notified() => {
-                        resume = None;
-                        continue;
-                    }
-                },
+            let mut version = self.list_until_complete(&mut retries).await;
+            tokio::select! {
+                () = self.watch_until_relist(&mut version, &mut retries) => {}
+                () = self.store.relist_requested() => {}
+            }
+        }
+    }
+
+    /// Lists until a list completes, and returns its resourceVersion.
+    async fn list_until_complete(&self, retries: &mut u32) -> String {
+        let mut expired_lists = 0;
+        loop {
+            let error = match self.list().await {
+                Ok(version) => return version,
+                Err(error) => error,
             };
-            if let Err(error) = &result {
-                let resource = &self.store.resource.hook_key;
-                let is_expired = error.needs_relist();
+            self.log(&error);
+            if error.needs_relist() {
+                expired_lists += 1;
+            }
+            // While a list is due, the store has a gap of unknown length.
+            if !error.needs_relist() || expired_lists >= MOST_EXPIRED_LISTS {
+                self.store.fail(error);
+            }
+            back_off(retries).await;
+        }
+    }
+
+    /// Watches from `version`, reconnecting as often as needed, and returns when only a new list can help.
+    async fn watch_until_relist(&self, version: &mut String, retries: &mut u32) {
+        let mut can_resume = true;
+        while can_resume {
+            let started = Instant::now();
+            if let Err(error) = self.watch(version).await {
+                self.log(&error);
                 let is_denied = matches!(error.code, 401 | 403 | 404 | 405);
-                if is_expired {
-                    debug!(resource, "the watch expired: {error}");
-                } else {
-                    warn!(resource, "the watch failed: {error}");
+                can_resume = !is_denied && !error.needs_relist();
+                if is_denied {
+                    self.store.fail(error);
                 }
-                // While a list is due, the cache has a gap of unknown length.
-                if is_denied || (was_listing && !is_expired) {
-                    self.store.fail(error.clone());
-                }
-                resume.take_if(|_| is_expired || is_denied);
             }
-            if was_listing && result.is_ok() {
-                continue;
+            if started.elapsed() > Duration::from_secs(1) {
+                *retries = 0;
             }
-            if started.elapsed() > Duration::from_secs(1) && !was_listing {
-                failures = 0;
-            }
-            sleep(
-                backoff(Duration::from_millis(50), failures, Duration::from_secs(5))
-                    .mul_f64(0.5 + fastrand::f64() / 2.0),
-            )
-            .await;
-            failures += 1;
+            back_off(retries).await;
+        }
+    }
+
+    fn log(&self, error: &ApiError) {
+        let resource = &self.store.resource.hook_key;
+        if error.needs_relist() {
+            debug!(resource, "the watch expired: {error}");
+        } else {
+            warn!(resource, "the watch failed: {error}");
         }
     }
 
     async fn list(&self) -> Result<String, ApiError> {
-        // This list serves whoever has asked for one so far.
-        futures::FutureExt::now_or_never(self.store.relist.notified());
         self.store.begin_list();
         let mut listed = HashSet::new();
         let pages = self.api.list(&self.store.resource, &self.scope, |version, objects| {
@@ -151,5 +179,170 @@ impl Reflector {
         }
         self.store.advance(number);
         Ok(())
+    }
+}
+
+/// Sleeps for longer with each retry, with jitter.
+async fn back_off(retries: &mut u32) {
+    let delay = backoff(Duration::from_millis(50), *retries, LONGEST_BACKOFF);
+    sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+    *retries += 1;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::pin::pin;
+
+    use futures::poll;
+    use serde_json::json;
+    use tokio::sync::{mpsc, oneshot};
+    use tokio_util::task::AbortOnDropHandle;
+
+    use super::*;
+    use crate::cluster::cache::store::Subscriber;
+    use crate::object::{Object, Resource};
+
+    const AN_HOUR: Duration = Duration::from_secs(3600);
+
+    /// A reflector that has synced. The test answers each of its lists, and its watches stay silent.
+    struct Fixture {
+        store: Arc<Store>,
+        lists: mpsc::UnboundedReceiver<PendingList>,
+        _reflector: AbortOnDropHandle<()>,
+    }
+
+    struct PendingList(oneshot::Sender<(u16, String)>);
+
+    impl PendingList {
+        fn complete(self, version: u64) {
+            let metadata = json!({"name": "a", "resourceVersion": version.to_string()});
+            let list = json!({"metadata": {"resourceVersion": version.to_string()}, "items": [{"metadata": metadata}]});
+            self.0.send((200, list.to_string())).unwrap();
+        }
+
+        fn expire(self) {
+            self.0.send((410, String::new())).unwrap();
+        }
+    }
+
+    impl Fixture {
+        async fn new() -> Self {
+            let (sender, lists) = mpsc::unbounded_channel();
+            let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+                let sender = sender.clone();
+                async move {
+                    if request.uri().to_string().contains("watch=true") {
+                        std::future::pending::<()>().await;
+                    }
+                    let (respond, response) = oneshot::channel();
+                    sender.send(PendingList(respond)).ok().unwrap();
+                    let (code, body) = response.await.unwrap();
+                    let body = kube::client::Body::from(body.into_bytes());
+                    Ok::<_, Infallible>(http::Response::builder().status(code).body(body).unwrap())
+                }
+            });
+            let api = Arc::new(Api::over(kube::Client::new(service, "default")));
+            let store = Arc::new(Store::new(Arc::new(Resource::new("v1", "Node", "nodes", false))));
+            let reflector = Reflector { api, store: store.clone(), scope: Scope::default() };
+            let mut fixture = Self { store, lists, _reflector: AbortOnDropHandle::new(tokio::spawn(reflector.run())) };
+            fixture.next_list().await.complete(10);
+            fixture.until_readable().await;
+            fixture
+        }
+
+        async fn next_list(&mut self) -> PendingList {
+            timeout(AN_HOUR, self.lists.recv()).await.expect("no list was started").unwrap()
+        }
+
+        async fn until_readable(&self) {
+            let started = Instant::now();
+            while let Err(error) = self.store.check() {
+                assert!(started.elapsed() < Duration::from_secs(1), "{error}");
+                sleep(Duration::from_millis(1)).await;
+            }
+        }
+
+        /// Makes the reflector start a list that nobody waits for.
+        async fn start_list(&mut self) -> PendingList {
+            assert!(self.store.refill().now_or_never().is_none());
+            self.next_list().await
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refill_goes_on_after_the_list_that_replaces_an_expired_one() {
+        let mut fixture = Fixture::new().await;
+        let store = fixture.store.clone();
+        let list = fixture.start_list().await;
+        let mut refill = pin!(store.refill());
+        assert!(poll!(&mut refill).is_pending());
+        list.expire();
+        fixture.next_list().await.complete(11);
+        timeout(AN_HOUR, refill).await.expect("the waiter was forgotten").unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refill_is_not_served_by_a_list_that_began_before_it() {
+        let mut fixture = Fixture::new().await;
+        let store = fixture.store.clone();
+        let list = fixture.start_list().await;
+        let mut refill = pin!(store.refill());
+        assert!(poll!(&mut refill).is_pending());
+        list.complete(11);
+        let list = fixture.next_list().await;
+        assert!(poll!(&mut refill).is_pending());
+        list.complete(12);
+        timeout(AN_HOUR, refill).await.expect("the waiter was forgotten").unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refill_goes_on_if_a_failure_is_over_before_the_waiter_runs() {
+        let mut fixture = Fixture::new().await;
+        let store = fixture.store.clone();
+        let list = fixture.start_list().await;
+        let mut refill = pin!(store.refill());
+        assert!(poll!(&mut refill).is_pending());
+        list.0.send((500, String::new())).unwrap();
+        fixture.next_list().await.complete(11);
+        fixture.until_readable().await;
+        timeout(AN_HOUR, refill).await.expect("the waiter was forgotten").unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refill_fails_if_every_list_expires() {
+        let mut fixture = Fixture::new().await;
+        let store = fixture.store.clone();
+        tokio::spawn(async move {
+            loop {
+                fixture.next_list().await.expire();
+            }
+        });
+        let error = timeout(AN_HOUR, store.refill()).await.expect("the waiter was forgotten").unwrap_err();
+        assert!(error.to_string().contains("410"), "{error}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_subscriber_that_panics_fails_the_store_until_the_next_list() {
+        struct PanicsAtVersion(u64);
+        impl Subscriber for PanicsAtVersion {
+            fn wants(&self, object: &Object) -> bool {
+                assert_ne!(object.version(), self.0);
+                true
+            }
+
+            fn changed(&self, _: Option<&Object>, _: Option<&Object>) {}
+        }
+        let mut fixture = Fixture::new().await;
+        let store = fixture.store.clone();
+        store.subscribe(Arc::new(PanicsAtVersion(11)));
+        let mut refill = pin!(store.refill());
+        assert!(poll!(&mut refill).is_pending());
+        fixture.next_list().await.complete(11);
+        let error = timeout(AN_HOUR, refill).await.expect("the waiter was forgotten").unwrap_err();
+        assert!(error.to_string().contains("panicked"), "{error}");
+
+        fixture.next_list().await.complete(12);
+        fixture.until_readable().await;
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::{RwLock, RwLockReadGuard};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
 use super::CacheError;
 use super::indexer::{Entry, Indexer};
@@ -24,11 +24,18 @@ pub trait Subscriber: Send + Sync {
     fn synced(&self) {}
 }
 
+/// The progress of a store's lists, which are numbered from 1 in the order in which they start.
+///
+/// A waiter names the first list that will do, and any later list does too. So a list that never completes, or a
+/// state that the waiter never sees, cannot leave it waiting.
 #[derive(Clone, Default)]
 struct ListState {
-    /// How many lists have completed.
-    lists: u64,
-    is_listing: bool,
+    /// The list that a waiter needs. It is due if it has not started.
+    requested: u64,
+    started: u64,
+    /// The last list that completed, or 0.
+    completed: u64,
+    /// Why the store cannot be read, until a list completes.
     failure: Option<Arc<ApiError>>,
 }
 
@@ -38,18 +45,17 @@ pub struct Store {
     /// Held while an object enters the cache, so that a new subscriber misses none.
     subscribers: RwLock<Vec<Arc<dyn Subscriber>>>,
     list_state: watch::Sender<ListState>,
-    pub(super) relist: Notify,
 }
 
 impl Store {
     pub(super) fn new(resource: Arc<Resource>) -> Self {
         let (cache, subscribers) = Default::default();
-        Self { resource, cache, subscribers, list_state: watch::Sender::default(), relist: Notify::new() }
+        Self { resource, cache, subscribers, list_state: watch::Sender::default() }
     }
 
     pub fn is_syncing(&self) -> bool {
         let list_state = self.list_state.borrow();
-        list_state.lists == 0 && list_state.failure.is_none()
+        list_state.completed == 0 && list_state.failure.is_none()
     }
 
     /// A cache that is not full, or no longer watched, must not pass for an empty one.
@@ -58,10 +64,10 @@ impl Store {
     }
 
     pub fn check(&self) -> Result<()> {
-        let ListState { lists, failure, .. } = self.list_state.borrow().clone();
+        let ListState { completed, failure, .. } = self.list_state.borrow().clone();
         match failure {
             Some(cause) => Err(CacheError::WatchFailed { resource: self.resource.clone(), cause }),
-            None if lists == 0 => Err(CacheError::NotSynced(self.resource.clone())),
+            None if completed == 0 => Err(CacheError::NotSynced(self.resource.clone())),
             None => Ok(()),
         }
     }
@@ -83,24 +89,30 @@ impl Store {
     }
 
     pub(super) async fn fill_for(&self, subscriber: &dyn Subscriber) -> Result<()> {
-        self.await_lists(1).await;
+        self.wait_for_list(1).await;
         let lacks_bodies = self.readable()?.iter().any(|object| !object.has_body() && subscriber.wants(object));
         if lacks_bodies { self.refill().await } else { Ok(()) }
     }
 
+    /// Waits for a list that starts after this call. A list that is under way may have dropped bodies already.
     pub async fn refill(&self) -> Result<()> {
-        let ListState { lists, is_listing, .. } = *self.list_state.borrow();
-        self.relist.notify_one();
-        self.await_lists(lists + 1 + u64::from(is_listing)).await;
+        let mut next_list = 0;
+        self.list_state.send_modify(|state| {
+            next_list = state.started + 1;
+            state.requested = next_list;
+        });
+        self.wait_for_list(next_list).await;
         self.check()
     }
 
-    async fn await_lists(&self, count: u64) {
-        _ = self
-            .list_state
-            .subscribe()
-            .wait_for(|list_state| list_state.lists >= count || list_state.failure.is_some())
-            .await;
+    /// Waits until the list with this number or a later one has completed, or the store has failed.
+    async fn wait_for_list(&self, number: u64) {
+        _ = self.list_state.subscribe().wait_for(|state| state.completed >= number || state.failure.is_some()).await;
+    }
+
+    /// Waits until `refill` needs a list that has not started.
+    pub(super) async fn relist_requested(&self) {
+        _ = self.list_state.subscribe().wait_for(|state| state.requested > state.started).await;
     }
 
     pub async fn fetch(&self, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
@@ -148,7 +160,7 @@ impl Store {
         };
         // Whoever waits for the first list reads the whole cache afterwards.
         if let Entry::Advanced(before) = entry
-            && self.list_state.borrow().lists > 0
+            && self.list_state.borrow().completed > 0
         {
             subscribers.iter().for_each(|subscriber| subscriber.changed(before.as_deref(), Some(&object)));
         }
@@ -164,7 +176,7 @@ impl Store {
 
     pub(super) fn begin_list(&self) {
         self.cache.write().begin_list();
-        self.list_state.send_modify(|list_state| list_state.is_listing = true);
+        self.list_state.send_modify(|list_state| list_state.started += 1);
     }
 
     /// After a restore from a backup, nothing that is cached can be compared with what comes.
@@ -178,17 +190,19 @@ impl Store {
 
     pub(super) fn end_list(&self, version: u64, listed: &HashSet<Key>) {
         self.remove(|cache| cache.end_list(version, listed));
-        let lists = self.list_state.borrow().lists + 1;
-        let before = self.list_state.send_replace(ListState { lists, ..ListState::default() });
-        if before.lists == 0 || before.failure.is_some() {
+        let was_readable = self.check().is_ok();
+        self.list_state.send_modify(|state| {
+            state.completed = state.started;
+            state.failure = None;
+        });
+        if !was_readable {
             self.subscribers.read().iter().for_each(|subscriber| subscriber.synced());
         }
     }
 
     /// Makes the store unreadable until a list completes.
     pub(super) fn fail(&self, cause: ApiError) {
-        self.list_state
-            .send_modify(|list_state| (list_state.failure, list_state.is_listing) = (Some(cause.into()), false));
+        self.list_state.send_modify(|state| state.failure = Some(cause.into()));
     }
 
     pub(super) fn subscribe(&self, subscriber: Arc<dyn Subscriber>) {
