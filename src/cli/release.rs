@@ -45,7 +45,8 @@ pub async fn run(options: Options) -> Result<()> {
     let namespace = options.connection.namespace.unwrap_or_default();
     let scope = Scope { metadata_only: true, ..Scope::within(&namespace) };
     let (mut gaps, mut count) = (catalog.gaps.clone(), 0);
-    for resource in catalog.supporting(&["list", "patch"]).filter(|it| it.namespaced || namespace.is_empty()) {
+    // A parent's kind can be watched. Discovery omits `patch` while a CRD is being deleted, although patches work.
+    for resource in catalog.supporting(&["list", "watch"]).filter(|it| it.namespaced || namespace.is_empty()) {
         let held =
             api.list_where(resource, &scope, |object| finalizers.iter().any(|it| object.has_finalizer(it))).await;
         for parent in
