@@ -86,11 +86,12 @@ impl PolicyRules {
         if rbac_options.keeps || policy.reaches_outside() {
             self.grant_revisions(&[ledger::NAMESPACE]);
         }
+        // For the orphan marker beside each parent. Its owner reference is updated to follow the parent's apiVersion.
         if policy.reaches_outside() {
             self.grant(
                 &rbac_options.namespaces.scopes(true),
                 Target::new(GROUP, revision::PLURAL),
-                &["get", "create", "delete"],
+                &["get", "create", "update", "delete"],
             );
         }
     }
