@@ -1,4 +1,6 @@
-//! Kubernetes Events, written in the background. Repeats are folded, and each object has a rate limit.
+//! Kubernetes Events, written in the background so that no sync waits for them.
+//!
+//! As with client-go's recorder, a repeat raises the count of the earlier Event, and each object has a rate limit.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,10 +17,12 @@ use crate::api::status::shorten;
 use crate::object::{Key, Object, Resource, fingerprint, time};
 use crate::pace::{Bucket, backoff};
 
-const BACKLOG: usize = 4096;
-const REMEMBERED: usize = 8192;
+const QUEUE_CAPACITY: usize = 4096;
+/// How many rate limits or series the writer keeps before it forgets them all.
+const MOST_REMEMBERED: usize = 8192;
 const TRIES: u32 = 4;
 
+/// Queues Events for the task that writes them. An Event is dropped if the queue is full.
 pub struct Recorder(mpsc::Sender<Job>);
 
 enum Job {
@@ -27,9 +31,10 @@ enum Job {
 }
 
 struct Event {
-    subject: Value,
+    involved_object: Value,
     key: Key,
-    budget: &'static str,
+    /// The Events about one object share a rate limit if this is the same.
+    rate_limit_key: &'static str,
     kind: EventKind,
     reason: String,
     message: String,
@@ -37,9 +42,9 @@ struct Event {
 
 impl Recorder {
     pub fn start(api: Arc<Api>, limit: Bucket) -> Self {
-        let (sender, mut jobs) = mpsc::channel(BACKLOG);
+        let (sender, mut jobs) = mpsc::channel(QUEUE_CAPACITY);
         let resource = Resource::new("v1", "Event", "events", true);
-        let mut writer = Writer { api, resource, limit, limits: HashMap::new(), written: HashMap::new() };
+        let mut writer = Writer { api, resource, limit, limits: HashMap::new(), series: HashMap::new() };
         tokio::spawn(async move {
             while let Some(job) = jobs.recv().await {
                 match job {
@@ -51,19 +56,20 @@ impl Recorder {
         Self(sender)
     }
 
-    /// Each reason has its own rate limit, so that repeated errors cannot crowd out a different warning.
+    /// Records one of Boathook's own Events. Each reason has its own rate limit, so that repeated errors cannot
+    /// crowd out a different warning.
     pub fn record(&self, resource: &Resource, object: &Object, kind: EventKind, reason: &'static str, message: &str) {
         self.send(resource, object, reason, HookEvent { kind, reason: reason.into(), message: message.into() });
     }
 
-    /// A hook can make up any number of reasons, so they share one rate limit.
+    /// Records an Event from a hook's reply. A hook can make up any number of reasons, so they share one rate limit.
     pub fn relay(&self, resource: &Resource, object: &Object, event: &HookEvent) {
         self.send(resource, object, "", event.clone());
     }
 
-    fn send(&self, resource: &Resource, object: &Object, budget: &'static str, content: HookEvent) {
+    fn send(&self, resource: &Resource, object: &Object, rate_limit_key: &'static str, content: HookEvent) {
         let key = object.key().clone();
-        let subject = json!({
+        let involved_object = json!({
             "apiVersion": resource.api_version,
             "kind": resource.kind,
             "name": key.name(),
@@ -71,7 +77,7 @@ impl Recorder {
             "uid": object.uid(),
         });
         let HookEvent { kind, reason, message } = content;
-        let event = Event { subject, key, budget, kind, reason, message: shorten(&message) };
+        let event = Event { involved_object, key, rate_limit_key, kind, reason, message: shorten(&message) };
         if self.0.try_send(Job::Record(event)).is_err() {
             debug!("dropped an Event: too many are waiting");
         }
@@ -89,20 +95,23 @@ impl Recorder {
 struct Writer {
     api: Arc<Api>,
     resource: Resource,
+    /// A full bucket, from which each entry of `limits` starts.
     limit: Bucket,
     limits: HashMap<u64, Bucket>,
-    /// The key and count of each Event that a repeat would be folded into.
-    written: HashMap<u64, (Key, u32)>,
+    /// The key and count of each Event that a repeat would be added to.
+    series: HashMap<u64, (Key, u32)>,
 }
 
 impl Writer {
     async fn record(&mut self, event: &Event) {
-        if self.limits.len().max(self.written.len()) >= REMEMBERED {
+        if self.limits.len().max(self.series.len()) >= MOST_REMEMBERED {
             self.limits.clear();
-            self.written.clear();
+            self.series.clear();
         }
-        let limit =
-            self.limits.entry(fingerprint((&event.subject, event.budget))).or_insert_with(|| self.limit.clone());
+        let limit = self
+            .limits
+            .entry(fingerprint((&event.involved_object, event.rate_limit_key)))
+            .or_insert_with(|| self.limit.clone());
         if !limit.try_take() {
             return;
         }
@@ -117,14 +126,20 @@ impl Writer {
         }
     }
 
+    /// Raises the count of an earlier Event with the same content, or creates a new Event.
     async fn write(&mut self, event: &Event) -> Result<(), ApiError> {
-        let identity = fingerprint((&event.subject, event.kind, &event.reason, &event.message));
+        let series_key = fingerprint((&event.involved_object, event.kind, &event.reason, &event.message));
         let time = time::now();
-        if let Some((key, count)) = self.written.get_mut(&identity) {
-            match self.api.merge_patch(&self.resource, key, &json!({"count": *count + 1, "lastTimestamp": time})).await
-            {
+        if let Some((key, count)) = self.series.get_mut(&series_key) {
+            let patch = json!({"count": *count + 1, "lastTimestamp": time});
+            match self.api.merge_patch(&self.resource, key, &patch).await {
+                Ok(_) => {
+                    *count += 1;
+                    return Ok(());
+                }
+                // The Event has expired, so a new series starts.
                 Err(error) if error.is_gone() => {}
-                reply => return reply.map(|_| *count += 1),
+                Err(error) => return Err(error),
             }
         }
         let namespace = Some(event.key.namespace()).filter(|name| !name.is_empty()).unwrap_or("default");
@@ -134,7 +149,7 @@ impl Writer {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"name": name},
-            "involvedObject": event.subject,
+            "involvedObject": event.involved_object,
             "type": format!("{:?}", event.kind),
             "reason": event.reason,
             "message": event.message,
@@ -145,7 +160,7 @@ impl Writer {
             "count": 1,
         });
         self.api.create(&self.resource, namespace, &body, Mode::Write).await?;
-        self.written.insert(identity, (Key::new(namespace, &name), 1));
+        self.series.insert(series_key, (Key::new(namespace, &name), 1));
         Ok(())
     }
 }

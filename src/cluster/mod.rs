@@ -1,4 +1,7 @@
 //! Everything that talks to the API server: requests, caches and Events.
+//!
+//! A `Cluster` is one API server as one identity sees it. Controllers that run as the same identity share its
+//! client, its watches and its Event recorder.
 
 mod cache;
 mod client;
@@ -18,28 +21,30 @@ use crate::pace::Bucket;
 /// One API server as one identity sees it, and what the controllers of that identity share.
 pub struct Cluster {
     pub api: Arc<Api>,
-    /// Every account may read these two, so all identities share them.
+    /// Every account may read discovery and the OpenAPI schemas, so all identities share both.
     pub discovery: Arc<Discovery>,
     pub openapi: Arc<OpenApi>,
     pub watches: Watches,
     pub events: Recorder,
     event_limit: Bucket,
+    /// The same server as each ServiceAccount sees it, for as long as a controller uses that account.
     accounts: Mutex<HashMap<Account, Weak<Cluster>>>,
 }
 
 impl Cluster {
-    /// `event_limit` is per object.
+    /// `event_limit` is the rate limit on the Events about one object.
     pub fn new(api: Api, event_limit: Bucket) -> Arc<Self> {
         let api = Arc::new(api);
-        Self::assemble(Discovery::new(api.clone()).into(), OpenApi::new(api.clone()).into(), api, event_limit)
+        Self::from_parts(Discovery::new(api.clone()).into(), OpenApi::new(api.clone()).into(), api, event_limit)
     }
 
-    fn assemble(discovery: Arc<Discovery>, openapi: Arc<OpenApi>, api: Arc<Api>, event_limit: Bucket) -> Arc<Self> {
-        let (watches, events) = (Watches::new(api.clone()), Recorder::start(api.clone(), event_limit.clone()));
+    fn from_parts(discovery: Arc<Discovery>, openapi: Arc<OpenApi>, api: Arc<Api>, event_limit: Bucket) -> Arc<Self> {
+        let watches = Watches::new(api.clone());
+        let events = Recorder::start(api.clone(), event_limit.clone());
         Arc::new(Self { api, discovery, openapi, watches, events, event_limit, accounts: Mutex::default() })
     }
 
-    /// The same server with the rights of `account`, and with caches that hold only what it may read.
+    /// Returns the same server with the permissions of `account`, and with caches that hold only what it may read.
     pub fn as_account(&self, account: &Account) -> anyhow::Result<Arc<Self>> {
         let mut accounts = self.accounts.lock();
         accounts.retain(|_, cluster| cluster.strong_count() > 0);
@@ -48,7 +53,7 @@ impl Cluster {
         }
         let api = self.api.impersonating(&format!("system:serviceaccount:{account}"))?;
         let cluster =
-            Self::assemble(self.discovery.clone(), self.openapi.clone(), api.into(), self.event_limit.clone());
+            Self::from_parts(self.discovery.clone(), self.openapi.clone(), api.into(), self.event_limit.clone());
         accounts.insert(account.clone(), Arc::downgrade(&cluster));
         Ok(cluster)
     }

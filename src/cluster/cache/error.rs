@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::cluster::client::ApiError;
 use crate::object::Resource;
 
-/// A cache that has not synced, or is no longer watched, must not pass for an empty one.
+/// The reason for a failed read. A cache that has not synced, or is no longer watched, must not pass for empty.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CacheError {
     #[error("the cache of {} in {} is not full yet", .0.plural, .0.api_version)]

@@ -1,8 +1,8 @@
 //! The objects of one resource, with their indexes. No I/O and no locks.
 //!
-//! News arrives by two roads: the watch, in order but perhaps late, and the replies to our own
-//! requests, early. An entry only ever moves to a newer resourceVersion, so a sync sees what the
-//! last one wrote however far the watch lags.
+//! Objects come from two sources: the watch, which is in order but may lag, and the replies to our own requests,
+//! which may be ahead of the watch. An entry only ever moves to a newer resourceVersion, so a sync sees what the
+//! previous sync wrote however far the watch lags.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,27 +12,29 @@ use crate::object::{Key, Object, Query, fingerprint};
 #[derive(Default)]
 pub struct Indexer {
     objects: BTreeMap<Key, Arc<Object>>,
-    /// Hashes of owner UIDs and labels. Whoever reads it checks the objects.
+    /// Each object's key under its terms: the hashes of its owner's UID and of its labels. Hashes can collide, so a
+    /// reader checks the objects that it finds.
     index: BTreeSet<(u64, Key)>,
     /// The watch has delivered everything up to this version.
-    watermark: u64,
+    last_sync_version: u64,
     /// Objects that we know to be gone before the watch says so.
     tombstones: HashMap<Key, Tombstone>,
-    lists_begun: u64,
+    lists_started: u64,
 }
 
+/// A deleted object, remembered so that late watch events and lists cannot bring it back.
 struct Tombstone {
     uid: Box<str>,
     version: u64,
-    lists_begun: u64,
+    lists_started: u64,
 }
 
-/// What became of an offered object.
-pub enum Entry {
-    /// It is not newer than what was known.
+/// The outcome of `Indexer::upsert`.
+pub enum Upsert {
+    /// The object is not newer than what was cached.
     Stale,
-    /// It is news, and replaced this.
-    Advanced(Option<Arc<Object>>),
+    /// The object is now cached. The value is the object that it replaced.
+    Applied(Option<Arc<Object>>),
 }
 
 fn owner_term(uid: &str) -> u64 {
@@ -44,12 +46,14 @@ fn label_term(key: &str, value: &str, is_orphan: bool) -> u64 {
     fingerprint((key, value, is_orphan))
 }
 
+/// The hashes under which an object is indexed.
 fn terms(object: &Object) -> impl Iterator<Item = u64> {
     let owner = object.controller().map(|owner| owner_term(owner.uid));
     object.labels().map(move |(key, value)| label_term(key, value, owner.is_none())).chain(owner)
 }
 
-/// Versions that are not numbers are 0, and cannot be ordered: the last to arrive wins.
+/// Whether `version` is newer than `other`. A version that is not a number is 0 and cannot be ordered, so the last
+/// to arrive wins.
 fn is_after(version: u64, other: u64) -> bool {
     version == 0 || version > other
 }
@@ -63,68 +67,74 @@ impl Indexer {
         self.objects.values()
     }
 
-    /// Takes an object from a list, a watch or a reply.
-    pub fn offer(&mut self, object: Arc<Object>) -> Entry {
-        let (key, version) = (object.key(), object.version());
-        let buries = |tombstone: &Tombstone| *tombstone.uid == *object.uid() || !is_after(version, tombstone.version);
+    /// Caches an object from a list, a watch or a reply, unless the same or a newer version is cached or deleted.
+    pub fn upsert(&mut self, object: Arc<Object>) -> Upsert {
+        let key = object.key();
+        let version = object.version();
+        let is_deleted =
+            |tombstone: &Tombstone| *tombstone.uid == *object.uid() || !is_after(version, tombstone.version);
         match self.objects.get_mut(key) {
             Some(known) if !is_after(version, known.version()) => {
                 if version == known.version() && !known.has_body() {
                     *known = object;
                 }
-                Entry::Stale
+                Upsert::Stale
             }
-            None if self.tombstones.get(key).is_some_and(buries) => Entry::Stale,
-            _ => Entry::Advanced(self.insert(object)),
+            None if self.tombstones.get(key).is_some_and(is_deleted) => Upsert::Stale,
+            _ => Upsert::Applied(self.insert(object)),
         }
     }
 
-    /// Whether a reply is so late that the watch has seen the object come and go.
-    pub fn has_outlived(&self, object: &Object) -> bool {
-        !is_after(object.version(), self.watermark) && !self.objects.contains_key(object.key())
+    /// Whether the object of a reply is gone: the watch has passed its version, and the cache does not hold it.
+    pub fn is_already_deleted(&self, object: &Object) -> bool {
+        !is_after(object.version(), self.last_sync_version) && !self.objects.contains_key(object.key())
     }
 
-    /// The watch saw `last` removed.
+    /// Handles the watch's DELETED event for `last`. A newer object of the same name stays.
     pub fn remove(&mut self, last: &Object) -> Option<Arc<Object>> {
         let key = last.key();
         if self.tombstones.get(key).is_some_and(|tombstone| *tombstone.uid == *last.uid()) {
             self.tombstones.remove(key);
         }
         let known = self.objects.get(key)?;
-        (known.uid() == last.uid() || is_after(last.version(), known.version())).then(|| self.take(key))?
+        let is_successor = known.uid() != last.uid() && !is_after(last.version(), known.version());
+        if is_successor { None } else { self.take(key) }
     }
 
-    /// A reply showed that the object with this UID is gone.
+    /// Removes the object with this UID because a reply showed that it is gone, and leaves a tombstone.
     pub fn mark_deleted(&mut self, key: &Key, uid: &str) -> Option<Arc<Object>> {
         let version = self.objects.get(key).filter(|known| known.uid() == uid)?.version();
-        self.tombstones.insert(key.clone(), Tombstone { uid: uid.into(), version, lists_begun: self.lists_begun });
+        self.tombstones.insert(key.clone(), Tombstone { uid: uid.into(), version, lists_started: self.lists_started });
         self.take(key)
     }
 
-    pub fn advance(&mut self, version: u64) {
-        self.watermark = version;
+    pub fn set_last_sync_version(&mut self, version: u64) {
+        self.last_sync_version = version;
     }
 
     pub fn begin_list(&mut self) {
-        self.lists_begun += 1;
+        self.lists_started += 1;
     }
 
     /// Whether a list at `version` shows that the server was restored to an earlier state.
     pub fn is_rewound(&self, version: u64) -> bool {
-        version < self.watermark
+        version < self.last_sync_version
     }
 
-    /// Removes and returns what the list lacked, except objects that we wrote after its snapshot.
+    /// Removes and returns the objects that a completed list lacks, except those that we wrote after its snapshot.
     pub fn end_list(&mut self, version: u64, listed: &HashSet<Key>) -> Vec<Arc<Object>> {
         let is_gone = |object: &&Arc<Object>| object.version() <= version && !listed.contains(object.key());
         let gone: Vec<_> = self.iter().filter(is_gone).cloned().collect();
-        gone.iter().for_each(|object| drop(self.take(object.key())));
-        self.tombstones.retain(|_, tombstone| tombstone.lists_begun == self.lists_begun);
-        self.watermark = version;
+        for object in &gone {
+            self.take(object.key());
+        }
+        self.tombstones.retain(|_, tombstone| tombstone.lists_started == self.lists_started);
+        self.last_sync_version = version;
         gone
     }
 
-    pub fn shed_bodies(&mut self, is_wanted: impl Fn(&Object) -> bool) {
+    /// Reduces each unwanted object to its header.
+    pub fn drop_bodies(&mut self, is_wanted: impl Fn(&Object) -> bool) {
         for object in self.objects.values_mut().filter(|object| object.has_body() && !is_wanted(object)) {
             *object = Arc::new(object.header());
         }
@@ -151,18 +161,24 @@ impl Indexer {
         found
     }
 
-    /// Raises the bound in steps, so that a common label is not read to its end when another is rare.
+    /// The candidates for a query, from the index of one of its rarest labels, or `None` if it requires no label
+    /// value.
+    ///
+    /// The limit rises gradually, so that a common label is not read to its end when another label is rare.
     fn by_rarest_label(&self, query: &Query, scope: &str) -> Option<Vec<&Arc<Object>>> {
-        let orphanhood = if query.orphans_only { &[true][..] } else { &[true, false] };
-        [16, 256, 4096, usize::MAX].into_iter().find_map(|bound| {
+        let orphan_flags = if query.orphans_only { &[true][..] } else { &[true, false] };
+        [16, 256, 4096, usize::MAX].into_iter().find_map(|limit| {
             query.selector.anchors().find_map(|(key, values)| {
-                let terms = values.iter().flat_map(|value| orphanhood.iter().map(|it| label_term(key, value, *it)));
-                let objects: Vec<_> = terms.flat_map(|term| self.indexed(term, scope)).take(bound).collect();
-                (objects.len() < bound).then_some(objects)
+                let terms = values
+                    .iter()
+                    .flat_map(|value| orphan_flags.iter().map(|is_orphan| label_term(key, value, *is_orphan)));
+                let objects: Vec<_> = terms.flat_map(|term| self.indexed(term, scope)).take(limit).collect();
+                (objects.len() < limit).then_some(objects)
             })
         })
     }
 
+    /// The objects in `namespace` that are indexed under `term`.
     fn indexed(&self, term: u64, namespace: &str) -> impl Iterator<Item = &Arc<Object>> {
         let entries = self.index.range((term, Key::first_in(namespace))..);
         let keys = entries.take_while(move |(other, key)| *other == term && is_within(key, namespace));
@@ -178,7 +194,9 @@ impl Indexer {
 
     fn take(&mut self, key: &Key) -> Option<Arc<Object>> {
         let object = self.objects.remove(key)?;
-        terms(&object).for_each(|term| _ = self.index.remove(&(term, key.clone())));
+        for term in terms(&object) {
+            self.index.remove(&(term, key.clone()));
+        }
         Some(object)
     }
 }
@@ -205,18 +223,19 @@ mod tests {
 
     #[test]
     fn a_lagging_watch_never_undoes_our_writes() {
-        let (mut cache, key) = (Indexer::default(), Key::new("", "a"));
+        let mut cache = Indexer::default();
+        let key = Key::new("", "a");
         // We create, delete, create, delete and create one name before the watch says anything.
         for (uid, version) in [("first", 1), ("second", 3)] {
-            cache.offer(at(uid, version));
+            cache.upsert(at(uid, version));
             cache.mark_deleted(&key, uid);
         }
-        cache.offer(at("first", 1));
+        cache.upsert(at("first", 1));
         assert_eq!(state(&cache), None);
-        cache.offer(at("third", 6));
+        cache.upsert(at("third", 6));
         cache.remove(&at("first", 2));
-        cache.offer(at("second", 3));
-        cache.offer(at("second", 4));
+        cache.upsert(at("second", 3));
+        cache.upsert(at("second", 4));
         cache.remove(&at("second", 5));
         assert_eq!(state(&cache), Some(("third", 6)));
         assert!(cache.tombstones.is_empty());
@@ -226,15 +245,15 @@ mod tests {
     fn a_list_keeps_what_we_wrote_or_deleted_after_it_began() {
         let mut cache = Indexer::default();
         cache.begin_list();
-        cache.offer(at("new", 11));
+        cache.upsert(at("new", 11));
         assert!(cache.end_list(10, &HashSet::new()).is_empty());
 
         cache.begin_list();
         cache.mark_deleted(&Key::new("", "a"), "new");
-        cache.offer(at("new", 11));
+        cache.upsert(at("new", 11));
         cache.end_list(12, &[Key::new("", "a")].into());
         assert_eq!(state(&cache), None);
-        assert!(cache.has_outlived(&at("new", 11)) && !cache.has_outlived(&at("newer", 13)));
+        assert!(cache.is_already_deleted(&at("new", 11)) && !cache.is_already_deleted(&at("newer", 13)));
     }
 
     #[test]
@@ -249,7 +268,7 @@ mod tests {
                 "labels": {"common": "x", "rare": random.u8(..20).to_string()},
                 "ownerReferences": [{"uid": "owner", "controller": random.bool()}],
             });
-            cache.offer(Arc::new(Object::from_tree(&json!({"metadata": metadata})).unwrap()));
+            cache.upsert(Arc::new(Object::from_tree(&json!({"metadata": metadata})).unwrap()));
         }
         let keys = |objects: Vec<Arc<Object>>| BTreeSet::from_iter(objects.iter().map(|object| object.key().clone()));
         for selector in ["", "common=x", "common=x,rare in (1,2)", "rare!=1"] {

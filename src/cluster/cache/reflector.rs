@@ -1,4 +1,4 @@
-//! Keeps one store abreast of the server.
+//! Keeps one store in step with the API server: a list, then a watch, and a new list when the watch cannot resume.
 
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
@@ -18,21 +18,23 @@ use crate::cluster::client::list::{Page, Scope, decode};
 use crate::cluster::client::{Api, ApiError};
 use crate::pace::backoff;
 
+/// After how long the server ends a watch. It is random, so that watches do not all reconnect at once.
 const WATCH_SECONDS: std::ops::Range<u64> = 240..300;
-/// The server sends a bookmark each minute, but need not.
+/// After how long a silent watch counts as broken. The server usually sends a bookmark each minute, but need not.
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS.end + 10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 /// A paged list expires if etcd compacts meanwhile, which is no failure. After so many in a row, the store fails,
 /// so that its waiters learn why no list completes.
 const MOST_EXPIRED_LISTS: u32 = 5;
 
-/// Lists, then watches, for ever.
+/// The task that feeds one store.
 pub struct Reflector {
     pub api: Arc<Api>,
     pub store: Arc<Store>,
     pub scope: Scope,
 }
 
+/// One line of a watch's response.
 #[derive(Deserialize)]
 pub struct WatchEvent<'a> {
     pub r#type: &'a str,
@@ -41,6 +43,7 @@ pub struct WatchEvent<'a> {
 }
 
 impl Reflector {
+    /// Lists and watches until the task is aborted.
     pub async fn run(self) {
         // A subscriber's panic unwinds through here. Without a reflector, the store would go stale unnoticed, and
         // nothing would wake its waiters.
@@ -50,7 +53,7 @@ impl Reflector {
         }
     }
 
-    /// Never returns.
+    /// Alternates between a list and a watch, and never returns.
     async fn list_and_watch(&self) {
         let mut retries = 0;
         loop {
@@ -111,14 +114,15 @@ impl Reflector {
         }
     }
 
+    /// Replaces the store's content with one paged list, and returns the list's resourceVersion.
     async fn list(&self) -> Result<String, ApiError> {
         self.store.begin_list();
         let mut listed = HashSet::new();
         let pages = self.api.list(&self.store.resource, &self.scope, |version, objects| {
-            self.store.forget_if_rewound(version);
+            self.store.clear_if_rewound(version);
             for object in objects {
                 listed.insert(object.key().clone());
-                self.store.put(object);
+                self.store.add(object);
             }
         });
         let version = pages.await?;
@@ -139,26 +143,27 @@ impl Reflector {
             ],
         );
         let mut body = self.api.open(get_request(&path)?).await?.into_body();
-        let mut unfinished = Vec::new();
+        let mut partial_line = Vec::new();
         while let Some(frame) = timeout(SILENCE_LIMIT, body.frame()).await.map_err(ApiError::no_reply)? {
             let Ok(data) = frame.map_err(ApiError::no_reply)?.into_data() else { continue };
             let mut rest = &data[..];
             while let Some(end) = memchr::memchr(b'\n', rest) {
-                if unfinished.is_empty() {
-                    self.handle(&rest[..end], version)?;
+                if partial_line.is_empty() {
+                    self.handle_event(&rest[..end], version)?;
                 } else {
-                    unfinished.extend_from_slice(&rest[..end]);
-                    self.handle(&std::mem::take(&mut unfinished), version)?;
+                    partial_line.extend_from_slice(&rest[..end]);
+                    self.handle_event(&std::mem::take(&mut partial_line), version)?;
                 }
                 rest = &rest[end + 1..];
             }
-            unfinished.extend_from_slice(rest);
+            partial_line.extend_from_slice(rest);
         }
-        self.store.shed_unwanted_bodies();
+        self.store.drop_unwanted_bodies();
         Ok(())
     }
 
-    fn handle(&self, line: &[u8], version: &mut String) -> Result<(), ApiError> {
+    /// Applies one watch event to the store, and moves `version` to the event's resourceVersion.
+    fn handle_event(&self, line: &[u8], version: &mut String) -> Result<(), ApiError> {
         let Ok(WatchEvent { r#type, object: raw }) = serde_json::from_slice(line) else {
             warn!(resource = self.store.resource.hook_key, "skipped a watch event that is not JSON");
             return Ok(());
@@ -173,11 +178,11 @@ impl Reflector {
             number => number.to_string(),
         };
         match r#type {
-            "ADDED" | "MODIFIED" => self.store.put(object),
+            "ADDED" | "MODIFIED" => self.store.add(object),
             "DELETED" => self.store.delete(&object),
             _ => {}
         }
-        self.store.advance(number);
+        self.store.set_last_sync_version(number);
         Ok(())
     }
 }

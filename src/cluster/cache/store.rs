@@ -1,4 +1,7 @@
-//! A shared cache: who wants which bodies, who is told of changes, and whether it can be trusted.
+//! The cache of one resource, shared by its subscribers.
+//!
+//! A store keeps the bodies that its subscribers want, tells them of changes, and knows whether it can be trusted.
+//! Reads fail until the first list has completed, and while lists fail.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,20 +10,22 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
 use super::CacheError;
-use super::indexer::{Entry, Indexer};
+use super::indexer::{Indexer, Upsert};
 use crate::cluster::client::{Api, ApiError};
 use crate::object::{Key, Object, Query, Resource};
 
 type Result<T, E = CacheError> = std::result::Result<T, E>;
 
-/// These are called with a lock held. They must be quick, and must not call the store.
+/// The event handler of one user of a store. Its methods are called with a lock held, so they must be quick and must
+/// not call the store.
 pub trait Subscriber: Send + Sync {
-    /// Whether to keep the object's body. It may be asked about an object that has none.
+    /// Whether the store should keep the object's body. The object may be just a header.
     fn wants(&self, object: &Object) -> bool;
 
+    /// Called when an object is added (`before` is `None`), updated, or deleted (`after` is `None`).
     fn changed(&self, before: Option<&Object>, after: Option<&Object>);
 
-    /// The store has become readable, for the first time or after an outage.
+    /// Called when the store has become readable, for the first time or after an outage.
     fn synced(&self) {}
 }
 
@@ -41,7 +46,7 @@ struct ListState {
 
 pub struct Store {
     pub resource: Arc<Resource>,
-    cache: RwLock<Indexer>,
+    indexer: RwLock<Indexer>,
     /// Held while an object enters the cache, so that a new subscriber misses none.
     subscribers: RwLock<Vec<Arc<dyn Subscriber>>>,
     list_state: watch::Sender<ListState>,
@@ -49,20 +54,27 @@ pub struct Store {
 
 impl Store {
     pub(super) fn new(resource: Arc<Resource>) -> Self {
-        let (cache, subscribers) = Default::default();
-        Self { resource, cache, subscribers, list_state: watch::Sender::default() }
+        Self {
+            resource,
+            indexer: RwLock::default(),
+            subscribers: RwLock::default(),
+            list_state: watch::Sender::default(),
+        }
     }
 
+    /// Whether the first list has neither completed nor failed yet.
     pub fn is_syncing(&self) -> bool {
         let list_state = self.list_state.borrow();
         list_state.completed == 0 && list_state.failure.is_none()
     }
 
-    /// A cache that is not full, or no longer watched, must not pass for an empty one.
-    fn readable(&self) -> Result<RwLockReadGuard<'_, Indexer>> {
-        self.check().map(|()| self.cache.read())
+    /// Locks the indexer for reading. A store that has not synced, or is no longer watched, must not pass for empty.
+    fn read_if_synced(&self) -> Result<RwLockReadGuard<'_, Indexer>> {
+        self.check()?;
+        Ok(self.indexer.read())
     }
 
+    /// Fails unless the store can be read.
     pub fn check(&self) -> Result<()> {
         let ListState { completed, failure, .. } = self.list_state.borrow().clone();
         match failure {
@@ -73,24 +85,26 @@ impl Store {
     }
 
     pub fn get(&self, key: &Key) -> Result<Option<Arc<Object>>> {
-        Ok(self.readable()?.get(key).cloned())
+        Ok(self.read_if_synced()?.get(key).cloned())
     }
 
     pub fn select(&self, query: &Query) -> Result<Vec<Arc<Object>>> {
-        Ok(self.readable()?.select(query, self.resource.namespaced))
+        Ok(self.read_if_synced()?.select(query, self.resource.namespaced))
     }
 
     pub fn last_known(&self, query: &Query) -> Vec<Arc<Object>> {
-        self.cache.read().select(query, self.resource.namespaced)
+        self.indexer.read().select(query, self.resource.namespaced)
     }
 
     pub fn owned_by(&self, owner: &Object, namespace: &str) -> Result<Vec<Arc<Object>>> {
-        Ok(self.readable()?.owned_by(owner.uid(), namespace).cloned().collect())
+        Ok(self.read_if_synced()?.owned_by(owner.uid(), namespace).cloned().collect())
     }
 
-    pub(super) async fn fill_for(&self, subscriber: &dyn Subscriber) -> Result<()> {
+    /// Waits for the first list, and lists again if bodies that `subscriber` wants were dropped before it
+    /// subscribed.
+    pub(super) async fn wait_for_sync(&self, subscriber: &dyn Subscriber) -> Result<()> {
         self.wait_for_list(1).await;
-        let lacks_bodies = self.readable()?.iter().any(|object| !object.has_body() && subscriber.wants(object));
+        let lacks_bodies = self.read_if_synced()?.iter().any(|object| !object.has_body() && subscriber.wants(object));
         if lacks_bodies { self.refill().await } else { Ok(()) }
     }
 
@@ -115,8 +129,9 @@ impl Store {
         _ = self.list_state.subscribe().wait_for(|state| state.requested > state.started).await;
     }
 
+    /// GETs an object from the server, and caches the result.
     pub async fn fetch(&self, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
-        let known = self.cache.read().get(key).cloned();
+        let known = self.indexer.read().get(key).cloned();
         let object = api.get(&self.resource, key).await?;
         if let (None, Some(known)) = (&object, known) {
             self.mark_deleted(&known);
@@ -124,72 +139,77 @@ impl Store {
         Ok(object.map(|object| self.learn(object)))
     }
 
+    /// Caches an object from the reply to a request of ours.
     pub fn learn(&self, object: Object) -> Arc<Object> {
         let object = Arc::new(object);
         if object.is_removed() {
             self.mark_deleted(&object);
         } else {
-            self.offer(object.clone(), |cache| !cache.has_outlived(&object));
+            self.upsert(object.clone(), |indexer| !indexer.is_already_deleted(&object));
         }
         object
     }
 
     pub fn mark_deleted(&self, object: &Object) {
-        self.remove(|cache| cache.mark_deleted(object.key(), object.uid()).into_iter().collect());
+        self.remove(|indexer| indexer.mark_deleted(object.key(), object.uid()).into_iter().collect());
     }
 
-    pub(super) fn put(&self, object: Object) {
-        self.offer(Arc::new(object), |_| true);
+    /// Caches an object from a list or a watch event.
+    pub(super) fn add(&self, object: Object) {
+        self.upsert(Arc::new(object), |_| true);
     }
 
     pub(super) fn delete(&self, last: &Object) {
-        self.remove(|cache| cache.remove(last).into_iter().collect());
+        self.remove(|indexer| indexer.remove(last).into_iter().collect());
     }
 
-    pub(super) fn advance(&self, version: u64) {
-        self.cache.write().advance(version);
+    pub(super) fn set_last_sync_version(&self, version: u64) {
+        self.indexer.write().set_last_sync_version(version);
     }
 
-    fn offer(&self, object: Arc<Object>, is_current: impl FnOnce(&Indexer) -> bool) {
+    /// Caches the object, or only its header if no subscriber wants it, and notifies the subscribers.
+    fn upsert(&self, object: Arc<Object>, is_current: impl FnOnce(&Indexer) -> bool) {
         let subscribers = self.subscribers.read();
         let is_wanted = subscribers.iter().any(|subscriber| subscriber.wants(&object));
         let kept = if is_wanted { object.clone() } else { Arc::new(object.header()) };
-        let entry = {
-            let mut cache = self.cache.write();
-            if is_current(&cache) { cache.offer(kept) } else { Entry::Stale }
+        let outcome = {
+            let mut indexer = self.indexer.write();
+            if is_current(&indexer) { indexer.upsert(kept) } else { Upsert::Stale }
         };
-        // Whoever waits for the first list reads the whole cache afterwards.
-        if let Entry::Advanced(before) = entry
+        // Subscribers read the whole store after its first list, so they need no events before that.
+        if let Upsert::Applied(before) = outcome
             && self.list_state.borrow().completed > 0
         {
             subscribers.iter().for_each(|subscriber| subscriber.changed(before.as_deref(), Some(&object)));
         }
     }
 
+    /// Notifies the subscribers of the objects that `take` removes from the indexer.
     fn remove(&self, take: impl FnOnce(&mut Indexer) -> Vec<Arc<Object>>) {
         let subscribers = self.subscribers.read();
-        let gone = take(&mut self.cache.write());
+        let gone = take(&mut self.indexer.write());
         for object in &gone {
             subscribers.iter().for_each(|subscriber| subscriber.changed(Some(object), None));
         }
     }
 
     pub(super) fn begin_list(&self) {
-        self.cache.write().begin_list();
+        self.indexer.write().begin_list();
         self.list_state.send_modify(|list_state| list_state.started += 1);
     }
 
-    /// After a restore from a backup, nothing that is cached can be compared with what comes.
-    pub(super) fn forget_if_rewound(&self, list_version: u64) {
-        if self.cache.read().is_rewound(list_version) {
+    /// Empties the store if a list is older than what the watch has delivered. After etcd is restored from a backup,
+    /// cached resourceVersions cannot be compared with new ones.
+    pub(super) fn clear_if_rewound(&self, list_version: u64) {
+        if self.indexer.read().is_rewound(list_version) {
             self.fail(ApiError::plain("the API server went back to an earlier state".into()));
-            self.remove(|cache| cache.end_list(u64::MAX, &HashSet::new()));
-            self.advance(0);
+            self.remove(|indexer| indexer.end_list(u64::MAX, &HashSet::new()));
+            self.set_last_sync_version(0);
         }
     }
 
     pub(super) fn end_list(&self, version: u64, listed: &HashSet<Key>) {
-        self.remove(|cache| cache.end_list(version, listed));
+        self.remove(|indexer| indexer.end_list(version, listed));
         let was_readable = self.check().is_ok();
         self.list_state.send_modify(|state| {
             state.completed = state.started;
@@ -213,8 +233,8 @@ impl Store {
         self.subscribers.write().retain(|other| !Arc::ptr_eq(other, subscriber));
     }
 
-    pub fn shed_unwanted_bodies(&self) {
+    pub fn drop_unwanted_bodies(&self) {
         let subscribers = self.subscribers.read();
-        self.cache.write().shed_bodies(|object| subscribers.iter().any(|subscriber| subscriber.wants(object)));
+        self.indexer.write().drop_bodies(|object| subscribers.iter().any(|subscriber| subscriber.wants(object)));
     }
 }

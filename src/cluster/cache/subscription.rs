@@ -1,4 +1,7 @@
-//! One watch per resource and scope, shared by all who subscribe and ended with the last.
+//! Shares watches between controllers, as client-go's SharedInformerFactory does.
+//!
+//! There is one watch per resource and scope. It starts with its first subscription, and stops when the last is
+//! dropped.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
@@ -14,22 +17,24 @@ use crate::cluster::client::{Api, ApiError, Scope};
 use crate::object::{Key, Object, Query, Resource};
 
 type Result<T, E = CacheError> = std::result::Result<T, E>;
-type Target = (Arc<Resource>, Scope);
+type WatchKey = (Arc<Resource>, Scope);
 
+/// The running watches of one identity.
 pub struct Watches {
     api: Arc<Api>,
-    running: Mutex<HashMap<Target, Weak<Watch>>>,
+    running: Mutex<HashMap<WatchKey, Weak<Watch>>>,
 }
 
+/// A store, and the reflector that feeds it.
 struct Watch {
     store: Arc<Store>,
     _task: AbortOnDropHandle<()>,
 }
 
-/// The stores of one resource in some namespaces, read as one. Other namespaces are empty to it.
+/// The stores of one resource in some namespaces, read as one. Other namespaces read as empty.
 pub struct Subscription {
     pub resource: Arc<Resource>,
-    /// By namespace, or under the empty one for all.
+    /// By namespace. A watch of all namespaces is under the empty string.
     watches: BTreeMap<String, Arc<Watch>>,
     subscriber: Arc<dyn Subscriber>,
 }
@@ -39,7 +44,7 @@ impl Watches {
         Self { api, running: Mutex::default() }
     }
 
-    /// No two of `scopes` share a namespace.
+    /// Subscribes to `resource` in each of `scopes`, no two of which may share a namespace.
     pub fn subscribe(
         &self,
         resource: &Arc<Resource>,
@@ -48,20 +53,27 @@ impl Watches {
     ) -> Subscription {
         let mut running = self.running.lock();
         running.retain(|_, watch| watch.strong_count() > 0);
-        let join = |scope: Scope| {
-            let (entry, namespace) =
-                (running.entry((resource.clone(), scope.clone())).or_default(), scope.namespace.clone());
-            let shared = entry.upgrade();
-            let store = shared.as_ref().map_or_else(|| Arc::new(Store::new(resource.clone())), |it| it.store.clone());
-            store.subscribe(subscriber.clone());
-            let watch = shared.unwrap_or_else(|| {
-                let task = tokio::spawn(Reflector { api: self.api.clone(), store: store.clone(), scope }.run());
-                Arc::new(Watch { store, _task: AbortOnDropHandle::new(task) })
-            });
+        let mut watches = BTreeMap::new();
+        for scope in scopes {
+            let namespace = scope.namespace.clone();
+            let entry = running.entry((resource.clone(), scope.clone())).or_default();
+            let watch = match entry.upgrade() {
+                Some(watch) => {
+                    watch.store.subscribe(subscriber.clone());
+                    watch
+                }
+                None => {
+                    // Subscribed before the first list starts, so that the list keeps the wanted bodies.
+                    let store = Arc::new(Store::new(resource.clone()));
+                    store.subscribe(subscriber.clone());
+                    let task = tokio::spawn(Reflector { api: self.api.clone(), store: store.clone(), scope }.run());
+                    Arc::new(Watch { store, _task: AbortOnDropHandle::new(task) })
+                }
+            };
             *entry = Arc::downgrade(&watch);
-            (namespace, watch)
-        };
-        Subscription { resource: resource.clone(), watches: scopes.into_iter().map(join).collect(), subscriber }
+            watches.insert(namespace, watch);
+        }
+        Subscription { resource: resource.clone(), watches, subscriber }
     }
 }
 
@@ -74,7 +86,7 @@ impl Subscription {
         self.watches.get("").or_else(|| self.watches.get(namespace)).map(|watch| &*watch.store)
     }
 
-    /// What `read` finds in the stores that cover `namespaces`, where the empty one stands for everywhere.
+    /// Collects what `read` finds in the stores that cover `namespaces`. An empty namespace means all namespaces.
     fn gather<'a>(
         &self,
         namespaces: impl Iterator<Item = &'a str>,
@@ -85,16 +97,20 @@ impl Subscription {
         }
         let mut found = Vec::new();
         for namespace in namespaces {
-            for store in self.stores().filter(|_| namespace.is_empty()).chain(self.store_of(namespace)) {
+            if namespace.is_empty() {
+                for store in self.stores() {
+                    found.extend(read(store)?);
+                }
+            } else if let Some(store) = self.store_of(namespace) {
                 found.extend(read(store)?);
             }
         }
         Ok(found)
     }
 
-    /// Waits until the stores are full, and have the bodies that this subscriber wants.
+    /// Waits until the stores have synced, and hold the bodies that this subscriber wants.
     pub async fn wait_for_sync(&self) -> Result<()> {
-        try_join_all(self.stores().map(|store| store.fill_for(&*self.subscriber))).await.map(drop)
+        try_join_all(self.stores().map(|store| store.wait_for_sync(&*self.subscriber))).await.map(drop)
     }
 
     /// Lists everything again, for bodies that are wanted now and were not before.
@@ -102,6 +118,7 @@ impl Subscription {
         try_join_all(self.stores().map(Store::refill)).await.map(drop)
     }
 
+    /// Whether any store's first list has neither completed nor failed yet.
     pub fn is_syncing(&self) -> bool {
         self.stores().any(Store::is_syncing)
     }
@@ -119,17 +136,17 @@ impl Subscription {
         self.gather(query.scopes(), |store| store.select(query))
     }
 
-    /// What the stores held last, also while their watches fail. It is no proof of absence.
+    /// Like `select`, but also answers while a watch fails. So an object that is missing here may still exist.
     pub fn last_known(&self, query: &Query) -> Vec<Arc<Object>> {
         self.stores().flat_map(|store| store.last_known(query)).collect()
     }
 
-    /// What `owner` controls in `namespace`, or anywhere if it is empty.
+    /// The objects that `owner` controls in `namespace`, or in all namespaces if that is empty.
     pub fn owned_by(&self, owner: &Object, namespace: &str) -> Result<Vec<Arc<Object>>> {
         self.gather([namespace].into_iter(), |store| store.owned_by(owner, namespace))
     }
 
-    /// Asks the server for one object, and takes note of the answer.
+    /// GETs an object from the server, and caches the result.
     pub async fn fetch(&self, api: &Api, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
         match self.store_of(key.namespace()) {
             Some(store) => store.fetch(api, key).await,
@@ -137,7 +154,7 @@ impl Subscription {
         }
     }
 
-    /// Takes the server's reply to a request of ours.
+    /// Caches an object from the reply to a request of ours.
     pub fn learn(&self, object: Object) -> Arc<Object> {
         match self.store_of(object.key().namespace()) {
             Some(store) => store.learn(object),
@@ -145,9 +162,11 @@ impl Subscription {
         }
     }
 
-    /// A reply showed that this object is gone.
+    /// Removes an object from the cache because a reply showed that it is gone.
     pub fn mark_deleted(&self, object: &Object) {
-        self.store_of(object.key().namespace()).inspect(|store| store.mark_deleted(object));
+        if let Some(store) = self.store_of(object.key().namespace()) {
+            store.mark_deleted(object);
+        }
     }
 }
 

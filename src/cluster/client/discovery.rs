@@ -1,4 +1,7 @@
-//! Finds resources, one group version at a time, so that a broken API hurts only those who use it.
+//! Finds resources by kind or plural, and caches the answers.
+//!
+//! Each group version is fetched on its own when it is first needed, so a broken API affects only the controllers
+//! that use it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,21 +18,23 @@ use tokio::time::Instant;
 use super::Api;
 use crate::object::{Resource, version_path};
 
-/// A resource that is missing is looked for again after this long.
-const MISS_LIFETIME: Duration = Duration::from_secs(1);
+/// For how long a lookup that found nothing is answered from the cache.
+const MISS_TTL: Duration = Duration::from_secs(1);
 
 pub struct Discovery {
     api: Arc<Api>,
-    versions: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Listing>>>>,
+    versions: Mutex<HashMap<String, Arc<tokio::sync::Mutex<GroupVersion>>>>,
     changes: watch::Sender<()>,
 }
 
+/// What is cached of one group version.
 #[derive(Default)]
-struct Listing {
+struct GroupVersion {
     resources: Vec<Arc<Resource>>,
     /// Resources that this process has seen, and that are no longer served.
-    retired: Vec<Arc<Resource>>,
-    asked: Option<Instant>,
+    removed: Vec<Arc<Resource>>,
+    fetched_at: Option<Instant>,
+    /// Why the last fetch failed, if it did.
     failure: Option<String>,
 }
 
@@ -50,22 +55,22 @@ impl Discovery {
 
     /// Whether the server is known to serve such a resource in no version of the group, so that it has no objects.
     /// The server is asked afresh. If it cannot say, as when an aggregated API is down, the answer is no.
-    pub async fn is_uninstalled(&self, group: &str, is_it: impl Fn(&Resource) -> bool) -> bool {
+    pub async fn is_uninstalled(&self, group: &str, matches: impl Fn(&Resource) -> bool) -> bool {
         let Ok(versions) = self.versions_of(group).await else { return false };
         for api_version in versions {
             match self.fetch(&api_version).await {
-                Ok(resources) if !resources.iter().any(|resource| is_it(resource)) => {}
+                Ok(resources) if !resources.iter().any(|resource| matches(resource)) => {}
                 _ => return false,
             }
         }
         true
     }
 
-    /// A resource as it was when it was last served, if this process has ever seen it.
+    /// Returns a resource as it was when it was last served, if this process has ever seen it.
     pub async fn last_seen(&self, api_version: &str, plural: &str) -> Option<Arc<Resource>> {
-        let listing = self.versions.lock().get(api_version)?.clone();
-        let listing = listing.lock().await;
-        listing.resources.iter().chain(&listing.retired).find(|resource| resource.plural == plural).cloned()
+        let cached = self.versions.lock().get(api_version)?.clone();
+        let cached = cached.lock().await;
+        cached.resources.iter().chain(&cached.removed).find(|resource| resource.plural == plural).cloned()
     }
 
     async fn versions_of(&self, group: &str) -> Result<Vec<String>> {
@@ -77,63 +82,65 @@ impl Discovery {
         Ok(versions.map(|version| version.group_version).collect())
     }
 
-    /// Fires when a group version that was asked for gains, loses or changes a resource.
+    /// Returns a channel that fires when a cached group version gains, loses or changes a resource.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
 
+    /// Fetches every cached group version again.
     pub async fn refresh(&self) {
         let versions = self.versions.lock().clone();
-        let refreshes = versions.iter().map(async |(api_version, listing)| {
-            // Unlocked meanwhile: a slow API must not hold up those who know its resources already.
+        let refreshes = versions.iter().map(async |(api_version, cached)| {
+            // The lock is taken afterwards, so that a slow API does not delay lookups of its cached resources.
             let fetched = self.fetch(api_version).await;
-            self.store(&mut *listing.lock().await, fetched);
+            self.update(&mut *cached.lock().await, fetched);
         });
         join_all(refreshes).await;
     }
 
-    async fn find(&self, api_version: &str, is_it: impl Fn(&Resource) -> bool) -> Result<Option<Arc<Resource>>> {
-        let listing = self.versions.lock().entry(api_version.to_owned()).or_default().clone();
-        let mut listing = listing.lock().await;
-        let search = |listing: &Listing| listing.resources.iter().find(|resource| is_it(resource)).cloned();
-        if search(&listing).is_none() && listing.asked.is_none_or(|asked| asked.elapsed() > MISS_LIFETIME) {
+    async fn find(&self, api_version: &str, matches: impl Fn(&Resource) -> bool) -> Result<Option<Arc<Resource>>> {
+        let cached = self.versions.lock().entry(api_version.to_owned()).or_default().clone();
+        let mut cached = cached.lock().await;
+        let search = |cached: &GroupVersion| cached.resources.iter().find(|resource| matches(resource)).cloned();
+        if search(&cached).is_none() && cached.fetched_at.is_none_or(|fetched_at| fetched_at.elapsed() > MISS_TTL) {
             let fetched = self.fetch(api_version).await;
-            self.store(&mut listing, fetched);
+            self.update(&mut cached, fetched);
         }
-        match (search(&listing), &listing.failure) {
+        match (search(&cached), &cached.failure) {
             (None, Some(failure)) => anyhow::bail!("cannot discover {api_version}: {failure}"),
             (found, _) => Ok(found),
         }
     }
 
-    /// A failure keeps what was known.
-    fn store(&self, listing: &mut Listing, fetched: Result<Vec<Arc<Resource>>>) {
-        listing.failure = fetched.as_ref().err().map(|error| format!("{error:#}"));
-        if let Some(resources) = fetched.ok().filter(|resources| *resources != listing.resources) {
-            let earlier = std::mem::replace(&mut listing.resources, resources);
-            listing.retired.extend(earlier);
-            listing.retired.retain(|old| listing.resources.iter().all(|served| served.plural != old.plural));
-            if listing.asked.is_some() {
+    /// Caches the result of a fetch. After a failure, the resources that were known stay.
+    fn update(&self, cached: &mut GroupVersion, fetched: Result<Vec<Arc<Resource>>>) {
+        cached.failure = fetched.as_ref().err().map(|error| format!("{error:#}"));
+        if let Some(resources) = fetched.ok().filter(|resources| *resources != cached.resources) {
+            let earlier = std::mem::replace(&mut cached.resources, resources);
+            cached.removed.extend(earlier);
+            cached.removed.retain(|old| cached.resources.iter().all(|served| served.plural != old.plural));
+            if cached.fetched_at.is_some() {
                 self.changes.send_replace(());
             }
         }
-        listing.asked = Some(Instant::now());
+        cached.fetched_at = Some(Instant::now());
     }
 
     async fn fetch(&self, api_version: &str) -> Result<Vec<Arc<Resource>>> {
-        let entries = entries(&self.api, api_version).await?;
+        let entries = fetch_resources(&self.api, api_version).await?;
         Ok(entries.into_iter().map(|entry| entry.resource).collect())
     }
 }
 
-/// A resource, with what only commands need to know of it.
-pub struct Entry {
+/// A resource as discovery lists it, with the details that only commands need.
+pub struct ApiResource {
     pub resource: Arc<Resource>,
     pub short_names: Vec<String>,
     pub verbs: Vec<String>,
 }
 
-pub(super) async fn entries(api: &Api, api_version: &str) -> Result<Vec<Entry>> {
+/// The resources of one group version, without subresources. A group version that is not served has none.
+pub(super) async fn fetch_resources(api: &Api, api_version: &str) -> Result<Vec<ApiResource>> {
     #[derive(Deserialize)]
     struct List {
         resources: Option<Vec<Item>>,
@@ -155,8 +162,9 @@ pub(super) async fn entries(api: &Api, api_version: &str) -> Result<Vec<Entry>> 
     let entries = items.iter().filter(|item| !item.name.contains('/')).map(|item| {
         let has_status = items.iter().any(|other| other.name.strip_suffix("/status") == Some(&item.name));
         let resource = Resource { has_status, ..Resource::new(api_version, &item.kind, &item.name, item.namespaced) };
-        let [short_names, verbs] = [&item.short_names, &item.verbs].map(|list| list.clone().unwrap_or_default());
-        Entry { resource: Arc::new(resource), short_names, verbs }
+        let short_names = item.short_names.clone().unwrap_or_default();
+        let verbs = item.verbs.clone().unwrap_or_default();
+        ApiResource { resource: Arc::new(resource), short_names, verbs }
     });
     Ok(entries.collect())
 }

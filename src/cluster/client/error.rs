@@ -15,15 +15,16 @@ use crate::object::Resource;
 const CANNOT_BLOCK_OWNER_DELETION: &str = "cannot set blockOwnerDeletion if an ownerReference refers to a resource";
 const CANNOT_SET_OWNER: &str = "cannot set an ownerRef on a resource you can't delete";
 
+/// A `metav1.Status`, or the reason why there was no reply.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ApiError {
-    /// 0 if there was no usable reply.
+    /// The HTTP status, or 0 if there was no usable reply.
     pub code: u16,
     pub reason: String,
     pub message: String,
     pub details: Details,
-    /// The message may quote a Secret's values, so it is not displayed.
+    /// Whether the message may quote a Secret's values, in which case it is not displayed.
     #[serde(skip)]
     is_sensitive: bool,
 }
@@ -50,6 +51,7 @@ impl ApiError {
         Self { code: code.as_u16(), ..status.unwrap_or_else(plain) }
     }
 
+    /// An error that did not come from the server.
     pub(in crate::cluster) fn plain(message: String) -> Self {
         Self { message, ..Self::default() }
     }
@@ -58,6 +60,8 @@ impl ApiError {
         Self::plain(format!("no reply from the API server: {:#}", error.into()))
     }
 
+    /// Adds what depends on the request's resource: whether to withhold the message, and which permission is
+    /// missing.
     pub(in crate::cluster) fn about(self, resource: &Resource) -> Self {
         // An admission webhook or policy picks its own code.
         let quotes_content = matches!(self.code, 400 | 422 | 500) || self.is_from_webhook() || self.is_from_policy();
@@ -72,7 +76,7 @@ impl ApiError {
         Self { is_sensitive: resource.is_secret() && quotes_content, message: self.message + &hint, ..self }
     }
 
-    /// The object does not exist. A 404 without a name means that its whole resource is not served.
+    /// Whether the object does not exist. A 404 without a name means instead that the whole resource is not served.
     pub fn is_gone(&self) -> bool {
         self.code == 404 && !self.details.name.is_empty() && !self.is_from_webhook()
     }
@@ -85,7 +89,7 @@ impl ApiError {
         self.reason == "AlreadyExists"
     }
 
-    /// The server objects to the content of the request, and not to who sent it or when.
+    /// Whether the server objects to the content of the request, and not to who sent it or when.
     pub fn is_refusal(&self) -> bool {
         (400..500).contains(&self.code) && !matches!(self.code, 401 | 404 | 409 | 429) && !self.lacks_permission()
     }
@@ -104,13 +108,13 @@ impl ApiError {
             || why.starts_with(CANNOT_SET_OWNER)
     }
 
-    /// The server's own validation objects to named fields. Unlike a quota, a policy or an admission webhook,
-    /// it will object to the same request every time.
+    /// Whether the server's own validation objects to named fields. Unlike a quota, a policy or an admission
+    /// webhook, validation will object to the same request every time.
     pub fn is_invalid_field(&self) -> bool {
         self.code == 422 && self.details.causes.iter().any(|cause| !cause.field.is_empty()) && !self.is_from_webhook()
     }
 
-    /// Nothing can be created in the namespace any more, since it is being deleted.
+    /// Whether a create failed because its namespace is being deleted.
     pub fn is_namespace_terminating(&self) -> bool {
         self.has_cause("NamespaceTerminating")
     }
@@ -120,11 +124,12 @@ impl ApiError {
         self.code == 410 || self.has_cause("ResourceVersionTooLarge")
     }
 
-    /// The write may have gone through.
+    /// Whether the write may have gone through in spite of the error.
     pub fn is_inconclusive(&self) -> bool {
         self.code == 0 || self.code >= 500
     }
 
+    /// The fields that the Status' causes name.
     pub fn blamed_fields(&self) -> Vec<Path> {
         self.details.causes.iter().map(|cause| Path::parse(&cause.field)).collect()
     }

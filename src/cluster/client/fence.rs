@@ -1,4 +1,7 @@
-//! Keeps a process that may have lost its Lease from acting, as one would that was frozen and wakes.
+//! Stops a process from writing once it may have lost its Lease.
+//!
+//! A process that was frozen can wake up after another has taken over. So each write first checks a deadline, which
+//! only a timely renewal of the Lease extends.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,10 +9,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// How long a renewal lets its holder act. Others wait longer than this before they take over.
+/// For how long after a renewal the holder may act. Other candidates wait longer than this before they take over.
 pub const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 
-/// Once it has shut, it stays shut: what was decided before then is out of date.
+/// The deadline until which this process may write. A fence that has closed stays closed, since whatever was decided
+/// before then is out of date.
 #[derive(Clone)]
 pub struct Fence(Arc<Mutex<Instant>>);
 
@@ -18,11 +22,13 @@ pub struct Fence(Arc<Mutex<Instant>>);
 pub struct Lapsed;
 
 impl Fence {
-    /// `renewed` is when the request was sent, since the server may have taken it at any time after.
+    /// Opens a fence for a Lease that was just acquired. `renewed` is when the request was sent, since the server
+    /// may have handled it at any time after that.
     pub fn open(renewed: Instant) -> Self {
         Self(Arc::new(Mutex::new(renewed + RENEW_DEADLINE)))
     }
 
+    /// Moves the deadline after a renewal, unless the fence has closed.
     pub fn extend(&self, renewed: Instant) {
         let mut deadline = self.0.lock();
         if Instant::now() < *deadline {

@@ -1,4 +1,4 @@
-//! The server's schemas, fetched per group version when a merge first needs one.
+//! The server's OpenAPI v3 schemas, fetched per group version when a merge first needs them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -15,7 +15,8 @@ use super::api::{get_request, read};
 use crate::merge::{KindSchema, Schemas};
 use crate::object::{Resource, version_path};
 
-/// A new CRD is served a moment before its schema is published.
+/// The pauses before each attempt to find a kind's schema. A new CRD is served a moment before its schema is
+/// published.
 const WAITS_FOR_A_NEW_KIND: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(200), Duration::from_millis(800), Duration::from_secs(2)];
 
@@ -24,11 +25,13 @@ pub struct OpenApi {
     versions: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Document>>>>,
 }
 
+/// What is cached of one group version.
 #[derive(Default)]
 struct Document {
     schemas: Arc<Schemas>,
     etag: Option<HeaderValue>,
     kinds: HashMap<String, KindSchema>,
+    /// The kinds that were waited for in vain. They are not waited for again.
     unpublished: HashSet<String>,
     is_stale: bool,
 }
@@ -38,6 +41,7 @@ impl OpenApi {
         Self { api, versions: Mutex::default() }
     }
 
+    /// Returns the schema of a kind, or only that of its metadata if the server publishes none.
     pub async fn schema(&self, resource: &Resource) -> Result<KindSchema> {
         let document = self.versions.lock().entry(resource.api_version.clone()).or_default().clone();
         let mut document = document.lock().await;
@@ -63,7 +67,7 @@ impl OpenApi {
         Ok(schema)
     }
 
-    /// Makes the next merge ask whether a schema has changed, as a CRD's can.
+    /// Makes the next merge ask the server whether a schema has changed, since a CRD can be edited.
     pub fn expire(&self) {
         for mut document in self.versions.lock().values().filter_map(|document| document.try_lock().ok()) {
             document.is_stale = true;
@@ -72,7 +76,9 @@ impl OpenApi {
 
     async fn fetch(&self, api_version: &str, document: &mut Document) -> Result<()> {
         let mut request = get_request(&format!("/openapi/v3{}", version_path(api_version)))?;
-        request.headers_mut().extend(document.etag.clone().map(|etag| (IF_NONE_MATCH, etag)));
+        if let Some(etag) = &document.etag {
+            request.headers_mut().insert(IF_NONE_MATCH, etag.clone());
+        }
         let failed = || format!("cannot read the schema of {api_version}");
         match self.api.open(request).await {
             Err(error) if error.code == 404 => {}
