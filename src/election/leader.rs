@@ -1,4 +1,7 @@
 //! Leader election on a Lease, by client-go's rules, so that Metacontroller can be the other candidate.
+//!
+//! The holder renews the Lease every few seconds. Another candidate takes it once it has not changed for its
+//! duration.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,12 +17,13 @@ use crate::cluster::{Api, Fence, Mode, RENEW_DEADLINE};
 use crate::metrics::METRICS;
 use crate::object::{Key, Resource};
 
-pub const DURATION: Duration = Duration::from_secs(15);
-const RETRY: Duration = Duration::from_secs(2);
-/// Marks a holder that is known to stop at `RENEW_DEADLINE`.
-const FENCED: &str = "_boathook";
-/// After such a holder's fence has shut, and early enough to replace it within `DURATION` of a crash.
-const FENCED_SILENCE: Duration = RENEW_DEADLINE.saturating_add(RETRY);
+pub const LEASE_DURATION: Duration = Duration::from_secs(15);
+const RETRY_PERIOD: Duration = Duration::from_secs(2);
+/// Ends the identity of a Boathook process, which is known to stop writing at `RENEW_DEADLINE`.
+const FENCED_SUFFIX: &str = "_boathook";
+/// The takeover delay for a fenced holder. It is long enough for the holder's fence to close, and short enough to
+/// replace the holder within `LEASE_DURATION` of a crash.
+const FENCED_TAKEOVER_DELAY: Duration = RENEW_DEADLINE.saturating_add(RETRY_PERIOD);
 
 /// Why the last request about our Lease failed, if it did.
 pub type Trouble = Arc<Mutex<Option<String>>>;
@@ -30,61 +34,68 @@ pub fn resource() -> Resource {
 
 /// A name for this process that no other has.
 fn identity() -> String {
-    format!("{}_{}{FENCED}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
+    format!("{}_{}{FENCED_SUFFIX}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
 }
 
+/// The present as a `metav1.MicroTime`.
 pub fn now() -> Value {
     format!("{:.6}", Timestamp::now()).into()
 }
 
-/// For how long a Lease must stay as it is before it can be taken.
-fn patience(holder: &str, seconds: Option<u64>) -> Duration {
+/// For how long a Lease must stay unchanged before another candidate may take it.
+fn takeover_delay(holder: &str, seconds: Option<u64>) -> Duration {
     match holder {
         "" => Duration::ZERO,
-        _ if holder.ends_with(FENCED) => FENCED_SILENCE,
-        _ => seconds.map_or(DURATION, Duration::from_secs),
+        _ if holder.ends_with(FENCED_SUFFIX) => FENCED_TAKEOVER_DELAY,
+        _ => seconds.map_or(LEASE_DURATION, Duration::from_secs),
     }
 }
 
+/// This process as a participant in the election.
 pub struct Candidate {
     api: Arc<Api>,
     key: Key,
     identity: String,
-    trouble: Trouble,
-    /// The spec as last read, and since when it has been so. Only our own clock is trusted.
-    seen: (Value, Instant),
+    last_error: Trouble,
+    /// The Lease's spec as it was last read.
+    observed_spec: Value,
+    /// When `observed_spec` last changed, by our own clock. The times in the Lease come from a clock that may be off.
+    observed_at: Instant,
 }
 
 impl Candidate {
-    pub fn new(api: Arc<Api>, key: Key, trouble: Trouble) -> Self {
-        Self { api, key, trouble, identity: identity(), seen: (Value::Null, Instant::now()) }
+    pub fn new(api: Arc<Api>, key: Key, last_error: Trouble) -> Self {
+        Self { api, key, last_error, identity: identity(), observed_spec: Value::Null, observed_at: Instant::now() }
     }
 
+    /// Waits until this process is the leader, and returns the fence for its writes.
     pub async fn acquire(&mut self) -> Fence {
-        self.report(0);
+        self.set_leader_metric(false);
         info!(lock = %self.key, "Attempting to acquire leader lease...");
         loop {
-            if let Some(renewed) = self.claim(Instant::now() + RENEW_DEADLINE).await {
-                self.report(1);
+            if let Some(renewed) = self.acquire_or_renew(Instant::now() + RENEW_DEADLINE).await {
+                self.set_leader_metric(true);
                 info!(lock = %self.key, "Successfully acquired lease");
                 return Fence::open(renewed);
             }
-            sleep(RETRY.mul_f64(0.25 + fastrand::f64() / 4.0)).await;
+            sleep(RETRY_PERIOD.mul_f64(0.25 + fastrand::f64() / 4.0)).await;
         }
     }
 
-    /// Renews the lease, and returns when it is lost.
+    /// Keeps renewing the Lease, and returns when it is lost.
     pub async fn hold(&mut self, fence: &Fence) {
         loop {
-            sleep(RETRY).await;
+            sleep(RETRY_PERIOD).await;
             if fence.check().is_err() {
-                return self.report(0);
+                return self.set_leader_metric(false);
             }
-            self.claim(fence.deadline()).await.inspect(|renewed| fence.extend(*renewed));
+            if let Some(renewed) = self.acquire_or_renew(fence.deadline()).await {
+                fence.extend(renewed);
+            }
         }
     }
 
-    /// Lets a standby take over without waiting for the lease to run out.
+    /// Gives up the Lease, so that a standby need not wait for it to expire.
     pub async fn release(self) -> Result<()> {
         let lease = self.api.get(&resource(), &self.key).await?.map(|lease| lease.tree()).transpose()?;
         if let Some(mut lease) = lease.filter(|lease| lease["spec"]["holderIdentity"] == self.identity) {
@@ -94,26 +105,34 @@ impl Candidate {
         Ok(())
     }
 
-    /// If the lease is ours, the time from which it counts.
-    async fn claim(&mut self, deadline: Instant) -> Option<Instant> {
+    /// Makes one attempt, and notes its error. If the Lease is ours afterwards, returns when the attempt began.
+    async fn acquire_or_renew(&mut self, deadline: Instant) -> Option<Instant> {
         let started = Instant::now();
-        let result = timeout_at(deadline, self.try_claim()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        *self.trouble.lock() = result.as_ref().err().map(|error| format!("{error:#}"));
-        let is_ours = result.inspect_err(|error| warn!(lock = %self.key, "cannot claim the lease: {error:#}"));
-        is_ours.is_ok_and(|is_ours| is_ours).then_some(started)
+        let result =
+            timeout_at(deadline, self.try_acquire_or_renew()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        *self.last_error.lock() = result.as_ref().err().map(|error| format!("{error:#}"));
+        match result {
+            Ok(is_ours) => is_ours.then_some(started),
+            Err(error) => {
+                warn!(lock = %self.key, "cannot claim the lease: {error:#}");
+                None
+            }
+        }
     }
 
-    async fn try_claim(&mut self) -> Result<bool> {
+    /// Returns whether the Lease is ours afterwards.
+    async fn try_acquire_or_renew(&mut self) -> Result<bool> {
         let resource = resource();
         let stored = self.api.get(&resource, &self.key).await?.map(|lease| lease.tree()).transpose()?;
         let mut lease = stored.clone().unwrap_or_else(|| json!({"metadata": {"name": self.key.name()}}));
         let spec = &mut lease["spec"];
-        if *spec != self.seen.0 {
-            self.seen = (spec.clone(), Instant::now());
+        if *spec != self.observed_spec {
+            self.observed_spec = spec.clone();
+            self.observed_at = Instant::now();
         }
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
         if holder != self.identity {
-            if self.seen.1.elapsed() < patience(holder, spec["leaseDurationSeconds"].as_u64()) {
+            if self.observed_at.elapsed() < takeover_delay(holder, spec["leaseDurationSeconds"].as_u64()) {
                 return Ok(false);
             }
             spec["leaseTransitions"] = spec["leaseTransitions"].as_u64().map_or(0, |count| count + 1).into();
@@ -121,7 +140,7 @@ impl Candidate {
             spec["acquireTime"] = now();
         }
         spec["renewTime"] = now();
-        spec["leaseDurationSeconds"] = DURATION.as_secs().into();
+        spec["leaseDurationSeconds"] = LEASE_DURATION.as_secs().into();
         let reply = match stored {
             Some(_) => self.api.update(&resource, &self.key, &lease, Mode::Write).await,
             None => self.api.create(&resource, self.key.namespace(), &lease, Mode::Write).await,
@@ -132,8 +151,8 @@ impl Candidate {
         }
     }
 
-    fn report(&self, status: i64) {
-        METRICS.leader.get_or_create(&vec![("name", self.key.name().to_owned())]).set(status);
+    fn set_leader_metric(&self, is_leader: bool) {
+        METRICS.leader.get_or_create(&vec![("name", self.key.name().to_owned())]).set(is_leader.into());
     }
 }
 
@@ -145,9 +164,9 @@ mod tests {
     fn only_a_fenced_holder_is_replaced_before_its_lease_has_run_out() {
         for (holder, seconds, expected) in [("", 15, 0), (&*identity(), 15, 12), ("host_1", 15, 15), ("host_1", 60, 60)]
         {
-            assert_eq!(patience(holder, Some(seconds)).as_secs(), expected, "{holder}");
+            assert_eq!(takeover_delay(holder, Some(seconds)).as_secs(), expected, "{holder}");
         }
-        // A standby looks at least every half `RETRY`: once to see the last renewal, and once to take over.
-        assert!(RENEW_DEADLINE < FENCED_SILENCE && FENCED_SILENCE + RETRY < DURATION);
+        // A standby looks at least every half `RETRY_PERIOD`: once to see the last renewal, and once to take over.
+        assert!(RENEW_DEADLINE < FENCED_TAKEOVER_DELAY && FENCED_TAKEOVER_DELAY + RETRY_PERIOD < LEASE_DURATION);
     }
 }

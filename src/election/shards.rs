@@ -1,7 +1,8 @@
-//! Replicas find each other through Leases, and agree on who is there before any of them works.
+//! Sharding: replicas find each other through Leases, and agree on the members before any of them works.
 //!
-//! Each publishes the members that it sees, and only while it does no work. It works only once every
-//! member has published the same. So no two replicas ever work under different splits.
+//! Each replica publishes the members that it sees in its own Lease, and changes that list only while it does no
+//! work. It works only once every member has published the same list. So no two replicas ever work under different
+//! splits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,11 +21,13 @@ use crate::object::{Key, Object, Shard};
 
 const GROUP_LABEL: &str = "boathook/shard-group";
 const MEMBERS_ANNOTATION: &str = "boathook/members";
-const HEARTBEAT: Duration = Duration::from_secs(1);
-const HURRIED_HEARTBEAT: Duration = Duration::from_millis(200);
-/// After a member's fence has shut, and early enough for its parents to move within `lease::DURATION`.
-const SILENCE_LIMIT: Duration = RENEW_DEADLINE.saturating_add(Duration::from_secs(1));
+const HEARTBEAT_PERIOD: Duration = Duration::from_secs(1);
+const AGREEMENT_POLL_PERIOD: Duration = Duration::from_millis(200);
+/// For how long a member's Lease may stay unchanged before it is deleted. It is long enough for the member's fence
+/// to close, and short enough for its parents to move within `lease::LEASE_DURATION`.
+const MEMBER_TIMEOUT: Duration = RENEW_DEADLINE.saturating_add(Duration::from_secs(1));
 
+/// This process as one of the replicas.
 pub struct Member {
     api: Arc<Api>,
     group: Key,
@@ -32,68 +35,82 @@ pub struct Member {
     /// The members that our Lease lists, joined by commas.
     published: String,
     renewed: Instant,
+    /// The members whose Leases were last listed, including this one, by name.
     members: BTreeMap<String, Peer>,
     fence: Option<Fence>,
-    trouble: lease::Trouble,
+    last_error: lease::Trouble,
 }
 
+/// A member as this process last saw it.
 struct Peer {
     lease: Object,
-    /// By our own clock, the only one that is trusted.
-    since: Instant,
+    /// When the Lease last changed, by our own clock. The times in the Lease come from a clock that may be off.
+    changed_at: Instant,
 }
 
 impl Member {
     /// `group` is the namespace of the Leases, and the start of their names.
-    pub fn new(api: Arc<Api>, group: Key, trouble: lease::Trouble) -> Self {
+    pub fn new(api: Arc<Api>, group: Key, last_error: lease::Trouble) -> Self {
         let name = format!("{}-{}", group.name(), uuid::Uuid::new_v4());
-        let (published, members, fence) = Default::default();
-        Self { api, group, name, published, renewed: Instant::now(), members, fence, trouble }
+        Self {
+            api,
+            group,
+            name,
+            published: String::new(),
+            renewed: Instant::now(),
+            members: BTreeMap::new(),
+            fence: None,
+            last_error,
+        }
     }
 
-    /// Waits until all members agree. Call it only while no sync runs.
+    /// Waits until all members agree, and returns this member's shard and fence. Call it only while no sync runs.
     pub async fn agree(&mut self) -> (Shard, Fence) {
         loop {
-            self.published = self.view();
-            if !self.beat().await {
-                sleep(HEARTBEAT).await;
+            self.published = self.observed_members();
+            if !self.heartbeat().await {
+                sleep(HEARTBEAT_PERIOD).await;
             } else if self.is_agreed() {
                 info!(member = self.name, "Working as one of {} shards", self.members.len());
                 let shard = Shard::new(&self.name, self.members.keys().map(String::as_str));
                 return (shard, self.fence.insert(Fence::open(self.renewed)).clone());
-            } else if self.published == self.view() {
-                sleep(HURRIED_HEARTBEAT).await;
+            } else if self.published == self.observed_members() {
+                sleep(AGREEMENT_POLL_PERIOD).await;
             }
         }
     }
 
-    /// Renews the Lease, and returns when the work must stop, for a new split.
+    /// Keeps renewing the Lease, and returns when work must stop for a new split.
     pub async fn hold(&mut self) {
         let mut newcomer_since = None;
         while self.fence.as_ref().is_some_and(|fence| fence.check().is_ok()) {
-            sleep(HEARTBEAT).await;
-            self.beat().await;
+            sleep(HEARTBEAT_PERIOD).await;
+            self.heartbeat().await;
             if self.published.split(',').any(|member| !self.members.contains_key(member)) {
                 return;
             }
-            // A newcomer is often a member that crashed. To stop for it now would be to wait for its old self.
-            let since = (self.view() != self.published).then(|| newcomer_since.unwrap_or_else(Instant::now));
-            if since.is_some_and(|since| self.members.values().all(|member| member.since > since)) {
+            if self.observed_members() == self.published {
+                newcomer_since = None;
+                continue;
+            }
+            // A newcomer is often the restart of a member that crashed. Stopping now would mean waiting until its old
+            // Lease times out, so work goes on until every member has renewed since the newcomer appeared.
+            let appeared_at = *newcomer_since.get_or_insert_with(Instant::now);
+            if self.members.values().all(|member| member.changed_at > appeared_at) {
                 return;
             }
-            newcomer_since = since;
         }
     }
 
-    /// Renews the Lease while the last syncs finish.
+    /// Keeps renewing the Lease while the last syncs finish.
     pub async fn linger(&mut self) -> ! {
         loop {
-            sleep(HEARTBEAT).await;
-            self.beat().await;
+            sleep(HEARTBEAT_PERIOD).await;
+            self.heartbeat().await;
         }
     }
 
-    /// Lets the others take over without waiting for the Lease to run out.
+    /// Deletes the Lease, so that the other members need not wait for it to time out.
     pub async fn leave(self) -> Result<()> {
         if let Some(own) = self.api.get(&lease::resource(), &self.key()).await? {
             self.api.delete(&lease::resource(), &own).await?;
@@ -105,7 +122,8 @@ impl Member {
         Key::new(self.group.namespace(), &self.name)
     }
 
-    fn view(&self) -> String {
+    /// The names of the members, in the form of `published`.
+    fn observed_members(&self) -> String {
         Vec::from_iter(self.members.keys().map(String::as_str)).join(",")
     }
 
@@ -113,22 +131,29 @@ impl Member {
         let agrees = |member: &Peer| {
             member.lease.annotations().is_ok_and(|all| all.get(MEMBERS_ANNOTATION) == Some(&self.published))
         };
-        self.members.contains_key(&self.name) && self.published == self.view() && self.members.values().all(agrees)
+        self.members.contains_key(&self.name)
+            && self.published == self.observed_members()
+            && self.members.values().all(agrees)
     }
 
-    /// The write comes before the read: of two members that publish at once, one sees the other.
-    async fn beat(&mut self) -> bool {
-        let beat = async {
+    /// Renews our Lease and then lists all Leases, and returns whether both worked. The write comes first so that,
+    /// of two members that publish at once, at least one sees the other.
+    async fn heartbeat(&mut self) -> bool {
+        let heartbeat = async {
             self.renew().await?;
-            self.look().await
+            self.observe_members().await
         };
-        let result = timeout(RENEW_DEADLINE / 2, beat).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        *self.trouble.lock() = result.as_ref().err().map(|error| format!("{error:#}"));
-        result.inspect_err(|error| warn!(member = self.name, "cannot renew the shard's lease: {error:#}")).is_ok()
+        let result = timeout(RENEW_DEADLINE / 2, heartbeat).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        *self.last_error.lock() = result.as_ref().err().map(|error| format!("{error:#}"));
+        if let Err(error) = &result {
+            warn!(member = self.name, "cannot renew the shard's lease: {error:#}");
+        }
+        result.is_ok()
     }
 
     async fn renew(&mut self) -> Result<()> {
-        let (resource, started) = (lease::resource(), Instant::now());
+        let resource = lease::resource();
+        let started = Instant::now();
         let metadata = json!({
             "name": self.name,
             "labels": {GROUP_LABEL: self.group.name()},
@@ -136,24 +161,31 @@ impl Member {
         });
         let spec = json!({
             "holderIdentity": gethostname::gethostname().to_string_lossy(),
-            "leaseDurationSeconds": lease::DURATION.as_secs(),
+            "leaseDurationSeconds": lease::LEASE_DURATION.as_secs(),
             "renewTime": lease::now(),
         });
         let body = json!({"metadata": metadata, "spec": spec});
         match self.api.merge_patch(&resource, &self.key(), &body).await {
-            // We are new, or the others have gone on without us.
-            Err(error) if error.is_gone() && self.fence.take().is_some() => return Err(error.into()),
+            Ok(_) => {}
             Err(error) if error.is_gone() => {
-                self.api.create(&resource, self.group.namespace(), &body, Mode::Write).await?
+                // Either this member is new, or the others deleted its Lease and went on. Then its work must stop first.
+                let was_working = self.fence.take().is_some();
+                if was_working {
+                    return Err(error.into());
+                }
+                self.api.create(&resource, self.group.namespace(), &body, Mode::Write).await?;
             }
-            reply => reply?,
-        };
+            Err(error) => return Err(error.into()),
+        }
         self.renewed = started;
-        self.fence.iter().for_each(|fence| fence.extend(started));
+        if let Some(fence) = &self.fence {
+            fence.extend(started);
+        }
         Ok(())
     }
 
-    async fn look(&mut self) -> Result<()> {
+    /// Lists the group's Leases into `members`, and deletes the Leases that have timed out.
+    async fn observe_members(&mut self) -> Result<()> {
         #[derive(Deserialize)]
         struct List {
             items: Vec<Box<RawValue>>,
@@ -162,16 +194,17 @@ impl Member {
         let selector = format!("{GROUP_LABEL}={}", self.group.name());
         let query =
             url::form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", &selector).finish();
-        let asked = Instant::now();
+        let listed_at = Instant::now();
         let list = self.api.fetch(&format!("{}?{query}", resource.collection_path(self.group.namespace()))).await?;
         let mut members = BTreeMap::new();
         for item in serde_json::from_slice::<List>(&list)?.items {
             let lease = Object::parse(&item)?;
-            let unchanged = self.members.get(lease.key().name()).filter(|it| it.lease.version() == lease.version());
-            let since = unchanged.map_or_else(Instant::now, |known| known.since);
-            // The precondition spares a member that renews just now.
-            if asked - since < SILENCE_LIMIT || self.api.delete(&resource, &lease).await.is_err() {
-                members.insert(lease.key().name().to_owned(), Peer { lease, since });
+            let unchanged =
+                self.members.get(lease.key().name()).filter(|known| known.lease.version() == lease.version());
+            let changed_at = unchanged.map_or_else(Instant::now, |known| known.changed_at);
+            // The delete's resourceVersion precondition spares a member that renews just now.
+            if listed_at - changed_at < MEMBER_TIMEOUT || self.api.delete(&resource, &lease).await.is_err() {
+                members.insert(lease.key().name().to_owned(), Peer { lease, changed_at });
             }
         }
         self.members = members;
