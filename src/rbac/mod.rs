@@ -3,5 +3,5 @@
 mod needs;
 mod rules;
 
-pub use needs::RbacOptions;
-pub use rules::{PolicyRules, RBAC, Target};
+pub use needs::{PolicyRules, RbacOptions};
+pub use rules::{RBAC, Target};

@@ -1,6 +1,10 @@
-//! Which requests Boathook makes, as RBAC sees them.
+//! The permissions that the process and each controller need, derived from the requests that Boathook makes.
 
-use super::rules::{PolicyRules, RBAC, Target};
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::rules::{RBAC, Rules, Target, role_and_binding};
 use crate::api::annotations::Account;
 use crate::api::controller::{ControllerKind, Method};
 use crate::api::webhook::Connection;
@@ -10,18 +14,20 @@ use crate::plan::spec::{ChildKind, ResolvedSpec};
 
 const READ: &[&str] = &["get", "list", "watch"];
 
-/// What a controller's spec does not tell.
+/// What the permissions depend on, beyond a controller's spec.
 #[derive(Default)]
 pub struct RbacOptions {
     pub namespaces: Namespaces,
     pub is_server_side: bool,
-    /// What customize hooks ask for.
+    /// The resources that customize hooks ask for.
     pub related: Vec<Resource>,
     /// The roles that children may bind.
     pub bind: Vec<Target>,
+    /// Whether a child may be a role with permissions that Boathook does not hold itself.
     pub escalate: bool,
-    /// Whether hooks annotate children with `boathook/depends-on`, and with `boathook/deletion-policy`.
+    /// Whether hooks annotate children with `boathook/depends-on`.
     pub orders: bool,
+    /// Whether hooks annotate children with `boathook/deletion-policy`.
     pub keeps: bool,
 }
 
@@ -29,85 +35,110 @@ fn target(resource: &Resource, suffix: &str) -> Target {
     Target::new(resource.group(), &format!("{}{suffix}", resource.plural))
 }
 
+/// The permissions of one account, by namespace. Those under the empty namespace hold in the whole cluster.
+#[derive(Default)]
+pub struct PolicyRules(BTreeMap<String, Rules>);
+
 impl PolicyRules {
-    /// What the process needs with no controller at all. Its Leases are in `namespace`.
-    pub fn of_process(namespace: &str, is_sharded: bool) -> Self {
-        let mut rights = Self::default();
-        for resource in ControllerKind::ALL.map(ControllerKind::resource) {
-            rights.grant(&[""], target(&resource, ""), &["list", "watch"]);
-            rights.grant(&[""], target(&resource, "/status"), &["update"]);
+    pub fn grant(&mut self, namespaces: &[&str], target: Target, verbs: &[&'static str]) {
+        for namespace in namespaces {
+            self.0.entry((*namespace).to_owned()).or_default().entry(target.clone()).or_default().extend(verbs);
         }
-        rights.grant_events(&["default"]);
+    }
+
+    /// A role and its binding for each namespace. `purpose` ends their names, to tell them from the account's other roles.
+    pub fn objects(&self, account: &Account, purpose: &str) -> Vec<Value> {
+        let name = format!("boathook:{account}{purpose}");
+        self.0.iter().flat_map(|(namespace, rules)| role_and_binding(&name, namespace, rules, account)).collect()
+    }
+
+    /// The permissions that the process needs without any controller. Its Leases are in `namespace`.
+    pub fn of_process(namespace: &str, is_sharded: bool) -> Self {
+        let mut rules = Self::default();
+        for resource in ControllerKind::ALL.map(ControllerKind::resource) {
+            rules.grant(&[""], target(&resource, ""), &["list", "watch"]);
+            rules.grant(&[""], target(&resource, "/status"), &["update"]);
+        }
+        rules.grant_events(&["default"]);
         let verbs: &[_] =
             if is_sharded { &["get", "list", "create", "patch", "delete"] } else { &["get", "create", "update"] };
-        rights.grant(&[namespace], Target::new("coordination.k8s.io", "leases"), verbs);
-        rights
+        rules.grant(&[namespace], Target::new("coordination.k8s.io", "leases"), verbs);
+        rules
     }
 
     pub fn grant_impersonation(&mut self, account: &Account) {
         self.grant(&[&account.namespace], Target::new("", "serviceaccounts").named(&account.name), &["impersonate"]);
     }
 
+    /// Allows reading the Secrets and ConfigMaps that a hook's connection names.
     pub fn grant_credentials(&mut self, connection: &Connection) {
         for (plural, source) in connection.sources() {
             self.grant(&[&source.namespace], Target::new("", plural).named(&source.name), READ);
         }
     }
 
-    pub fn grant_controller(&mut self, policy: &ResolvedSpec, customizes: bool, rbac_options: &RbacOptions) {
-        let scopes = |resource: &Resource| rbac_options.namespaces.scopes(resource.namespaced);
-        for resource in policy.parents.iter().map(|kind| &*kind.resource) {
+    /// Allows the requests of a controller's syncs. `customizes` is whether the controller has a customize hook.
+    pub fn grant_controller(&mut self, spec: &ResolvedSpec, customizes: bool, options: &RbacOptions) {
+        let scopes = |resource: &Resource| options.namespaces.scopes(resource.namespaced);
+        for resource in spec.parents.iter().map(|kind| &*kind.resource) {
             let scopes = scopes(resource);
             self.grant(&scopes, target(resource, ""), READ);
             self.grant(&scopes, target(resource, "/status"), &["update"]);
-            if policy.has_finalize_hook || !policy.is_composite() || rbac_options.orders || policy.reaches_outside() {
+            if spec.has_finalize_hook || !spec.is_composite() || options.orders || spec.reaches_outside() {
                 self.grant(&scopes, target(resource, ""), &["update"]);
             }
-            // For `blockOwnerDeletion`. Admission asks in the namespace of the parent.
-            if !policy.children.is_empty() {
+            // Setting `blockOwnerDeletion` needs this. Admission checks it in the parent's namespace.
+            if !spec.children.is_empty() {
                 self.grant(&scopes, target(resource, "/finalizers"), &["update"]);
             }
             self.grant_events(if resource.namespaced { &scopes } else { &["default"] });
         }
-        for kind in &policy.children {
-            self.grant_child(policy, kind, &scopes(&kind.resource), rbac_options);
+        for kind in &spec.children {
+            self.grant_child(spec, kind, &scopes(&kind.resource), options);
         }
-        if policy.rolls() {
-            let namespaces = policy.revision_namespaces(&rbac_options.namespaces);
+        if spec.rolls() {
+            let namespaces = spec.revision_namespaces(&options.namespaces);
             self.grant_revisions(&namespaces.scopes(true));
         }
-        for resource in rbac_options.related.iter().filter(|_| customizes) {
-            self.grant(&scopes(resource), target(resource, ""), READ);
+        if customizes {
+            for resource in &options.related {
+                self.grant(&scopes(resource), target(resource, ""), READ);
+            }
         }
     }
 
-    /// These are for the process itself, whatever account the controller is confined to.
-    pub fn grant_ledgers(&mut self, policy: &ResolvedSpec, rbac_options: &RbacOptions) {
-        if rbac_options.keeps || policy.reaches_outside() {
+    /// Allows writing ledgers and orphan markers. The process writes these as itself, whatever account the
+    /// controller is confined to.
+    pub fn grant_ledgers(&mut self, spec: &ResolvedSpec, options: &RbacOptions) {
+        if options.keeps || spec.reaches_outside() {
             self.grant_revisions(&[ledger::NAMESPACE]);
         }
         // For the orphan marker beside each parent. Its owner reference is updated to follow the parent's apiVersion.
-        if policy.reaches_outside() {
+        if spec.reaches_outside() {
             self.grant(
-                &rbac_options.namespaces.scopes(true),
+                &options.namespaces.scopes(true),
                 Target::new(GROUP, revision::PLURAL),
                 &["get", "create", "update", "delete"],
             );
         }
     }
 
-    fn grant_child(&mut self, policy: &ResolvedSpec, kind: &ChildKind, scopes: &[&str], rbac_options: &RbacOptions) {
+    fn grant_child(&mut self, spec: &ResolvedSpec, kind: &ChildKind, scopes: &[&str], options: &RbacOptions) {
         let mut verbs = [READ, &["create", "delete"]].concat();
         // Adopting is an update, and so is the dry run that tells whether to recreate.
-        let is_marked = kind.adopts_existing || kind.any_namespace || rbac_options.orders || rbac_options.keeps;
-        if policy.is_composite() || is_marked || (kind.method != Method::OnDelete && !rbac_options.is_server_side) {
+        let updates_metadata = kind.adopts_existing || kind.any_namespace || options.orders || options.keeps;
+        if spec.is_composite() || updates_metadata || (kind.method != Method::OnDelete && !options.is_server_side) {
             verbs.push("update");
         }
-        verbs.extend(rbac_options.is_server_side.then_some("patch"));
+        if options.is_server_side {
+            verbs.push("patch");
+        }
         match kind.resource.group_kind() {
-            (RBAC, "Role" | "ClusterRole") if rbac_options.escalate => verbs.push("escalate"),
+            (RBAC, "Role" | "ClusterRole") if options.escalate => verbs.push("escalate"),
             (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
-                rbac_options.bind.iter().for_each(|role| self.grant(scopes, role.clone(), &["bind"]));
+                for role in &options.bind {
+                    self.grant(scopes, role.clone(), &["bind"]);
+                }
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! PolicyRules, and the roles and bindings that grant them.
+//! The form of RBAC objects: rules, roles and bindings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use crate::api::annotations::Account;
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// A resource, or one object of it.
+/// What a rule applies to: a resource, or one named object of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
     pub group: String,
@@ -26,38 +26,25 @@ impl Target {
     }
 }
 
-/// The verbs on each target, by namespace. The empty one is the whole cluster.
-#[derive(Default)]
-pub struct PolicyRules(BTreeMap<String, BTreeMap<Target, BTreeSet<&'static str>>>);
+/// The verbs that are allowed on each target.
+pub(super) type Rules = BTreeMap<Target, BTreeSet<&'static str>>;
 
-impl PolicyRules {
-    pub fn grant(&mut self, namespaces: &[&str], target: Target, verbs: &[&'static str]) {
-        for namespace in namespaces {
-            self.0.entry((*namespace).to_owned()).or_default().entry(target.clone()).or_default().extend(verbs);
-        }
-    }
-
-    /// A role and its binding per namespace. `purpose` keeps them apart from the account's others.
-    pub fn objects(&self, account: &Account, purpose: &str) -> Vec<Value> {
-        let name = format!("boathook:{account}{purpose}");
-        let pair = |(namespace, verbs): (&String, &BTreeMap<Target, BTreeSet<&str>>)| {
-            let (kind, metadata) = match &**namespace {
-                "" => ("ClusterRole", json!({"name": name})),
-                _ => ("Role", json!({"name": name, "namespace": namespace})),
-            };
-            let rules: Vec<_> = verbs.iter().map(|(target, verbs)| rule(target, verbs)).collect();
-            let role = json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules});
-            let binding = json!({
-                "apiVersion": role["apiVersion"],
-                "kind": format!("{kind}Binding"),
-                "metadata": metadata,
-                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
-                "subjects": [{"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}],
-            });
-            [role, binding]
-        };
-        self.0.iter().flat_map(pair).collect()
-    }
+/// A Role and a RoleBinding that grant `rules` to `account`, or their Cluster kinds if `namespace` is empty.
+pub(super) fn role_and_binding(name: &str, namespace: &str, rules: &Rules, account: &Account) -> [Value; 2] {
+    let (kind, metadata) = match namespace {
+        "" => ("ClusterRole", json!({"name": name})),
+        _ => ("Role", json!({"name": name, "namespace": namespace})),
+    };
+    let rules: Vec<_> = rules.iter().map(|(target, verbs)| rule(target, verbs)).collect();
+    let role = json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules});
+    let binding = json!({
+        "apiVersion": role["apiVersion"],
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}],
+    });
+    [role, binding]
 }
 
 fn rule(target: &Target, verbs: &BTreeSet<&str>) -> Value {
