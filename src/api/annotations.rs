@@ -12,6 +12,9 @@ pub const LIFECYCLE_PREFIX: &str = "boathook/";
 pub const DEPENDS_ON: &str = "boathook/depends-on";
 pub const DELETION_POLICY: &str = "boathook/deletion-policy";
 
+/// On a child: the desired object that the hook last returned. See `merge::last_applied`.
+pub const LAST_APPLIED: &str = "metacontroller.k8s.io/last-applied-configuration";
+
 const SERVICE_ACCOUNT: &str = "boathook/service-account";
 const SYNC_REQUESTED: &str = "boathook/sync-requested";
 

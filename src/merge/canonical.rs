@@ -1,5 +1,7 @@
-//! JSON spelt as Go spells it. Metacontroller compares the record as a string and hashes revisions,
-//! so one differing byte would make it recreate children after a hand-back.
+//! JSON spelt exactly as Go's `encoding/json` spells it.
+//!
+//! Metacontroller compares the last-applied annotation as a string, and hashes revisions. One differing byte would
+//! make it recreate children after it takes a cluster back.
 
 use std::fmt::Write;
 

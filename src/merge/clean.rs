@@ -4,10 +4,11 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
-use super::{Path, last_applied};
-use crate::api::annotations::LIFECYCLE_PREFIX;
+use super::Path;
+use crate::api::annotations::{LAST_APPLIED, LIFECYCLE_PREFIX};
 use crate::object::{Fields, Object, fingerprint};
 
+/// The fields of `metadata` that only the server sets.
 pub const SERVER_METADATA: [&str; 8] = [
     "selfLink",
     "uid",
@@ -19,7 +20,8 @@ pub const SERVER_METADATA: [&str; 8] = [
     "managedFields",
 ];
 
-/// Cleans an answer or a record, so that two that mean the same are equal. Marks are no part of either.
+/// Normalizes a desired or last-applied object, so that two objects that mean the same are equal. Lifecycle
+/// annotations are removed, since they are patched apart from the merge.
 pub fn clean(mut object: Value) -> Value {
     if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
         annotations.retain(|key, _| !key.starts_with(LIFECYCLE_PREFIX));
@@ -39,22 +41,21 @@ pub fn clean(mut object: Value) -> Value {
     object
 }
 
-/// Removes the status, the metadata that the server owns, and the record.
+/// Removes the status, the metadata that the server owns, and the last-applied annotation.
 pub fn strip_server_fields(object: &mut Value) {
     let Some(fields) = object.as_object_mut() else { return };
     fields.remove("status");
     let Some(Value::Object(metadata)) = fields.get_mut("metadata") else { return };
-    metadata.retain(|name, value| {
-        let emptied = name == "annotations"
-            && value.as_object_mut().is_some_and(|annotations| {
-                annotations.remove(last_applied::ANNOTATION);
-                annotations.is_empty()
-            });
-        !emptied && !SERVER_METADATA.contains(&name.as_str())
-    });
+    metadata.retain(|name, _| !SERVER_METADATA.contains(&name.as_str()));
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove(LAST_APPLIED);
+        if annotations.is_empty() {
+            metadata.retain(|name, _| name != "annotations");
+        }
+    }
 }
 
-/// Where two states of an object differ, apart from what `strip_server_fields` removes.
+/// The paths at which two states of an object differ, apart from what `strip_server_fields` removes.
 pub fn differences(before: &Value, after: &Value) -> Vec<Path> {
     let (mut before, mut after) = (before.clone(), after.clone());
     strip_server_fields(&mut before);
@@ -62,7 +63,8 @@ pub fn differences(before: &Value, after: &Value) -> Vec<Path> {
     Path::differences(&before, &after)
 }
 
-/// Stays the same while only the status or the server's own metadata changes. It builds no tree.
+/// A hash that stays the same while only the status or the server's own metadata changes. It reads the raw JSON,
+/// without building a tree.
 pub fn content_fingerprint(object: &Object) -> Result<u64> {
     let fields = object.fields()?;
     let metadata = fields.raw("metadata").map(Fields::parse).transpose()?.unwrap_or_default();
@@ -76,7 +78,7 @@ pub fn normalize_numbers(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {
             let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < i64::MAX as f64);
-            // Through the shortest spelling, which is what the record holds.
+            // Converted through its shortest spelling, which is what the last-applied annotation holds.
             if let Some(integer) = whole.and_then(|float| float.to_string().parse::<i64>().ok()) {
                 *number = integer.into();
             }
@@ -99,7 +101,7 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// The server stores a Secret's `stringData` as `data`, and never returns it.
+/// Moves a Secret's `stringData` into `data`, as the server does. The server never returns `stringData`.
 pub fn fold_string_data(object: &mut Map<String, Value>) {
     let is_foldable = object.get("kind").is_some_and(|kind| kind == "Secret")
         && object.get("data").is_none_or(Value::is_object)

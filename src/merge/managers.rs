@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::Path;
-use super::path::Step;
+use super::path::Segment;
 
-/// The same as Metacontroller's, so that a swap hands no field from one manager to another.
+/// The field manager of Boathook's writes. It is the same as Metacontroller's, so that swapping the programs moves
+/// no field from one manager to another.
 pub const FIELD_MANAGER: &str = "metacontroller";
 
 /// The managers that own the field at `path`, something in it, or an atomic value around it.
@@ -16,7 +17,8 @@ pub fn of<'a>(object: &'a Value, path: &Path) -> BTreeSet<&'a str> {
     owning.filter_map(|entry| entry["manager"].as_str()).collect()
 }
 
-/// The manager, other than `ours`, that wrote last. One that removes a field does not own it.
+/// The manager, other than `ours`, that wrote last. It is the best guess at who removed a field, since a removed
+/// field has no owner.
 pub fn latest_other<'a>(object: &'a Value, ours: &str) -> Option<&'a str> {
     let others = entries(object).filter(|entry| entry["manager"] != ours && entry["subresource"] != "status");
     others.max_by_key(|entry| entry["time"].as_str())?["manager"].as_str()
@@ -31,17 +33,21 @@ fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     object["metadata"]["managedFields"].as_array().into_iter().flatten()
 }
 
-fn owns(set: &Value, value: &Value, steps: &[Step]) -> bool {
-    let (Some((step, rest)), Some(members)) = (steps.split_first(), set.as_object()) else { return set.is_object() };
-    let Some(inner) = step.get(value) else { return false };
-    let member = match step {
-        Step::Field(name) => members.get(&format!("f:{name}")),
-        Step::Index(_) => members.iter().find(|(name, _)| names_item(name, inner)).map(|(_, member)| member),
+/// Whether the `fieldsV1` set of `value` covers the path `segments`.
+fn owns(set: &Value, value: &Value, segments: &[Segment]) -> bool {
+    let (Some((segment, rest)), Some(members)) = (segments.split_first(), set.as_object()) else {
+        return set.is_object();
+    };
+    let Some(inner) = segment.get(value) else { return false };
+    let member = match segment {
+        Segment::Field(name) => members.get(&format!("f:{name}")),
+        Segment::Index(_) => members.iter().find(|(name, _)| names_item(name, inner)).map(|(_, member)| member),
     };
     members.is_empty() || member.is_some_and(|member| owns(member, inner, rest))
 }
 
-/// An item is named by its keys, as in `k:{"name":"app"}`, or in a set by its value, as in `v:"a"`.
+/// Whether a member of a `fieldsV1` set stands for `item`: by its keys, as in `k:{"name":"app"}`, or by its value,
+/// as in `v:"a"`.
 fn names_item(name: &str, item: &Value) -> bool {
     match name.split_once(':').map(|(form, json)| (form, serde_json::from_str::<Value>(json))) {
         Some(("k", Ok(Value::Object(keys)))) => keys.iter().all(|(key, value)| item[key] == *value),

@@ -1,6 +1,9 @@
-//! The three-way merge of a live child, the hook's answer, and the record of its last answer.
+//! The three-way merge, as in `kubectl apply`.
 //!
-//! A field is ours if the answer or the record has it. Ours are set or removed; all others stay.
+//! Its inputs are the *live* child, the *desired* child from the hook's reply, and the *previous* desired child,
+//! which the last-applied annotation holds. A field is ours if the desired or the previous child has it. Our fields
+//! are set or removed, and all other fields stay.
+//!
 //! What the server will make of the result is not guessed here: the caller asks with a dry run.
 
 pub mod canonical;
@@ -20,26 +23,30 @@ pub use clean::{
 };
 pub use path::Path;
 pub use schema::{KindSchema, Schemas, with_metadata};
-use three_way::Force;
+use three_way::Restore;
 
 use crate::api::annotations::LIFECYCLE_PREFIX;
 
-/// One child, ready to be merged.
+/// The inputs of one child's merge.
 pub struct Merge {
     live: Value,
+    /// The desired child as the hook sent it, which is what the last-applied annotation stores.
     sent: Value,
-    answer: Value,
-    record: Value,
+    /// `sent`, cleaned.
+    desired: Value,
+    /// The last-applied annotation, cleaned. It is null if the child has none.
+    previous: Value,
     schema: KindSchema,
-    rewrites_record: bool,
+    updates_last_applied: bool,
 }
 
 impl Merge {
-    /// `sent` is the hook's object as the record would hold it.
+    /// `sent` is the desired child as the last-applied annotation would hold it. Fails if the annotation on `live`
+    /// is malformed.
     pub fn new(live: Value, sent: Value, schema: KindSchema) -> Result<Self> {
-        let record = clean(last_applied::read(&live, &sent)?);
-        let answer = clean(sent.clone());
-        Ok(Self { rewrites_record: answer != record, live, sent, answer, record, schema })
+        let previous = clean(last_applied::read(&live, &sent)?);
+        let desired = clean(sent.clone());
+        Ok(Self { updates_last_applied: desired != previous, live, sent, desired, previous, schema })
     }
 
     pub fn live(&self) -> &Value {
@@ -50,30 +57,35 @@ impl Merge {
         &self.sent
     }
 
+    /// Whether the desired child differs from the last applied one.
     pub fn desired_changed(&self) -> bool {
-        self.answer != self.record
+        self.desired != self.previous
     }
 
-    /// Whether the hook returned the child that it was sent, perhaps edited.
+    /// Whether the hook returned the observed child, perhaps edited, instead of building the child afresh.
     pub fn is_echo(&self) -> bool {
         self.sent["metadata"].get("uid").is_some_and(|uid| *uid == self.live["metadata"]["uid"])
     }
 
-    /// For asking whether the answer matters apart from its record.
+    /// Leaves the last-applied annotation as it is, to learn whether the merge changes anything else.
     pub fn keeping_last_applied(self) -> Self {
-        Self { rewrites_record: false, ..self }
+        Self { updates_last_applied: false, ..self }
     }
 
-    /// The paths at which the answer differs from the one before it.
+    /// The paths at which the desired child differs from the last applied one.
     pub fn changed_paths(&self) -> Vec<Path> {
-        Path::differences(&self.record, &self.answer)
+        Path::differences(&self.previous, &self.desired)
     }
 
+    /// The merged child, as the body of an update.
     pub fn result(&self) -> Value {
-        self.onto(self.live.clone(), &self.record, Force::Full)
+        self.merge_onto(self.live.clone(), &self.previous, Restore::Everything)
     }
 
-    /// What to try, in order, after the server refused `result` and blamed `fields`.
+    /// Other bodies to try, in order, after the server refused `result` and blamed `fields`.
+    ///
+    /// The first three drop the blamed fields, their parents and their grandparents, and put back only what the hook
+    /// wants there. The last restores only scalars.
     pub fn alternatives(&self, refused: &Value, fields: &[Path]) -> Vec<Value> {
         let without = |levels_up: usize| {
             let mut paths: Vec<_> = fields.iter().filter_map(|field| field.ancestor(levels_up)).collect();
@@ -82,34 +94,38 @@ impl Merge {
             let mut base = refused.clone();
             // Backwards, so that removing an item does not renumber the next path.
             paths.iter().rev().for_each(|path| path.remove_from(&mut base));
-            self.onto(base, &self.answer, Force::Full)
+            self.merge_onto(base, &self.desired, Restore::Everything)
         };
-        let gentle = self.onto(self.live.clone(), &self.record, Force::Gentle);
-        let mut tries = Vec::new();
-        for attempt in (0..3).map(without).chain([gentle]) {
-            if attempt != *refused && !tries.contains(&attempt) {
-                tries.push(attempt);
+        let scalars_only = self.merge_onto(self.live.clone(), &self.previous, Restore::ScalarsOnly);
+        let mut alternatives = Vec::new();
+        for attempt in (0..3).map(without).chain([scalars_only]) {
+            if attempt != *refused && !alternatives.contains(&attempt) {
+                alternatives.push(attempt);
             }
         }
-        tries
+        alternatives
     }
 
-    fn onto(&self, mut base: Value, record: &Value, force: Force) -> Value {
-        three_way::merge(&mut base, Some(record), &self.answer, self.schema.root(), force);
+    fn merge_onto(&self, mut base: Value, previous: &Value, restore: Restore) -> Value {
+        three_way::merge(&mut base, Some(previous), &self.desired, self.schema.root(), restore);
         self.restore_identity(&mut base);
-        match last_applied::text(&self.live) {
-            _ if self.rewrites_record => last_applied::write(&mut base, &self.sent),
-            Some(text) => last_applied::set(&mut base, text.to_owned()),
-            None => {}
+        if self.updates_last_applied {
+            last_applied::write(&mut base, &self.sent);
+        } else if let Some(text) = last_applied::text(&self.live) {
+            last_applied::set(&mut base, text.to_owned());
         }
         base
     }
 
-    /// Neither the hook nor a retry may take the child from its parent, or drop a precondition.
+    /// Puts back the server's metadata and the controller's owner reference. Neither the hook nor a retry may take
+    /// the child from its parent, or drop a precondition.
     fn restore_identity(&self, merged: &mut Value) {
-        let (live, metadata) = (&self.live["metadata"], &mut merged["metadata"]);
+        let live = &self.live["metadata"];
+        let metadata = &mut merged["metadata"];
         for field in clean::SERVER_METADATA.into_iter().chain(["namespace"]) {
-            if let Some(value) = live.get(field).filter(|_| metadata.get(field).is_none()) {
+            if let Some(value) = live.get(field)
+                && metadata.get(field).is_none()
+            {
                 metadata[field] = value.clone();
             }
         }
@@ -126,7 +142,7 @@ impl Merge {
     }
 }
 
-/// The body that creates `sent`, with its record.
+/// The body that creates `sent`, with its last-applied annotation.
 pub fn creation(sent: &Value) -> Value {
     let mut body = clean(sent.clone());
     body["apiVersion"] = sent["apiVersion"].clone();
@@ -136,8 +152,8 @@ pub fn creation(sent: &Value) -> Value {
         normalize_numbers(&mut body["status"]);
     }
     let annotations = sent["metadata"]["annotations"].as_object().into_iter().flatten();
-    for (key, mark) in annotations.filter(|(key, value)| key.starts_with(LIFECYCLE_PREFIX) && !value.is_null()) {
-        body["metadata"]["annotations"][key] = mark.clone();
+    for (key, value) in annotations.filter(|(key, value)| key.starts_with(LIFECYCLE_PREFIX) && !value.is_null()) {
+        body["metadata"]["annotations"][key] = value.clone();
     }
     last_applied::write(&mut body, sent);
     body

@@ -5,15 +5,15 @@ use std::fmt;
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Path(pub(super) Vec<Step>);
+pub struct Path(pub(super) Vec<Segment>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Step {
+pub(super) enum Segment {
     Field(String),
     Index(usize),
 }
 
-impl Step {
+impl Segment {
     pub(super) fn get<'a>(&self, value: &'a Value) -> Option<&'a Value> {
         match self {
             Self::Field(name) => value.get(name),
@@ -31,53 +31,59 @@ impl Step {
 
 impl Path {
     pub fn parse(text: &str) -> Self {
-        let mut steps = Vec::new();
+        let mut segments = Vec::new();
         let mut rest = text;
         while !rest.is_empty() {
             if let Some((inside, tail)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-                steps.push(inside.parse().map_or_else(|_| Step::Field(inside.to_owned()), Step::Index));
+                segments.push(inside.parse().map_or_else(|_| Segment::Field(inside.to_owned()), Segment::Index));
                 rest = tail;
             } else {
                 let name = rest.trim_start_matches(['.', '[']);
                 let (name, tail) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
-                steps.push(Step::Field(name.to_owned()));
+                segments.push(Segment::Field(name.to_owned()));
                 rest = tail;
             }
         }
-        Self(steps)
+        Self(segments)
     }
 
-    /// The path so many levels up, unless that is a top-level field.
+    /// The path `levels_up` levels above this path, or `None` if that is a top-level field or the root.
     pub fn ancestor(&self, levels_up: usize) -> Option<Self> {
         let length = self.0.len().checked_sub(levels_up).filter(|length| *length > 1)?;
         Some(Self(self.0[..length].to_vec()))
     }
 
     pub fn get<'a>(&self, root: &'a Value) -> Option<&'a Value> {
-        self.0.iter().try_fold(root, |value, step| step.get(value))
+        self.0.iter().try_fold(root, |value, segment| segment.get(value))
     }
 
     pub fn get_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
-        self.0.iter().try_fold(root, |value, step| step.get_mut(value))
+        self.0.iter().try_fold(root, |value, segment| segment.get_mut(value))
     }
 
-    /// Makes `to` have at this path what `from` has there, as far as `to` has the way to it.
+    /// Copies the value at this path from `from` to `to`, or removes it from `to` if `from` has none. Nothing
+    /// happens if `to` lacks the path's parent.
     pub fn copy(&self, from: &Value, to: &mut Value) {
-        let (Some(value), Some((last, steps))) = (self.get(from), self.0.split_last()) else {
+        let (Some(value), Some((last, segments))) = (self.get(from), self.0.split_last()) else {
             return self.remove_from(to);
         };
-        match (steps.iter().try_fold(to, |value, step| step.get_mut(value)), last) {
-            (Some(Value::Object(fields)), Step::Field(name)) => _ = fields.insert(name.clone(), value.clone()),
-            (parent, _) => parent.and_then(|it| last.get_mut(it)).into_iter().for_each(|it| *it = value.clone()),
+        match (segments.iter().try_fold(to, |value, segment| segment.get_mut(value)), last) {
+            (Some(Value::Object(fields)), Segment::Field(name)) => _ = fields.insert(name.clone(), value.clone()),
+            (Some(parent), _) => {
+                if let Some(item) = last.get_mut(parent) {
+                    *item = value.clone();
+                }
+            }
+            (None, _) => {}
         }
     }
 
     pub fn remove_from(&self, root: &mut Value) {
-        let Some((last, steps)) = self.0.split_last() else { return };
-        let parent = steps.iter().try_fold(root, |value, step| step.get_mut(value));
+        let Some((last, segments)) = self.0.split_last() else { return };
+        let parent = segments.iter().try_fold(root, |value, segment| segment.get_mut(value));
         match (parent, last) {
-            (Some(Value::Object(fields)), Step::Field(name)) => _ = fields.remove(name),
-            (Some(Value::Array(items)), Step::Index(index)) if *index < items.len() => _ = items.remove(*index),
+            (Some(Value::Object(fields)), Segment::Field(name)) => _ = fields.remove(name),
+            (Some(Value::Array(items)), Segment::Index(index)) if *index < items.len() => _ = items.remove(*index),
             _ => {}
         }
     }
@@ -90,7 +96,8 @@ impl Path {
         found
     }
 
-    /// Where `actual` lacks something that `wanted` has. What it has besides does not count.
+    /// The paths at which `actual` lacks something that `wanted` has. Extra fields and items in `actual` do not
+    /// count.
     pub fn unmet(wanted: &Value, actual: &Value) -> Vec<Self> {
         let mut paths = Self::differences(wanted, actual);
         paths.retain(|path| path.get(wanted).is_some_and(|part| !contains(path.get(actual).unwrap_or_default(), part)));
@@ -98,48 +105,53 @@ impl Path {
     }
 
     fn collect_differences(&mut self, a: Option<&Value>, b: Option<&Value>, found: &mut Vec<Self>) {
-        let steps: Vec<_> = match (a, b) {
+        let segments: Vec<_> = match (a, b) {
             _ if a == b => return,
             (Some(Value::Object(a)), Some(Value::Object(b))) => {
                 let added = b.keys().filter(|name| !a.contains_key(*name));
-                a.keys().chain(added).cloned().map(Step::Field).collect()
+                a.keys().chain(added).cloned().map(Segment::Field).collect()
             }
             (Some(Value::Array(a)), Some(Value::Array(b))) if a.len() == b.len() => {
-                (0..a.len()).map(Step::Index).collect()
+                (0..a.len()).map(Segment::Index).collect()
             }
             _ => return found.push(self.clone()),
         };
-        for step in steps {
-            let (a, b) = (a.and_then(|a| step.get(a)), b.and_then(|b| step.get(b)));
-            self.0.push(step);
+        for segment in segments {
+            let (a, b) = (a.and_then(|a| segment.get(a)), b.and_then(|b| segment.get(b)));
+            self.0.push(segment);
             self.collect_differences(a, b, found);
             self.0.pop();
         }
     }
 
-    /// A list short enough for one line.
+    /// Joins the first few paths into one line.
     pub fn summary(paths: &[Self]) -> String {
         const SHOWN: usize = 5;
-        let shown = paths.iter().take(SHOWN).map(Self::to_string);
-        let rest = (paths.len() > SHOWN).then(|| format!("and {} more", paths.len() - SHOWN));
-        shown.chain(rest).collect::<Vec<_>>().join(", ")
+        let mut shown: Vec<_> = paths.iter().take(SHOWN).map(Self::to_string).collect();
+        if paths.len() > SHOWN {
+            shown.push(format!("and {} more", paths.len() - SHOWN));
+        }
+        shown.join(", ")
     }
 }
 
+/// Whether `whole` has every field and list item of `part`.
 fn contains(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, value)| contains(&whole[name], value)),
-        (Value::Array(all), Value::Array(some)) => some.iter().all(|item| all.iter().any(|it| contains(it, item))),
+        (Value::Array(all), Value::Array(some)) => {
+            some.iter().all(|item| all.iter().any(|other| contains(other, item)))
+        }
         _ => part.is_null() || whole == part,
     }
 }
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Index(index) => write!(f, "[{index}]"),
-            Step::Field(name) if name.contains(['.', '/']) => write!(f, "[{}]", name.escape_debug()),
-            Step::Field(name) => write!(f, "{}{}", if position == 0 { "" } else { "." }, name.escape_debug()),
+        self.0.iter().enumerate().try_for_each(|(position, segment)| match segment {
+            Segment::Index(index) => write!(f, "[{index}]"),
+            Segment::Field(name) if name.contains(['.', '/']) => write!(f, "[{}]", name.escape_debug()),
+            Segment::Field(name) => write!(f, "{}{}", if position == 0 { "" } else { "." }, name.escape_debug()),
         })
     }
 }

@@ -21,7 +21,7 @@ struct Node {
     reference: Option<Box<str>>,
     all_of: Box<[Node]>,
     properties: BTreeMap<Box<str>, Box<Node>>,
-    additional_properties: Option<Additional>,
+    additional_properties: Option<AdditionalProperties>,
     items: Option<Box<Node>>,
     default: Option<Box<Value>>,
     #[serde(rename = "x-kubernetes-list-type")]
@@ -29,18 +29,18 @@ struct Node {
     #[serde(rename = "x-kubernetes-list-map-keys")]
     list_keys: Box<[String]>,
     #[serde(rename = "x-kubernetes-group-version-kind")]
-    kinds: Box<[ModelKind]>,
+    kinds: Box<[GroupKind]>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Additional {
+enum AdditionalProperties {
     Allowed(bool),
     Values(Box<Node>),
 }
 
 #[derive(Deserialize)]
-struct ModelKind {
+struct GroupKind {
     group: String,
     kind: String,
 }
@@ -57,13 +57,15 @@ impl Schemas {
             #[serde(borrow, default)]
             schemas: HashMap<String, &'a RawValue>,
         }
-        // One by one, so that a model nested too deep does not take its neighbours along.
+        // Each model is parsed on its own, so that a model that is nested too deep is the only one lost.
         let models = serde_json::from_slice::<Document>(document)?.components.schemas.into_iter();
         Ok(Self(models.filter_map(|(name, raw)| Some((name, serde_json::from_str(raw.get()).ok()?))).collect()))
     }
 
+    /// The schema of a resource's kind, if this group version has one.
     pub fn kind(self: &Arc<Self>, resource: &Resource) -> Option<KindSchema> {
-        let describes = |node: &Node| node.kinds.iter().any(|it| (&*it.group, &*it.kind) == resource.group_kind());
+        let describes =
+            |node: &Node| node.kinds.iter().any(|named| (&*named.group, &*named.kind) == resource.group_kind());
         let (model, _) = self.0.iter().find(|(_, node)| describes(node))?;
         Some(KindSchema { schemas: self.clone(), model: model.as_str().into() })
     }
@@ -77,13 +79,13 @@ pub struct KindSchema {
 }
 
 impl KindSchema {
-    /// For a kind whose server publishes no schema: what holds for every object.
+    /// The schema of only the metadata that every object has, for a kind whose server publishes no schema.
     pub fn metadata_only() -> Self {
         static SCHEMA: LazyLock<KindSchema> = LazyLock::new(|| KindSchema::from_model(json!({})));
         SCHEMA.clone()
     }
 
-    /// From a schema without references, as a CRD has it.
+    /// Reads a schema that has no references, as a CRD has it.
     ///
     /// # Panics
     /// If `model` is not a schema.
@@ -92,12 +94,12 @@ impl KindSchema {
         Self { schemas: Arc::new(Schemas([(String::new(), node)].into())), model: "".into() }
     }
 
-    pub(super) fn root(&self) -> Shape<'_> {
-        Shape { schemas: &self.schemas, node: self.schemas.0.get(&*self.model) }
+    pub(super) fn root(&self) -> SchemaCursor<'_> {
+        SchemaCursor { schemas: &self.schemas, node: self.schemas.0.get(&*self.model) }
     }
 }
 
-/// Adds what the server adds to the schema of a CRD.
+/// Adds the schema of `metadata`, as the server does when it publishes a CRD's schema.
 pub fn with_metadata(mut model: Value) -> Value {
     model["properties"]["metadata"] = json!({"properties": {
         "labels": {"additionalProperties": true},
@@ -108,15 +110,15 @@ pub fn with_metadata(mut model: Value) -> Value {
     model
 }
 
-/// A place in a schema. Where the schema is silent, so is every place below.
+/// A position in a schema. If the schema does not describe a position, it describes nothing below it either.
 #[derive(Clone, Copy)]
-pub(super) struct Shape<'a> {
+pub(super) struct SchemaCursor<'a> {
     schemas: &'a Schemas,
     node: Option<&'a Node>,
 }
 
-impl<'a> Shape<'a> {
-    /// The first answer along the chain of references.
+impl<'a> SchemaCursor<'a> {
+    /// The first value that `get` finds along the chain of `$ref` and `allOf`.
     fn find<T>(self, get: impl FnMut(&'a Node) -> Option<T>) -> Option<T> {
         const LONGEST_CHAIN: usize = 8;
         let target = |node: &&'a Node| match &node.reference {
@@ -128,7 +130,7 @@ impl<'a> Shape<'a> {
 
     pub fn field(self, name: &str) -> Self {
         let node = self.find(|node| match (node.properties.get(name), &node.additional_properties) {
-            (Some(field), _) | (None, Some(Additional::Values(field))) => Some(&**field),
+            (Some(field), _) | (None, Some(AdditionalProperties::Values(field))) => Some(&**field),
             _ => None,
         });
         Self { node, ..self }
@@ -140,7 +142,7 @@ impl<'a> Shape<'a> {
 
     pub fn is_map(self) -> bool {
         self.find(|node| node.additional_properties.as_ref())
-            .is_some_and(|it| !matches!(it, Additional::Allowed(false)))
+            .is_some_and(|additional| !matches!(additional, AdditionalProperties::Allowed(false)))
     }
 
     pub fn is_set(self) -> bool {

@@ -22,10 +22,10 @@ fn apply(live: &Value, sent: &Value) -> Value {
     Merge::new(live.clone(), sent.clone(), schema()).unwrap().result()
 }
 
-fn merge_of(record: Value, live: Value, answer: Value) -> Merge {
-    let mut created = creation(&child(record));
+fn merge_of(previous: Value, live: Value, desired: Value) -> Merge {
+    let mut created = creation(&child(previous));
     created["spec"] = live;
-    Merge::new(created, child(answer), schema()).unwrap()
+    Merge::new(created, child(desired), schema()).unwrap()
 }
 
 #[test]
@@ -54,15 +54,15 @@ fn each_shape_merges_by_its_rule() {
         ["their order stands while ours is as it was", {"set": ["a", "b"]}, {"set": ["b", "a"]}, {"set": ["a", "b"]},
             {"set": ["b", "a"]}],
     ]);
-    for [why, record, live, answer, expected] in serde_json::from_value::<Vec<[Value; 5]>>(table).unwrap() {
-        assert_eq!(merge_of(record, live, answer).result()["spec"], expected, "{why}");
+    for [why, previous, live, desired, expected] in serde_json::from_value::<Vec<[Value; 5]>>(table).unwrap() {
+        assert_eq!(merge_of(previous, live, desired).result()["spec"], expected, "{why}");
     }
 }
 
 #[test]
 fn a_refusal_removes_the_blamed_field_then_its_ancestors_then_goes_gently() {
-    let answer = json!({"a": {"b": {"ours": 1}}, "gates": ["g"], "image": "x"});
-    let merge = merge_of(answer.clone(), json!({"a": {"b": {"ours": 1, "c": 1, "d": 1}, "e": 1}}), answer);
+    let desired = json!({"a": {"b": {"ours": 1}}, "gates": ["g"], "image": "x"});
+    let merge = merge_of(desired.clone(), json!({"a": {"b": {"ours": 1, "c": 1, "d": 1}, "e": 1}}), desired);
     let tries = merge.alternatives(&merge.result(), &[Path::parse("spec.a.b.c")]);
     let specs: Vec<_> = tries.iter().map(|attempt| &attempt["spec"]).collect();
     let expected = json!([
