@@ -17,7 +17,7 @@ pub struct Case {
 }
 
 impl Case {
-    /// `known` has the CRDs.
+    /// Reads a case, and checks its objects against the CRDs among `known`.
     pub fn read(file: &Path, known: &[Document]) -> Result<Self> {
         Self::parse(file, super::read(file)?, known)
     }
@@ -26,18 +26,19 @@ impl Case {
         let [document] = <[_; 1]>::try_from(Document::parse(file, text.clone())?)
             .map_err(|all| anyhow::anyhow!("{} has {} documents, and a case is one", file.display(), all.len()))?;
         schema::check(&document, &case::schema())?;
-        let objects = |documents: Vec<Document>| {
+        let checked_objects = |documents: Vec<Document>| {
             let objects = documents.into_iter().map(Document::into_objects).collect::<Result<Vec<_>>>()?.concat();
             schema::check_all(&objects, known).map(|()| objects)
         };
-        let Ok([parent]) = <[_; 1]>::try_from(objects(vec![document.field("parent")])?) else {
+        let Ok([parent]) = <[_; 1]>::try_from(checked_objects(vec![document.field("parent")])?) else {
             bail!("{}: parent must be one object", document.at("parent"))
         };
-        let (children, objects) = (objects(document.items("children"))?, objects(document.items("objects"))?);
+        let children = checked_objects(document.items("children"))?;
+        let objects = checked_objects(document.items("objects"))?;
         Ok(Self { document, parent, children, objects, text })
     }
 
-    /// The file's text with another `expect`. The rest stays as it was written, comments included.
+    /// Returns the file's text with `plan` as its `expect`. The rest stays as it was written, comments included.
     pub fn expecting(&self, plan: &[Value]) -> Result<String> {
         let mut wanted = self.document.value.clone();
         wanted["expect"] = json!(plan);
@@ -50,7 +51,7 @@ impl Case {
         let text = [before, gap, &yaml(&json!({"expect": plan}))?.replace('\n', newline), after].concat();
         let check = || {
             let read = Document::parse(self.document.file(), text.clone())?;
-            ensure!(read.iter().map(|it| &it.value).eq([&wanted]), "it would not read back the same");
+            ensure!(read.iter().map(|document| &document.value).eq([&wanted]), "it would not read back the same");
             Ok(())
         };
         check()
@@ -59,20 +60,23 @@ impl Case {
     }
 }
 
-/// What comes before and after the top-level key `expect`, or the end of the document if it has none.
+/// The text before and after the top-level entry `expect`. Without that entry, the split is at the end of the
+/// document.
 fn around_expect(text: &str) -> (&str, &str) {
-    let (mut offset, mut start, mut end) = (0, None, 0);
+    let mut offset = 0;
+    let mut start = None;
+    let mut end = 0;
     for line in text.split_inclusive('\n') {
         let content = line.trim_start_matches('\u{feff}');
-        let is_filler = content.trim().is_empty() || content.starts_with('#');
-        let is_marker = content.starts_with("---") || content.starts_with("...");
+        let is_blank_or_comment = content.trim().is_empty() || content.starts_with('#');
+        let is_document_marker = content.starts_with("---") || content.starts_with("...");
         if content.starts_with("expect:") {
             start = Some(offset + line.len() - content.len());
-        } else if start.is_some() && !is_filler && (is_marker || !content.starts_with([' ', '-'])) {
+        } else if start.is_some() && !is_blank_or_comment && (is_document_marker || !content.starts_with([' ', '-'])) {
             break;
         }
         offset += line.len();
-        if !is_filler && !is_marker {
+        if !is_blank_or_comment && !is_document_marker {
             end = offset;
         }
     }

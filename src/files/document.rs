@@ -8,21 +8,27 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::lines::Lines;
-use super::text;
 use crate::api::API_VERSION;
 use crate::api::controller::ControllerKind;
 
 #[derive(Clone)]
 pub struct Document {
     pub value: Value,
+    /// The file's path and its text.
     source: Arc<(PathBuf, String)>,
-    /// Which of the file's documents it is in, and where in that.
-    number: usize,
+    /// The index of the YAML document in the file.
+    index_in_file: usize,
+    /// The path of `value` in that YAML document, with a dot at its end. It is empty for the whole document.
     prefix: String,
 }
 
+/// The text of a string, or the empty string for any other value.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
 fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
-    // The size of the file bounds all of these. What aliases expand to stays limited.
+    // The limit on a file's size bounds these counts already. The limits on what aliases expand to stay in force.
     let budget = serde_saphyr::budget! {
         max_documents: usize::MAX,
         max_nodes: usize::MAX,
@@ -36,17 +42,17 @@ fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Er
 }
 
 impl Document {
-    /// YAML or JSON. Empty documents are skipped.
+    /// Parses the documents of a YAML or JSON file. Empty documents are skipped.
     pub fn parse(file: &Path, text: String) -> Result<Vec<Self>> {
         let values: Vec<Value> = parse_all(&text).map_err(|error| anyhow!("{}: {error}", file.display()))?;
         let source = Arc::new((file.to_owned(), text));
-        let filled = values.into_iter().enumerate().filter(|(_, value)| !value.is_null());
-        Ok(filled
-            .map(|(number, value)| Self { value, source: source.clone(), number, prefix: String::new() })
-            .collect())
+        let non_empty = values.into_iter().enumerate().filter(|(_, value)| !value.is_null());
+        let document =
+            |(index_in_file, value)| Self { value, source: source.clone(), index_in_file, prefix: String::new() };
+        Ok(non_empty.map(document).collect())
     }
 
-    /// The document itself, or the items of a list.
+    /// Returns the items of a `List`, or else the document itself. Each must have an apiVersion, a kind and a name.
     pub fn into_objects(self) -> Result<Vec<Self>> {
         let is_list = self.kind().ends_with("List") && self.value["items"].is_array();
         let objects = if is_list { self.items("items") } else { vec![self] };
@@ -63,6 +69,7 @@ impl Document {
         self.part(&self.value[name], name)
     }
 
+    /// The items of the list in the field `name`.
     pub fn items(&self, name: &str) -> Vec<Self> {
         let items = self.value[name].as_array().into_iter().flatten().enumerate();
         items.map(|(index, item)| self.part(item, &format!("{name}[{index}]"))).collect()
@@ -70,14 +77,15 @@ impl Document {
 
     fn part(&self, value: &Value, path: &str) -> Self {
         let prefix = format!("{}{path}.", self.prefix);
-        Self { value: value.clone(), source: self.source.clone(), number: self.number, prefix }
+        Self { value: value.clone(), source: self.source.clone(), index_in_file: self.index_in_file, prefix }
     }
 
-    /// `file:line` of a field such as `spec.ports[1].name`, or of the closest that exists. It parses the file again.
+    /// The `file:line` of a field such as `spec.ports[1].name`, or of its closest ancestor that exists. This parses
+    /// the file again, so it is meant for errors.
     pub fn at(&self, path: &str) -> String {
         let (file, text) = &*self.source;
         let documents = parse_all::<serde_saphyr::Spanned<Lines>>(text).unwrap_or_default();
-        let line = documents.get(self.number).map_or(1, |document| {
+        let line = documents.get(self.index_in_file).map_or(1, |document| {
             document.value.find(&format!("{}{path}", self.prefix)).unwrap_or(document.referenced.line())
         });
         format!("{}:{line}", file.display())

@@ -8,7 +8,7 @@ use super::Document;
 
 pub struct Folder {
     pub dir: PathBuf,
-    /// Definitions and namespaces come before what needs them.
+    /// In the order in which to apply them: CRDs, then Namespaces, then the rest.
     pub objects: Vec<Document>,
 }
 
@@ -18,8 +18,8 @@ impl Folder {
         let mut objects = super::objects(&[dir.to_owned()])?;
         objects.sort_by_key(|object| (!object.is_definition(), object.kind() != "Namespace"));
         let folder = Self { dir: dir.to_owned(), objects };
-        let has_one = folder.controllers().next().is_some();
-        ensure!(has_one, "no file in {} has a CompositeController or a DecoratorController", dir.display());
+        let has_controller = folder.controllers().next().is_some();
+        ensure!(has_controller, "no file in {} has a CompositeController or a DecoratorController", dir.display());
         Ok(folder)
     }
 
@@ -27,6 +27,7 @@ impl Folder {
         self.objects.iter().filter(|object| object.controller_kind().is_some())
     }
 
+    /// The shell command on the Procfile's `web:` line.
     pub fn hook_command(&self) -> Result<String> {
         let procfile = self.dir.join("Procfile");
         web_command(&super::read(&procfile)?).with_context(|| format!("{} has no `web:` line", procfile.display()))

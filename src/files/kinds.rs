@@ -1,4 +1,4 @@
-//! The kinds that are known without a cluster: those of Kubernetes, and those of the CRDs given.
+//! Discovery without a cluster: the kinds of Kubernetes, of Boathook, and of the CRDs in the user's files.
 
 use anyhow::{Result, bail};
 use serde_json::Value;
@@ -9,17 +9,18 @@ use crate::object::{Resource, built_in, group_of};
 
 pub struct Kinds {
     definitions: Vec<Value>,
-    /// Those that are known only from an object.
+    /// The kinds that have no CRD in the files, and are known only from an object.
     pub guessed: Vec<Resource>,
 }
 
 impl Kinds {
     pub fn new(documents: &[Document]) -> Self {
-        let given = documents.iter().filter(|it| it.is_definition()).map(|it| it.value.clone());
+        let given = documents.iter().filter(|document| document.is_definition()).map(|crd| crd.value.clone());
         Self { definitions: given.chain(crds::all()).collect(), guessed: Vec::new() }
     }
 
-    /// Takes the kind of `object` to be namespaced, unless it is known. `plurals` are those that it may go by.
+    /// Guesses a namespaced resource for the kind of `object`, unless the kind is known. Its plural is the most
+    /// similar of `plurals`, or else the conventional plural.
     pub fn learn_from(&mut self, object: &Document, plurals: &[&str]) -> Result<()> {
         let (api_version, kind) = (object.api_version(), object.kind());
         let known = self.of_version(api_version);
@@ -30,18 +31,22 @@ impl Kinds {
             let hint = schema::suggestion(kind, known.iter().map(|resource| &*resource.kind));
             bail!("{}: Kubernetes has no kind {kind:?} in {api_version:?}{hint}", object.at("kind"));
         }
-        let usual = built_in::plural_of(kind);
-        let likeness = |plural: &&str| strsim::jaro(plural, &usual);
-        let free = plurals.iter().copied().filter(|plural| known.iter().all(|resource| resource.plural != *plural));
-        let plural = free.filter(|it| likeness(it) > 0.7).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        self.guessed
-            .push(Resource { has_status: true, ..Resource::new(api_version, kind, plural.unwrap_or(&usual), true) });
+        let conventional = built_in::plural_of(kind);
+        let similarity = |plural: &&str| strsim::jaro(plural, &conventional);
+        let unused = plurals.iter().copied().filter(|plural| known.iter().all(|resource| resource.plural != *plural));
+        let plural =
+            unused.filter(|plural| similarity(plural) > 0.7).max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+        self.guessed.push(Resource {
+            has_status: true,
+            ..Resource::new(api_version, kind, plural.unwrap_or(&conventional), true)
+        });
         Ok(())
     }
 
-    /// What is known of a group, spelt in this version of it.
+    /// The known resources of a group, each with `api_version` as its version.
     pub fn of_version(&self, api_version: &str) -> Vec<Resource> {
-        let specs = self.definitions.iter().map(|it| &it["spec"]).filter(|spec| spec["group"] == group_of(api_version));
+        let specs =
+            self.definitions.iter().map(|crd| &crd["spec"]).filter(|spec| spec["group"] == group_of(api_version));
         let custom = specs.map(|spec| {
             let (kind, plural) = (text(&spec["names"]["kind"]), text(&spec["names"]["plural"]));
             let version = schema::version_of(&self.definitions, api_version, kind);
@@ -52,7 +57,8 @@ impl Kinds {
         built_in::resources(api_version).chain(custom).chain(guessed).collect()
     }
 
-    /// `None` for a custom resource whose CRD was not given.
+    /// Finds a resource. Returns `None` for a custom resource whose CRD was not given, and fails for an unknown
+    /// resource in a built-in group.
     pub fn by_plural(&self, api_version: &str, plural: &str) -> Result<Option<Resource>> {
         let known = self.of_version(api_version);
         match known.iter().find(|resource| resource.plural == plural) {

@@ -5,17 +5,27 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 
-/// The parts of a value: each with its step, as in `name` or `[2]`, and its line.
+/// The fields or items of a value.
 #[derive(Default)]
-pub struct Lines(Vec<(String, u64, Lines)>);
+pub struct Lines(Vec<Member>);
+
+struct Member {
+    /// A field's name, or an item's index as in `[2]`.
+    segment: String,
+    line: u64,
+    inner: Lines,
+}
 
 impl Lines {
-    /// The line of the longest start of `path` that exists.
+    /// The line of the longest prefix of `path` that exists.
     pub fn find(&self, path: &str) -> Option<u64> {
-        self.0.iter().find_map(|(step, line, inner)| {
-            let rest = path.strip_prefix(step).or_else(|| path.strip_prefix(&format!("[{step}]")))?;
-            (rest.is_empty() || rest.starts_with(['.', '[']))
-                .then(|| inner.find(rest.trim_start_matches('.')).unwrap_or(*line))
+        self.0.iter().find_map(|Member { segment, line, inner }| {
+            let rest = path.strip_prefix(segment).or_else(|| path.strip_prefix(&format!("[{segment}]")))?;
+            let is_whole_segment = rest.is_empty() || rest.starts_with(['.', '[']);
+            if !is_whole_segment {
+                return None;
+            }
+            Some(inner.find(rest.trim_start_matches('.')).unwrap_or(*line))
         })
     }
 }
@@ -51,14 +61,15 @@ impl<'de> Visitor<'de> for Lines {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element::<Spanned<Self>>()? {
-            self.0.push((format!("[{}]", self.0.len()), item.referenced.line(), item.value));
+            let segment = format!("[{}]", self.0.len());
+            self.0.push(Member { segment, line: item.referenced.line(), inner: item.value });
         }
         Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
         while let Some((key, inner)) = fields.next_entry::<Spanned<String>, Self>()? {
-            self.0.push((key.value, key.referenced.line(), inner));
+            self.0.push(Member { segment: key.value, line: key.referenced.line(), inner });
         }
         Ok(self)
     }

@@ -1,4 +1,6 @@
-//! What a CRD's schema says of an object without a server: its mistakes, its defaults and what is pruned.
+//! Validates, prunes and defaults an object by its CRD's schema, without a server.
+//!
+//! Validation covers types, enums, and unknown and required fields.
 
 use std::sync::LazyLock;
 
@@ -9,11 +11,12 @@ use super::{Document, text};
 use crate::api::crds;
 use crate::merge::SERVER_METADATA;
 
-static OURS: LazyLock<Vec<Value>> = LazyLock::new(crds::all);
+static BOATHOOK_CRDS: LazyLock<Vec<Value>> = LazyLock::new(crds::all);
 
-/// What holds for every object.
+/// The schema that holds for every object, whatever its kind.
 static ENVELOPE: LazyLock<Value> = LazyLock::new(|| {
-    let (string, strings) = (json!({"type": "string"}), json!({"additionalProperties": {"type": "string"}}));
+    let string = json!({"type": "string"});
+    let strings = json!({"additionalProperties": string});
     let mut fields = json!({"name": string, "namespace": string, "labels": strings, "annotations": strings});
     for name in SERVER_METADATA.into_iter().chain(["generateName", "finalizers", "ownerReferences"]) {
         fields[name] = json!({});
@@ -30,14 +33,14 @@ pub fn version_of<'a>(
     kind: &str,
 ) -> Option<&'a Value> {
     let (group, version) = api_version.split_once('/')?;
-    let mut specs = definitions.into_iter().chain(&*OURS).map(|definition| &definition["spec"]);
+    let mut specs = definitions.into_iter().chain(&*BOATHOOK_CRDS).map(|definition| &definition["spec"]);
     let spec = specs.find(|spec| spec["group"] == group && spec["names"]["kind"] == kind)?;
     spec["versions"].as_array()?.iter().find(|entry| entry["name"] == version)
 }
 
 /// Checks `objects` against the CRDs that are among `known`.
 pub fn check_all(objects: &[Document], known: &[Document]) -> Result<()> {
-    let definitions: Vec<_> = known.iter().filter(|it| it.is_definition()).map(|it| &it.value).collect();
+    let definitions: Vec<_> = known.iter().filter(|document| document.is_definition()).map(|crd| &crd.value).collect();
     for object in objects {
         check(object, &ENVELOPE)?;
         if let Some(version) = version_of(definitions.iter().copied(), object.api_version(), object.kind()) {
@@ -47,15 +50,16 @@ pub fn check_all(objects: &[Document], known: &[Document]) -> Result<()> {
     Ok(())
 }
 
+/// Fails at the first violation of `schema`, with its file and line.
 pub fn check(document: &Document, schema: &Value) -> Result<()> {
-    match mistake(&document.value, schema, "") {
+    match first_violation(&document.value, schema, "") {
         Some((path, cause)) => bail!("{}: {path} {cause}", document.at(&path)),
         None => Ok(()),
     }
 }
 
-/// The path of the first, and its cause. No value is quoted: it may be secret.
-fn mistake(value: &Value, schema: &Value, path: &str) -> Option<(String, String)> {
+/// The path and the description of the first violation of `schema`. No value is quoted, since it may be secret.
+fn first_violation(value: &Value, schema: &Value, path: &str) -> Option<(String, String)> {
     let has_type = match text(&schema["type"]) {
         "object" => value.is_object(),
         "array" => value.is_array(),
@@ -78,60 +82,61 @@ fn mistake(value: &Value, schema: &Value, path: &str) -> Option<(String, String)
         (Value::Array(items), _) => items
             .iter()
             .enumerate()
-            .find_map(|(index, item)| mistake(item, &schema["items"], &format!("{path}[{index}]"))),
-        (Value::Object(fields), _) => mistake_in_fields(fields, schema, path),
+            .find_map(|(index, item)| first_violation(item, &schema["items"], &format!("{path}[{index}]"))),
+        (Value::Object(fields), _) => first_violation_in_fields(fields, schema, path),
         _ => None,
     }
 }
 
-fn mistake_in_fields(fields: &Map<String, Value>, schema: &Value, path: &str) -> Option<(String, String)> {
-    let below = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+fn first_violation_in_fields(fields: &Map<String, Value>, schema: &Value, path: &str) -> Option<(String, String)> {
+    let path_of = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
     let wrong = fields.iter().find_map(|(name, value)| match field_schema(schema, name) {
-        Some(schema) => mistake(value, schema, &below(name)),
-        None if is_free(schema, name, path.is_empty()) => None,
+        Some(schema) => first_violation(value, schema, &path_of(name)),
+        None if allows_unknown_field(schema, name, path.is_empty()) => None,
         None => {
             let known = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-            Some((below(name), format!("is not a known field{}", suggestion(name, known.map(String::as_str)))))
+            Some((path_of(name), format!("is not a known field{}", suggestion(name, known.map(String::as_str)))))
         }
     });
     let required = schema["required"].as_array().into_iter().flatten().map(text);
     // The server drops a null, unless the field is nullable.
-    let is_set =
-        |name: &str| fields.get(name).is_some_and(|it| !it.is_null() || schema["properties"][name]["nullable"] == true);
+    let is_set = |name: &str| {
+        fields.get(name).is_some_and(|value| !value.is_null() || schema["properties"][name]["nullable"] == true)
+    };
     let mut missing = required.filter(|name| !is_set(name) && schema["properties"][name].get("default").is_none());
-    wrong.or_else(|| Some((below(missing.next()?), "is missing".into())))
+    wrong.or_else(|| Some((path_of(missing.next()?), "is missing".into())))
 }
 
 fn field_schema<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
-    schema["properties"].get(name).or(schema.get("additionalProperties").filter(|it| **it != false))
+    schema["properties"].get(name).or(schema.get("additionalProperties").filter(|additional| **additional != false))
 }
 
-/// Whether a field that the schema lacks may stay.
-fn is_free(schema: &Value, name: &str, is_root: bool) -> bool {
+/// Whether a field that the schema does not describe may stay.
+fn allows_unknown_field(schema: &Value, name: &str, is_root: bool) -> bool {
     schema.get("properties").is_none()
         || schema["x-kubernetes-preserve-unknown-fields"] == true
         || (ENVELOPE_FIELDS.contains(&name) && (is_root || schema["x-kubernetes-embedded-resource"] == true))
 }
 
-/// `: did you mean …?`, if one of `known` is close to `word`.
+/// Returns `: did you mean …?` if a name in `known` is close to `word`, and otherwise the empty string.
 pub fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let scored = known.map(|it| (strsim::jaro(&word.to_lowercase(), &it.to_lowercase()), it));
+    let scored = known.map(|name| (strsim::jaro(&word.to_lowercase(), &name.to_lowercase()), name));
     let best = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
     best.map(|(_, name)| format!(": did you mean {name}?")).unwrap_or_default()
 }
 
 /// Prunes and defaults an object, as the server does when it stores one.
 pub fn conform(object: &mut Value, schema: &Value) {
-    conform_part(object, schema, true);
+    prune_and_default(object, schema, true);
 }
 
-fn conform_part(value: &mut Value, schema: &Value, is_root: bool) {
+fn prune_and_default(value: &mut Value, schema: &Value, is_root: bool) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| conform_part(item, &schema["items"], false)),
+        Value::Array(items) => items.iter_mut().for_each(|item| prune_and_default(item, &schema["items"], false)),
         Value::Object(fields) => {
             fields.retain(|name, value| match field_schema(schema, name) {
                 Some(field) => !value.is_null() || field["nullable"] == true,
-                None => is_free(schema, name, is_root),
+                None => allows_unknown_field(schema, name, is_root),
             });
             for (name, field) in schema["properties"].as_object().into_iter().flatten() {
                 if let Some(default) = field.get("default") {
@@ -139,7 +144,9 @@ fn conform_part(value: &mut Value, schema: &Value, is_root: bool) {
                 }
             }
             for (name, value) in fields.iter_mut().filter(|(name, _)| !is_root || *name != "metadata") {
-                field_schema(schema, name).inspect(|field| conform_part(value, field, false));
+                if let Some(field) = field_schema(schema, name) {
+                    prune_and_default(value, field, false);
+                }
             }
         }
         _ => {}
