@@ -2,7 +2,7 @@
 
 use super::{Resource, group_of};
 
-/// Each group with the kinds that can be watched: first those in namespaces, then those at cluster scope.
+/// Each group, with its namespaced kinds and its cluster-scoped kinds. Only kinds that can be watched are listed.
 const KINDS: [(&str, &str, &str); 21] = [
     (
         "",
@@ -37,16 +37,18 @@ const KINDS: [(&str, &str, &str); 21] = [
     ("storagemigration.k8s.io", "", "StorageVersionMigration"),
 ];
 
-/// The resources of a group, spelt in this version of it. Each is taken to have a status subresource.
+/// The resources of a group, each with `api_version` as its version. Each is assumed to have a status subresource.
 pub fn resources(api_version: &str) -> impl Iterator<Item = Resource> {
     let groups = KINDS.iter().filter(move |(group, ..)| *group == group_of(api_version));
-    groups.flat_map(|(_, inside, outside)| [(inside, true), (outside, false)]).flat_map(move |(kinds, namespaced)| {
-        let resource = move |kind| Resource::new(api_version, kind, &plural_of(kind), namespaced);
-        kinds.split_whitespace().map(move |kind| Resource { has_status: true, ..resource(kind) })
-    })
+    groups.flat_map(|(_, namespaced_kinds, cluster_kinds)| [(namespaced_kinds, true), (cluster_kinds, false)]).flat_map(
+        move |(kinds, namespaced)| {
+            let resource = move |kind| Resource::new(api_version, kind, &plural_of(kind), namespaced);
+            kinds.split_whitespace().map(move |kind| Resource { has_status: true, ..resource(kind) })
+        },
+    )
 }
 
-/// By Kubernetes' convention.
+/// The plural of a kind by Kubernetes' convention, such as `networkpolicies` for `NetworkPolicy`.
 pub fn plural_of(kind: &str) -> String {
     let name = kind.to_lowercase();
     match name.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {

@@ -1,3 +1,5 @@
+//! Reads and edits the top level of a JSON object without parsing the rest.
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
@@ -22,7 +24,7 @@ impl<'a> Fields<'a> {
         self.0.get(name).map(Cow::as_ref)
     }
 
-    /// The value of a field. Null or absent gives the default.
+    /// Parses the value of a field. A null or absent field gives the default.
     pub fn get<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
         let value = self.raw(name).map(Option::<T>::deserialize).transpose()?;
         Ok(value.flatten().unwrap_or_default())

@@ -1,3 +1,5 @@
+//! The namespace and name of an object, as in client-go's caches and work queues.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ impl Key {
         if namespace.is_empty() { Self(name.into()) } else { Self([namespace, "/", name].concat().into()) }
     }
 
-    /// Sorts before every key of the namespace, or before all keys if it is empty.
+    /// A key that sorts before every key in `namespace`, or before all keys if `namespace` is empty.
     pub fn first_in(namespace: &str) -> Self {
         Self::new(namespace, "")
     }
@@ -32,7 +34,8 @@ impl Key {
         self.namespace().is_empty() || self.namespace() == other.namespace()
     }
 
-    /// The key as a v1 hook and a ControllerRevision have it.
+    /// The name alone if the key is in the parent's namespace, and otherwise `namespace/name`. Requests to v1 hooks
+    /// and ControllerRevisions spell keys this way.
     pub fn relative_to(&self, parent: &Key) -> &str {
         if parent.namespace() == self.namespace() { self.name() } else { self.as_str() }
     }

@@ -1,4 +1,7 @@
-//! Kubernetes objects as raw JSON with a small parsed header, and ways to name and select them.
+//! Kubernetes objects, and ways to name and select them.
+//!
+//! An `Object` is the raw JSON that the server sent, plus a small parsed header. A `Resource` says what kind it is,
+//! and a `Key` which object of that kind. A `Query` selects objects from a cache.
 
 pub mod built_in;
 mod fields;

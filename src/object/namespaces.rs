@@ -1,3 +1,5 @@
+//! The namespaces given with `--namespace`, and the syntax of names.
+
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
@@ -15,14 +17,15 @@ impl Namespaces {
         !self.0.is_empty()
     }
 
-    /// The empty namespace is cluster scope, which is never out of bounds.
+    /// Fails if `namespace` is outside the confinement. The empty namespace is cluster scope, which is always
+    /// allowed.
     pub fn check(&self, namespace: &str) -> Result<()> {
         let is_within = !self.is_confined() || namespace.is_empty() || self.0.contains(namespace);
         ensure!(is_within, "the namespace {namespace:?} is not among those given with --namespace");
         Ok(())
     }
 
-    /// Where to look for a kind. The empty namespace stands for everywhere.
+    /// The namespaces in which to list a kind. An empty namespace means all namespaces.
     pub fn scopes(&self, is_namespaced: bool) -> Vec<&str> {
         if is_namespaced && self.is_confined() { self.0.iter().map(String::as_str).collect() } else { vec![""] }
     }
@@ -34,6 +37,7 @@ pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && text.trim_matches('-') == text
 }
 
+/// Whether `text` is an RFC 1123 subdomain, as the names of most objects are.
 pub fn is_dns_name(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_label)
 }

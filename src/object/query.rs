@@ -1,22 +1,24 @@
+//! What to select from a cache.
+
 use std::collections::BTreeSet;
 
 use super::selector::Selector;
 use super::{Key, Object};
 
-/// A set of objects of one resource. The default is all of them.
+/// A filter on the objects of one resource. The default matches all of them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {
-    /// `None` is every namespace, and cluster scope.
+    /// `None` means every namespace, and cluster scope.
     pub namespaces: Option<BTreeSet<String>>,
-    /// Empty is any name.
+    /// Empty means any name.
     pub names: BTreeSet<String>,
     pub selector: Selector,
-    /// Only objects that have no controller.
+    /// Whether to match only objects that have no controller.
     pub orphans_only: bool,
 }
 
 impl Query {
-    /// Everything in `namespace`, or everywhere if it is empty.
+    /// Matches everything in `namespace`, or in all namespaces if that is empty.
     pub fn within(namespace: &str) -> Self {
         Self { namespaces: (!namespace.is_empty()).then(|| [namespace.to_owned()].into()), ..Self::default() }
     }
@@ -25,7 +27,7 @@ impl Query {
         Self { names: [key.name().to_owned()].into(), ..Self::within(key.namespace()) }
     }
 
-    /// The namespaces to search, where the empty one stands for everywhere.
+    /// The namespaces to search. An empty namespace means all namespaces.
     pub fn scopes(&self) -> impl Iterator<Item = &str> {
         let everywhere = self.namespaces.is_none().then_some("");
         self.namespaces.iter().flatten().map(String::as_str).chain(everywhere)

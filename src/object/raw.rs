@@ -1,3 +1,7 @@
+//! An object as raw JSON, plus a header with the metadata that caches and ownership need.
+//!
+//! Most objects are only ever filtered by their header or copied into a hook request, so no tree is built for them.
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,13 +17,14 @@ use super::{Fields, Key, Resource, fingerprint, group_of};
 /// Names the DecoratorController that an attachment belongs to.
 pub const DECORATOR_ANNOTATION: &str = "metacontroller.k8s.io/decorator-controller";
 
-/// An object as the API server sent it. The cache drops the body of one that nobody wants.
+/// An object as the API server sent it. A cache drops the body of an object that no subscriber wants.
 #[derive(Clone)]
 pub struct Object {
     key: Key,
-    /// The header's strings in one allocation, in the order of `Part`.
+    /// The header's strings in one allocation, in the order of `HeaderField`.
     text: Box<str>,
-    ends: [u32; Part::Labels as usize + 1],
+    /// Where each of those strings ends in `text`.
+    ends: [u32; HeaderField::Labels as usize + 1],
     version: u64,
     generation: i64,
     terminating: bool,
@@ -31,7 +36,7 @@ pub struct Object {
 }
 
 #[derive(Clone, Copy)]
-enum Part {
+enum HeaderField {
     Uid,
     OwnerApiVersion,
     OwnerKind,
@@ -59,21 +64,21 @@ struct Envelope<'a> {
 
 /// A string that borrows from the input unless it has escapes.
 #[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+struct CowStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 struct Metadata<'a> {
-    name: Text<'a>,
-    namespace: Text<'a>,
-    uid: Text<'a>,
-    resource_version: Text<'a>,
+    name: CowStr<'a>,
+    namespace: CowStr<'a>,
+    uid: CowStr<'a>,
+    resource_version: CowStr<'a>,
     generation: i64,
     deletion_timestamp: Option<IgnoredAny>,
     deletion_grace_period_seconds: Option<i64>,
-    labels: Option<BTreeMap<Text<'a>, Text<'a>>>,
+    labels: Option<BTreeMap<CowStr<'a>, CowStr<'a>>>,
     annotations: Option<Annotations<'a>>,
-    finalizers: Option<Vec<Text<'a>>>,
+    finalizers: Option<Vec<CowStr<'a>>>,
     owner_references: Option<Vec<OwnerReference<'a>>>,
 }
 
@@ -81,25 +86,25 @@ struct Metadata<'a> {
 #[serde(default, bound = "'de: 'a")]
 struct Annotations<'a> {
     #[serde(rename = "metacontroller.k8s.io/decorator-controller")]
-    decorator: Text<'a>,
+    decorator: CowStr<'a>,
     #[serde(rename = "boathook/paused")]
-    paused: Text<'a>,
+    paused: CowStr<'a>,
     #[serde(rename = "boathook/deletion-policy")]
-    deletion_policy: Text<'a>,
+    deletion_policy: CowStr<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 struct OwnerReference<'a> {
-    api_version: Text<'a>,
-    kind: Text<'a>,
-    name: Text<'a>,
-    uid: Text<'a>,
+    api_version: CowStr<'a>,
+    kind: CowStr<'a>,
+    name: CowStr<'a>,
+    uid: CowStr<'a>,
     controller: Option<bool>,
 }
 
 impl Object {
-    /// Reads the header. The rest is skipped without recursion, so any depth passes.
+    /// Parses the header. The rest is skipped without recursion, so an object may be nested to any depth.
     pub fn parse(raw: &RawValue) -> serde_json::Result<Self> {
         let Envelope { kind, metadata } = serde_json::from_str(raw.get())?;
         let mut owners = metadata.owner_references.into_iter().flatten();
@@ -108,7 +113,7 @@ impl Object {
         let finalizers = metadata.finalizers.iter().flatten().flat_map(|name| [&*name.0, ","]);
         let labels = metadata.labels.iter().flatten().flat_map(|(key, value)| [&*key.0, "=", &*value.0, ","]);
         let annotations = metadata.annotations.unwrap_or_default();
-        let parts: [&str; _] = [
+        let header_fields: [&str; _] = [
             &metadata.uid.0,
             &owner.api_version.0,
             &owner.kind.0,
@@ -121,9 +126,9 @@ impl Object {
         let mut end = 0;
         Ok(Self {
             key: Key::new(&metadata.namespace.0, &metadata.name.0),
-            text: parts.concat().into(),
-            ends: parts.map(|part| {
-                end += part.len() as u32;
+            text: header_fields.concat().into(),
+            ends: header_fields.map(|field| {
+                end += field.len() as u32;
                 end
             }),
             version: metadata.resource_version.0.parse().unwrap_or(0),
@@ -147,8 +152,11 @@ impl Object {
 
     /// Adds `apiVersion` and `kind`, which the items in a list of a built-in kind lack.
     pub fn with_kind(mut self, resource: &Resource) -> Self {
-        if let Some(body) = self.body.as_ref().filter(|_| !self.has_kind) {
-            let (kind, api_version) = (Value::from(&*resource.kind), Value::from(&*resource.api_version));
+        if let Some(body) = &self.body
+            && !self.has_kind
+        {
+            let kind = Value::from(&*resource.kind);
+            let api_version = Value::from(&*resource.api_version);
             let start = format!(r#"{{"kind":{kind},"apiVersion":{api_version},"#);
             self.body = RawValue::from_string([&start, &body.get()[1..]].concat()).ok();
             self.has_kind = true;
@@ -161,7 +169,7 @@ impl Object {
         Self { key: self.key.clone(), text: self.text.clone(), body: None, ..*self }
     }
 
-    /// What the header tells, as an object.
+    /// Rebuilds as much of the object as the header holds.
     pub fn sketch(&self, resource: &Resource) -> Value {
         let owner = self.controller().map(|Owner { group_kind: (_, kind), name, uid }| {
             let api_version = self.controller_api_version();
@@ -177,13 +185,14 @@ impl Object {
         }})
     }
 
-    /// For the reply to a dry run. A cache takes it as the latest, although its version is no newer.
+    /// Clears the resourceVersion of a dry run's reply. A cache then accepts the reply, although its version is no
+    /// newer.
     pub fn without_version(self) -> Self {
         Self { version: 0, ..self }
     }
 
-    fn part(&self, part: Part) -> &str {
-        let index = part as usize;
+    fn header_field(&self, field: HeaderField) -> &str {
+        let index = field as usize;
         let start = if index == 0 { 0 } else { self.ends[index - 1] };
         &self.text[start as usize..self.ends[index] as usize]
     }
@@ -193,7 +202,7 @@ impl Object {
     }
 
     pub fn uid(&self) -> &str {
-        self.part(Part::Uid)
+        self.header_field(HeaderField::Uid)
     }
 
     /// The resourceVersion, or 0 from a server whose versions are not numbers.
@@ -201,7 +210,7 @@ impl Object {
         self.version
     }
 
-    /// 0 for a kind that has none.
+    /// `metadata.generation`, or 0 for a kind that has none.
     pub fn generation(&self) -> i64 {
         self.generation
     }
@@ -212,40 +221,43 @@ impl Object {
 
     /// Whether nothing holds a terminating object any more, so that the server has removed it.
     pub fn is_removed(&self) -> bool {
-        self.terminating && self.grace_is_over && self.part(Part::Finalizers).is_empty()
+        self.terminating && self.grace_is_over && self.header_field(HeaderField::Finalizers).is_empty()
     }
 
+    /// The owner reference that has `controller: true`, if any.
     pub fn controller(&self) -> Option<Owner<'_>> {
-        let uid = self.part(Part::OwnerUid);
-        let group_kind = (group_of(self.part(Part::OwnerApiVersion)), self.part(Part::OwnerKind));
-        (!uid.is_empty()).then(|| Owner { group_kind, name: self.part(Part::OwnerName), uid })
+        let uid = self.header_field(HeaderField::OwnerUid);
+        let group_kind =
+            (group_of(self.header_field(HeaderField::OwnerApiVersion)), self.header_field(HeaderField::OwnerKind));
+        (!uid.is_empty()).then(|| Owner { group_kind, name: self.header_field(HeaderField::OwnerName), uid })
     }
 
     /// The `apiVersion` in the owner reference of the controller. It is empty if there is no controller.
     pub fn controller_api_version(&self) -> &str {
-        self.part(Part::OwnerApiVersion)
+        self.header_field(HeaderField::OwnerApiVersion)
     }
 
     pub fn is_controlled_by(&self, parent: &Object) -> bool {
         self.controller().is_some_and(|owner| owner.uid == parent.uid())
     }
 
+    /// The name of the DecoratorController that this attachment belongs to.
     pub fn decorator(&self) -> Option<&str> {
-        Some(self.part(Part::Decorator)).filter(|name| !name.is_empty())
+        Some(self.header_field(HeaderField::Decorator)).filter(|name| !name.is_empty())
     }
 
-    /// Whether it is annotated with `boathook/paused: "true"`.
+    /// Whether the object is annotated with `boathook/paused: "true"`.
     pub fn is_paused(&self) -> bool {
         self.is_paused
     }
 
-    /// Whether it is annotated with `boathook/deletion-policy: Orphan`.
+    /// Whether the object is annotated with `boathook/deletion-policy: Orphan`.
     pub fn is_kept(&self) -> bool {
         self.is_kept
     }
 
     pub fn finalizers(&self) -> impl Iterator<Item = &str> {
-        self.part(Part::Finalizers).split_terminator(',')
+        self.header_field(HeaderField::Finalizers).split_terminator(',')
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {
@@ -253,7 +265,7 @@ impl Object {
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.part(Part::Labels).split_terminator(',').filter_map(|label| label.split_once('='))
+        self.header_field(HeaderField::Labels).split_terminator(',').filter_map(|label| label.split_once('='))
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -307,12 +319,19 @@ impl Object {
         Ok(self.decode::<Envelope>()?.metadata.annotations.unwrap_or_default())
     }
 
-    /// Changes with the spec, the labels or the annotations, and not with the status.
+    /// A hash that changes with the spec, the labels or the annotations, and not with the status.
     pub fn edit_fingerprint(&self) -> Result<u64> {
+        // A generation stands for the content. Without one, as on a ConfigMap, the content itself is hashed.
         let fields = if self.generation == 0 { self.fields()? } else { Fields::default() };
         let content = fields.iter().filter(|(name, _)| !matches!(*name, "metadata" | "status"));
         let content: Vec<_> = content.map(|(name, value)| (name, value.get())).collect();
-        Ok(fingerprint((self.uid(), self.generation, self.part(Part::Labels), self.annotations()?, content)))
+        Ok(fingerprint((
+            self.uid(),
+            self.generation,
+            self.header_field(HeaderField::Labels),
+            self.annotations()?,
+            content,
+        )))
     }
 }
 

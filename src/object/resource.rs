@@ -1,9 +1,12 @@
+//! API resources, and the paths of their objects.
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Key;
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
+/// The groups under `k8s.io` in which Kubernetes itself defines kinds that have a status.
 const BUILT_IN_GROUPS: [&str; 10] = [
     "apiextensions",
     "apiregistration",
@@ -24,6 +27,7 @@ pub struct Resource {
     pub kind: String,
     pub plural: String,
     pub namespaced: bool,
+    /// Whether the resource has a status subresource.
     pub has_status: bool,
     /// `<Kind>.<apiVersion>`, the outer key in hook requests.
     pub hook_key: String,
@@ -45,7 +49,7 @@ impl Resource {
         group_of(&self.api_version)
     }
 
-    /// What identifies the objects whatever their version.
+    /// The group and the kind, which are the same in every version of the resource.
     pub fn group_kind(&self) -> (&str, &str) {
         (self.group(), &self.kind)
     }
@@ -62,16 +66,17 @@ impl Resource {
 
     /// The path of the objects in `namespace`, or of all objects if it is empty.
     pub fn collection_path(&self, namespace: &str) -> String {
-        let (base, plural) = (version_path(&self.api_version), &self.plural);
+        let base = version_path(&self.api_version);
+        let plural = &self.plural;
         if namespace.is_empty() {
             format!("{base}/{plural}")
         } else {
-            format!("{base}/namespaces/{}/{plural}", segment(namespace))
+            format!("{base}/namespaces/{}/{plural}", escape_segment(namespace))
         }
     }
 
     pub fn object_path(&self, key: &Key) -> String {
-        format!("{}/{}", self.collection_path(key.namespace()), segment(key.name()))
+        format!("{}/{}", self.collection_path(key.namespace()), escape_segment(key.name()))
     }
 }
 
@@ -79,14 +84,15 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// The path under which a group version is served, such as `/apis/apps/v1`.
 pub fn version_path(api_version: &str) -> String {
     match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", segment(group), segment(version)),
-        None => format!("/api/{}", segment(api_version)),
+        Some((group, version)) => format!("/apis/{}/{}", escape_segment(group), escape_segment(version)),
+        None => format!("/api/{}", escape_segment(api_version)),
     }
 }
 
-fn segment(text: &str) -> impl std::fmt::Display {
+fn escape_segment(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, ESCAPED_IN_PATH)
 }
 

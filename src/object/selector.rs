@@ -25,27 +25,28 @@ pub struct Expression {
     pub values: Option<Vec<String>>,
 }
 
-/// A selector that has been checked.
+/// A validated selector: keys, each with a requirement on its value.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Selector(Vec<(String, Test)>);
+pub struct Selector(Vec<(String, Requirement)>);
 
 #[derive(Clone, Debug, PartialEq)]
-enum Test {
+enum Requirement {
     In(Vec<String>),
     NotIn(Vec<String>),
     Exists,
     DoesNotExist,
-    Above(i64),
-    Below(i64),
+    GreaterThan(i64),
+    LessThan(i64),
 }
 
 impl Selector {
     pub fn for_labels(selector: &LabelSelector) -> Result<Self> {
         let pairs = selector.match_labels.iter().flatten();
-        Self::for_annotations(pairs, selector.match_expressions.as_deref().unwrap_or_default())?.with_label_values()
+        Self::for_annotations(pairs, selector.match_expressions.as_deref().unwrap_or_default())?
+            .with_valid_label_values()
     }
 
-    /// Annotation values, unlike label values, can be any text.
+    /// Builds a selector without validating its values. Annotation values, unlike label values, can be any text.
     pub fn for_annotations<'a>(
         pairs: impl IntoIterator<Item = (&'a String, &'a String)>,
         expressions: &[Expression],
@@ -53,16 +54,16 @@ impl Selector {
         let mut selector = pairs.into_iter().fold(Self::default(), |selector, (key, value)| selector.and(key, value));
         for Expression { key, operator, values } in expressions {
             let values: BTreeSet<_> = values.iter().flatten().cloned().collect();
-            let test = match (operator.as_str(), values.is_empty()) {
-                ("In", false) => Test::In(values.into_iter().collect()),
-                ("NotIn", false) => Test::NotIn(values.into_iter().collect()),
-                ("Exists", true) => Test::Exists,
-                ("DoesNotExist", true) => Test::DoesNotExist,
+            let requirement = match (operator.as_str(), values.is_empty()) {
+                ("In", false) => Requirement::In(values.into_iter().collect()),
+                ("NotIn", false) => Requirement::NotIn(values.into_iter().collect()),
+                ("Exists", true) => Requirement::Exists,
+                ("DoesNotExist", true) => Requirement::DoesNotExist,
                 ("In" | "NotIn", true) => bail!("{operator} on {key:?} needs values"),
                 ("Exists" | "DoesNotExist", false) => bail!("{operator} on {key:?} takes no values"),
                 _ => bail!("unknown operator {operator:?} on {key:?}: use In, NotIn, Exists or DoesNotExist"),
             };
-            selector.0.push((key.clone(), test));
+            selector.0.push((key.clone(), requirement));
         }
         selector.with_valid_keys()
     }
@@ -77,13 +78,13 @@ impl Selector {
             in_list = c == '(' || (in_list && c != ')');
             c == ',' && !in_list
         });
-        Self(terms.map(parse_term).collect::<Result<_>>()?).with_valid_keys()?.with_label_values()
+        Self(terms.map(parse_requirement).collect::<Result<_>>()?).with_valid_keys()?.with_valid_label_values()
     }
 
-    /// Also demands that `key` is `value`.
+    /// Adds the requirement that `key` is `value`.
     pub fn and(mut self, key: &str, value: &str) -> Self {
         self.0.reserve_exact(1);
-        self.0.push((key.to_owned(), Test::In(vec![value.to_owned()])));
+        self.0.push((key.to_owned(), Requirement::In(vec![value.to_owned()])));
         self
     }
 
@@ -91,30 +92,32 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// Whether every requirement holds. `value_of` looks up a label or an annotation.
     pub fn matches<'a>(&self, value_of: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.0.iter().all(|(key, test)| {
+        self.0.iter().all(|(key, requirement)| {
             let value = value_of(key);
             let listed = |values: &[String]| values.iter().any(|listed| Some(listed.as_str()) == value);
             let number = || value.and_then(|value| value.parse::<i64>().ok());
-            match test {
-                Test::In(values) => listed(values),
-                Test::NotIn(values) => !listed(values),
-                Test::Exists => value.is_some(),
-                Test::DoesNotExist => value.is_none(),
-                Test::Above(bound) => number().is_some_and(|number| number > *bound),
-                Test::Below(bound) => number().is_some_and(|number| number < *bound),
+            match requirement {
+                Requirement::In(values) => listed(values),
+                Requirement::NotIn(values) => !listed(values),
+                Requirement::Exists => value.is_some(),
+                Requirement::DoesNotExist => value.is_none(),
+                Requirement::GreaterThan(bound) => number().is_some_and(|number| number > *bound),
+                Requirement::LessThan(bound) => number().is_some_and(|number| number < *bound),
             }
         })
     }
 
+    /// Whether the object's labels match.
     pub fn selects(&self, object: &Object) -> bool {
         self.matches(|key| object.label(key))
     }
 
-    /// Each key that a match must have, with the values that it may take. Indexes look these up.
+    /// Each key that a match must have, with the values that it may take. A cache looks these up in its label index.
     pub fn anchors(&self) -> impl Iterator<Item = (&str, &[String])> {
-        self.0.iter().filter_map(|(key, test)| match test {
-            Test::In(values) => Some((key.as_str(), values.as_slice())),
+        self.0.iter().filter_map(|(key, requirement)| match requirement {
+            Requirement::In(values) => Some((key.as_str(), values.as_slice())),
             _ => None,
         })
     }
@@ -122,15 +125,15 @@ impl Selector {
     fn with_valid_keys(self) -> Result<Self> {
         for (key, _) in &self.0 {
             let (prefix, name) = key.split_once('/').unwrap_or(("x", key));
-            ensure!(is_word(prefix, 253) && is_word(name, 63), "{key:?} is not a valid key");
+            ensure!(is_label_text(prefix, 253) && is_label_text(name, 63), "{key:?} is not a valid key");
         }
         Ok(self)
     }
 
-    fn with_label_values(self) -> Result<Self> {
-        for (key, test) in &self.0 {
-            if let Test::In(values) | Test::NotIn(values) = test {
-                let valid = values.iter().all(|value| value.is_empty() || is_word(value, 63));
+    fn with_valid_label_values(self) -> Result<Self> {
+        for (key, requirement) in &self.0 {
+            if let Requirement::In(values) | Requirement::NotIn(values) = requirement {
+                let valid = values.iter().all(|value| value.is_empty() || is_label_text(value, 63));
                 ensure!(valid, "a value for {key:?} is not a valid label value");
             }
         }
@@ -138,7 +141,7 @@ impl Selector {
     }
 }
 
-fn is_word(text: &str, longest: usize) -> bool {
+fn is_label_text(text: &str, longest: usize) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
     text.len() <= longest
         && text.starts_with(alphanumeric)
@@ -146,10 +149,10 @@ fn is_word(text: &str, longest: usize) -> bool {
         && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c))
 }
 
-fn parse_term(term: &str) -> Result<(String, Test)> {
+fn parse_requirement(term: &str) -> Result<(String, Requirement)> {
     let term = term.trim();
     if let Some(key) = term.strip_prefix('!') {
-        return Ok((key.trim().to_owned(), Test::DoesNotExist));
+        return Ok((key.trim().to_owned(), Requirement::DoesNotExist));
     }
     let (key, rest) = term.split_at(term.find([' ', '=', '!', '<', '>']).unwrap_or(term.len()));
     let after = |operator: &str| rest.trim_start().strip_prefix(operator).map(str::trim);
@@ -158,15 +161,15 @@ fn parse_term(term: &str) -> Result<(String, Test)> {
         Some(values.split(',').map(|value| value.trim().to_owned()).collect())
     };
     let bound = |operator: &str| after(operator)?.parse().ok();
-    let test = (rest.is_empty().then_some(Test::Exists))
-        .or_else(|| after("==").or(after("=")).map(|value| Test::In(vec![value.to_owned()])))
-        .or_else(|| after("!=").map(|value| Test::NotIn(vec![value.to_owned()])))
-        .or_else(|| list("in").map(Test::In))
-        .or_else(|| list("notin").map(Test::NotIn))
-        .or_else(|| bound(">").map(Test::Above))
-        .or_else(|| bound("<").map(Test::Below));
-    match test {
-        Some(test) => Ok((key.to_owned(), test)),
+    let requirement = (rest.is_empty().then_some(Requirement::Exists))
+        .or_else(|| after("==").or(after("=")).map(|value| Requirement::In(vec![value.to_owned()])))
+        .or_else(|| after("!=").map(|value| Requirement::NotIn(vec![value.to_owned()])))
+        .or_else(|| list("in").map(Requirement::In))
+        .or_else(|| list("notin").map(Requirement::NotIn))
+        .or_else(|| bound(">").map(Requirement::GreaterThan))
+        .or_else(|| bound("<").map(Requirement::LessThan));
+    match requirement {
+        Some(requirement) => Ok((key.to_owned(), requirement)),
         None => bail!("cannot read {term:?} as a label requirement"),
     }
 }

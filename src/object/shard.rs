@@ -1,28 +1,33 @@
-//! Splits keys among replicas by rendezvous hashing: when one comes or goes, only its own keys move.
+//! Splits keys among replicas by rendezvous hashing: a key belongs to the member with the highest score for it. When
+//! a member joins or leaves, only that member's keys move.
 
 use sha1::{Digest, Sha1};
 
 use super::Key;
 
-/// The default has every key.
+/// One replica's share of the keys. The default has every key.
 #[derive(Clone, Debug, Default)]
 pub struct Shard {
+    /// The hash of this member's name.
     own: u64,
+    /// The hashes of the other members' names.
     others: Vec<u64>,
     pub name: String,
-    /// The names of all, ours included.
+    /// The names of all members, including this one.
     pub members: Vec<String>,
 }
 
-/// Replicas of different releases run side by side, so this and `score` must never change.
+/// Hashes a member's name or a key. Replicas of different releases run side by side, so this function and `score`
+/// must never change.
 fn hash(text: &str) -> u64 {
     Sha1::digest(text)[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
-/// The finalizer of SplitMix64, which gives no two members the same score.
+/// A member's score for a key. This is the last step of SplitMix64, a bijection, so no two members tie.
 fn score(member: u64, key: u64) -> u64 {
-    let mixed = [(30, 0xbf58_476d_1ce4_e5b9), (27, 0x94d0_49bb_1331_11eb)];
-    let mixed = mixed.into_iter().fold(member ^ key, |it, (shift, factor)| (it ^ (it >> shift)).wrapping_mul(factor));
+    let mixed = member ^ key;
+    let mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     mixed ^ (mixed >> 31)
 }
 
@@ -34,10 +39,11 @@ impl Shard {
     }
 
     pub fn has(&self, key: &Key) -> bool {
-        self.others.is_empty() || {
-            let key = hash(key.as_str());
-            self.others.iter().all(|other| score(*other, key) < score(self.own, key))
+        if self.others.is_empty() {
+            return true;
         }
+        let key = hash(key.as_str());
+        self.others.iter().all(|other| score(*other, key) < score(self.own, key))
     }
 }
 
