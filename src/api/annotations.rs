@@ -1,4 +1,5 @@
-//! The annotations on a controller, and those on a child. `boathook/paused` is in every object's header instead.
+//! The annotations that Boathook reads on controllers and children. `boathook/paused` is parsed with every object's
+//! header instead.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +8,7 @@ use anyhow::{Context, Error, Result};
 
 use crate::object::{Object, is_dns_label, is_dns_name};
 
-/// A child's annotations that begin so are its lifecycle annotations. They are patched in place, and never merged.
+/// The prefix of a child's lifecycle annotations. They are patched in place, and never merged.
 pub const LIFECYCLE_PREFIX: &str = "boathook/";
 pub const DEPENDS_ON: &str = "boathook/depends-on";
 pub const DELETION_POLICY: &str = "boathook/deletion-policy";
@@ -18,6 +19,7 @@ pub const LAST_APPLIED: &str = "metacontroller.k8s.io/last-applied-configuration
 const SERVICE_ACCOUNT: &str = "boathook/service-account";
 const SYNC_REQUESTED: &str = "boathook/sync-requested";
 
+/// The annotations of a controller that affect how it runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotations {
     pub service_account: Option<String>,

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 pub const API_VERSION: &str = "boathook/v1";
 pub const KIND: &str = "Case";
 
+/// The schema that a case is checked against.
 pub fn schema() -> Value {
     let objects = json!({"type": "array", "items": {"type": "object"}});
     json!({"type": "object", "required": ["parent"], "properties": {

@@ -45,7 +45,7 @@ impl ControllerKind {
         }
     }
 
-    /// By any of the names that kubectl takes.
+    /// Whether `alias` is one of the names that kubectl takes for this kind.
     pub fn is_called(self, alias: &str) -> bool {
         self.short_names().into_iter().chain([self.name(), self.plural()]).any(|name| name.eq_ignore_ascii_case(alias))
     }
@@ -64,26 +64,29 @@ impl ControllerKind {
         Resource { has_status: true, ..Resource::new(super::API_VERSION, self.name(), self.plural(), false) }
     }
 
-    /// What holds a parent for the finalize hook of the controller of this kind and name.
+    /// The finalizer that holds a parent for the finalize hook of the controller of this kind and name.
     pub fn finalizer(self, name: &str) -> String {
         format!("metacontroller.io/{}-{name}", self.name().to_lowercase())
     }
 
-    /// What holds a parent while Boathook deletes children that the garbage collector would miss, or take out of order.
+    /// The finalizer that holds a parent while Boathook deletes children that the garbage collector would miss, or
+    /// would delete out of order.
     pub fn teardown_finalizer(self, name: &str) -> String {
         format!("boathook/{}", self.label(name))
     }
 
-    /// The kind and the name as the value of a label.
+    /// The kind and the name as the value of a label. A value that would be too long ends in a digest instead.
     pub fn label(self, name: &str) -> String {
-        let mut tail = format!("{}-{name}", self.name().to_lowercase());
-        if tail.len() > LONGEST_FINALIZER_NAME {
-            let digest = hex::encode(&Sha256::digest(&tail)[..6]);
-            tail = format!("{}-{digest}", &tail[..tail.floor_char_boundary(LONGEST_FINALIZER_NAME - digest.len() - 1)]);
+        let mut label = format!("{}-{name}", self.name().to_lowercase());
+        if label.len() > LONGEST_FINALIZER_NAME {
+            let digest = hex::encode(&Sha256::digest(&label)[..6]);
+            label =
+                format!("{}-{digest}", &label[..label.floor_char_boundary(LONGEST_FINALIZER_NAME - digest.len() - 1)]);
         }
-        tail
+        label
     }
 
+    /// Every finalizer that the controller of this kind and name may put on a parent.
     pub fn finalizers(self, name: &str) -> [String; 2] {
         [self.finalizer(name), self.teardown_finalizer(name)]
     }
@@ -145,7 +148,7 @@ impl Spec {
         [self.child_rules(), self.parent_rules()].concat()
     }
 
-    /// Settings that are accepted, but do not do what their names suggest.
+    /// Warnings about settings that are accepted, but do not do what their names suggest.
     pub fn caveats(&self) -> Vec<String> {
         match self {
             Self::Composite(spec) => spec
@@ -162,7 +165,8 @@ impl Spec {
                 .iter()
                 .filter(|attachment| attachment.method().is_rolling())
                 .map(|attachment| {
-                    let (method, resource) = (attachment.method(), &attachment.rule.resource);
+                    let method = attachment.method();
+                    let resource = &attachment.rule.resource;
                     format!("{method:?} updates all {resource} at once: decorators do not roll")
                 })
                 .collect(),

@@ -73,6 +73,7 @@ fn definition(kind: &str, plural: &str, scope: &str, mut schema: Value) -> Value
     })
 }
 
+/// The schema of `T` in the structural form that a CRD needs, without references.
 fn structural<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;
@@ -82,7 +83,8 @@ fn structural<T: JsonSchema>() -> Value {
     generator.into_root_schema_for::<T>().to_value()
 }
 
-/// The server prunes nulls, and would store empty defaults that Metacontroller's CRDs do not.
+/// Removes what schemars derives from Rust's types and a CRD must not have. The server prunes nulls, and would store
+/// empty defaults that Metacontroller's CRDs do not have.
 fn drop_rust_details(schema: &mut Schema) {
     schema.remove("title");
     schema.remove("nullable");

@@ -16,7 +16,7 @@ pub const GROUP: &str = "metacontroller.k8s.io";
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "metacontroller.k8s.io/v1alpha1";
 
-/// With sorted keys, so that every build prints the same.
+/// Prints a value as YAML. Keys are sorted, so that every build prints the same.
 pub fn yaml(value: &serde_json::Value) -> anyhow::Result<String> {
     let mut sorted = value.clone();
     sorted.sort_all_objects();

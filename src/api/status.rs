@@ -71,6 +71,7 @@ impl Readiness {
 }
 
 impl ControllerStatus {
+    /// The status of a controller, or the default if it has none that can be read.
     pub fn of(controller: &Object) -> Self {
         controller.fields().ok().and_then(|fields| fields.get("status").ok()).unwrap_or_default()
     }
@@ -79,13 +80,17 @@ impl ControllerStatus {
         self.conditions.iter().find(|condition| condition.condition_type == condition_type)
     }
 
-    /// What is wrong, if anything.
+    /// The first message among the conditions, which says what is wrong. It is empty if nothing is.
     pub fn message(&self) -> &str {
-        self.conditions.iter().map(|condition| &*condition.message).find(|it| !it.is_empty()).unwrap_or_default()
+        self.conditions
+            .iter()
+            .map(|condition| &*condition.message)
+            .find(|message| !message.is_empty())
+            .unwrap_or_default()
     }
 }
 
-/// For a condition or an Event.
+/// Truncates a message to the length that suits a condition or an Event.
 pub fn shorten(message: &str) -> String {
     match message.floor_char_boundary(LONGEST_MESSAGE) {
         end if end < message.len() => format!("{}…", &message[..end]),

@@ -89,16 +89,17 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// The Secrets and ConfigMaps that it names, each with the plural of its kind.
+    /// The Secrets and ConfigMaps that the connection names, each with the plural of its kind.
     pub fn sources(&self) -> impl Iterator<Item = (&'static str, &ObjectReference)> {
         let bundle = self.ca_bundle.as_ref();
         let secrets = [
-            bundle.and_then(|it| it.secret_ref.as_ref()).map(|it| &it.object),
-            self.client_tls.as_ref().map(|it| &it.secret_ref),
-            self.authorization.as_ref().map(|it| &it.secret_ref.object),
-            self.basic_auth.as_ref().map(|it| &it.secret_ref),
+            bundle.and_then(|bundle| bundle.secret_ref.as_ref()).map(|source| &source.object),
+            self.client_tls.as_ref().map(|tls| &tls.secret_ref),
+            self.authorization.as_ref().map(|header| &header.secret_ref.object),
+            self.basic_auth.as_ref().map(|basic| &basic.secret_ref),
         ];
-        let config_map = bundle.and_then(|it| it.config_map_ref.as_ref()).map(|it| ("configmaps", &it.object));
+        let config_map =
+            bundle.and_then(|bundle| bundle.config_map_ref.as_ref()).map(|source| ("configmaps", &source.object));
         secrets.into_iter().flatten().map(|secret| ("secrets", secret)).chain(config_map)
     }
 }
