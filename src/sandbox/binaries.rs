@@ -16,20 +16,22 @@ pub const API_SERVER: &str = "kube-apiserver";
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 const PROGRAMS: [&str; 3] = [ETCD, API_SERVER, CONTROLLER_MANAGER];
 
-/// Pinned, so that users get what the tests ran on.
+/// The packages that hold `PROGRAMS`. They are pinned, so that users get what the tests ran on.
 const PACKAGES: [&str; 2] = ["kubernetes-server=1.34.3", "etcd=3.4.16"];
 
-/// Goes with `PROGRAMS`.
+/// The path of each of `PROGRAMS`, in the same order.
 #[derive(Clone)]
 pub struct ControlPlane(Vec<PathBuf>);
 
 impl ControlPlane {
-    /// What the machine has goes first. envtest, for one, has no controller manager.
+    /// Looks for each program in `$KUBEBUILDER_ASSETS` and `$PATH`, and installs the programs that are missing.
+    /// envtest's assets, for example, have no controller manager.
     pub async fn find() -> Result<Self> {
-        let places = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(std::env::var_os);
-        let places = std::env::join_paths(places.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>()))?;
-        let here = std::env::current_dir()?;
-        let found = PROGRAMS.map(|name| which::which_in(name, Some(&places), &here).ok());
+        let search_path = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(std::env::var_os);
+        let search_path =
+            std::env::join_paths(search_path.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>()))?;
+        let current_dir = std::env::current_dir()?;
+        let found = PROGRAMS.map(|name| which::which_in(name, Some(&search_path), &current_dir).ok());
         if found.iter().all(Option::is_some) {
             return Ok(Self(found.into_iter().flatten().collect()));
         }
@@ -50,16 +52,16 @@ impl ControlPlane {
 pub async fn install(packages: &[&str]) -> Result<PathBuf> {
     let cache = dirs::cache_dir().context("there is no cache folder: set $HOME")?.join("boathook");
     let prefix = cache.join(packages.join("_").replace('=', "-"));
-    let done = prefix.join(".complete");
-    if !done.exists() {
+    let complete_marker = prefix.join(".complete");
+    if !complete_marker.exists() {
         fs::create_dir_all(&cache).with_context(|| format!("cannot make {}", cache.display()))?;
         let lock = File::create(cache.join("lock"))?;
         let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
-        if !done.exists() {
+        if !complete_marker.exists() {
             eprintln!("Installing {} from conda-forge into {}, once.", packages.join(" and "), cache.display());
             let downloads = tempfile::tempdir_in(&cache)?;
             Box::pin(solve_and_link(packages, downloads.path(), &prefix)).await?;
-            fs::write(done, "")?;
+            fs::write(complete_marker, "")?;
         }
     }
     Ok(prefix.join("bin"))

@@ -10,10 +10,10 @@ use url::Url;
 use super::process::{Tethered, free_port};
 use crate::files::Folder;
 
-/// A Procfile may compile the hook first.
-const START_LIMIT: Duration = Duration::from_secs(300);
-const STOP_LIMIT: Duration = Duration::from_secs(5);
-const POLL: Duration = Duration::from_millis(20);
+/// How long the hook may take to listen. It is long, since a Procfile may compile the hook first.
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_PERIOD: Duration = Duration::from_millis(20);
 
 pub struct HookProcess {
     process: Option<Tethered>,
@@ -22,27 +22,32 @@ pub struct HookProcess {
 }
 
 impl HookProcess {
-    /// What it prints goes to our stderr.
+    /// Starts the folder's hook on a free port. The hook's output goes to our stderr.
     pub async fn start(folder: &Folder) -> Result<Self> {
         let port = free_port()?;
         let mut hook = Self { process: None, url: format!("http://127.0.0.1:{port}").parse()?, port };
-        hook.restart(folder).await.map(|()| hook)
+        hook.restart(folder).await?;
+        Ok(hook)
     }
 
-    /// On the same port.
+    /// Kills the hook, and starts it again on the same port.
     pub async fn restart(&mut self, folder: &Folder) -> Result<()> {
         let mut command = Tethered::command("/bin/sh");
         command.args(["-c", &folder.hook_command()?]).current_dir(&folder.dir).stdout(std::io::stderr());
         command.env("PORT", self.port.to_string()).env("HOST", "127.0.0.1");
-        // For `boathook serve`, wherever this program is.
-        let (path, program) = (std::env::var_os("PATH").unwrap_or_default(), std::env::current_exe()?);
-        command
-            .env("PATH", std::env::join_paths(std::env::split_paths(&path).chain(program.parent().map(Into::into)))?);
+        // A Procfile may run `boathook serve`, even if this program is not installed on the PATH.
+        let mut path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        path.extend(std::env::current_exe()?.parent().map(Into::into));
+        command.env("PATH", std::env::join_paths(path)?);
         self.process = None;
         let stopped = Instant::now();
         while self.is_listening().await {
-            ensure!(stopped.elapsed() < STOP_LIMIT, "the last hook left a process that listens on port {}", self.port);
-            sleep(POLL).await;
+            ensure!(
+                stopped.elapsed() < STOP_TIMEOUT,
+                "the last hook left a process that listens on port {}",
+                self.port
+            );
+            sleep(POLL_PERIOD).await;
         }
         self.process = Some(Tethered::spawn(&mut command)?);
         Ok(())
@@ -56,12 +61,13 @@ impl HookProcess {
         TcpStream::connect(("127.0.0.1", self.port)).await.is_ok()
     }
 
+    /// Waits until the hook listens.
     pub async fn ready(&mut self) -> Result<()> {
         let started = Instant::now();
         while !self.is_listening().await {
             self.check()?;
-            ensure!(started.elapsed() < START_LIMIT, "the hook does not listen on $PORT, which is {}", self.port);
-            sleep(POLL).await;
+            ensure!(started.elapsed() < START_TIMEOUT, "the hook does not listen on $PORT, which is {}", self.port);
+            sleep(POLL_PERIOD).await;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 
+/// Writes the certificates, keys, token file and kubeconfig of the API server at the URL `server` into `dir`.
 pub fn write(dir: &Path, server: &str) -> Result<()> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -38,7 +39,8 @@ pub fn write(dir: &Path, server: &str) -> Result<()> {
     Ok(())
 }
 
-/// Both halves: the API server reads one file for signing and for checking service account tokens.
+/// A private key followed by its public key. The API server reads the same file to sign ServiceAccount tokens and to
+/// verify them.
 fn accounts_key() -> Result<String> {
     let key = KeyPair::generate()?;
     Ok(key.serialize_pem() + &key.public_key_pem())

@@ -10,10 +10,12 @@ mod nodes;
 pub mod process;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 pub use hook::HookProcess;
@@ -21,13 +23,15 @@ pub(crate) use nodes::FakeNodes;
 use process::{Scratch, Tethered, free_port};
 
 use crate::cluster::Api;
+use crate::files::Document;
 
-const START_LIMIT: Duration = Duration::from_secs(120);
-/// Someone else may take a free port before it is bound.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// How often to try starting, since another process may take a free port before a server binds it.
 const START_TRIES: u32 = 3;
 
+/// A running etcd and API server, and optionally a controller manager. Dropping it stops them.
 pub struct Sandbox {
-    /// In the order of their start.
+    /// Each program's name and process, in the order in which they started.
     servers: Vec<(&'static str, Tethered)>,
     programs: binaries::ControlPlane,
     etcd_url: String,
@@ -50,7 +54,8 @@ impl Sandbox {
 
     async fn launch(programs: binaries::ControlPlane) -> Result<Self> {
         let local_url = || anyhow::Ok(format!("http://127.0.0.1:{}", free_port()?));
-        let (etcd_url, peer_url) = (local_url()?, local_url()?);
+        let etcd_url = local_url()?;
+        let peer_url = local_url()?;
         let mut sandbox = Self { servers: Vec::new(), programs, etcd_url, port: free_port()?, dir: Scratch::new()? };
         identity::write(sandbox.dir.path(), &sandbox.url())?;
         let flags = format!(
@@ -74,8 +79,8 @@ impl Sandbox {
             self.etcd_url, self.port
         );
         self.spawn(binaries::API_SERVER, &flags)?;
-        self.await_path("/readyz").await?;
-        self.await_path("/api/v1/namespaces/default").await
+        self.wait_for_path("/readyz").await?;
+        self.wait_for_path("/api/v1/namespaces/default").await
     }
 
     /// Kills the API server and starts it again, on the same port and data.
@@ -90,27 +95,47 @@ impl Sandbox {
                      --root-ca-file=ca.crt --service-account-private-key-file=accounts.key
                      --kube-api-qps=500 --kube-api-burst=500";
         self.spawn(binaries::CONTROLLER_MANAGER, flags)?;
-        self.await_path("/api/v1/namespaces/default/serviceaccounts/default").await
+        self.wait_for_path("/api/v1/namespaces/default/serviceaccounts/default").await
+    }
+
+    /// Applies objects in order, as an administrator.
+    pub async fn apply_all(&self, objects: &[Value]) -> Result<()> {
+        let api = Arc::new(Api::new(self.config().await?)?);
+        for object in objects {
+            apply::apply(&api, object).await?;
+        }
+        Ok(())
+    }
+
+    /// Like `apply_all`, with the file and the line in each error.
+    pub async fn apply_files(&self, documents: impl IntoIterator<Item = &Document>) -> Result<()> {
+        let api = Arc::new(Api::new(self.config().await?)?);
+        for document in documents {
+            apply::apply_document(&api, document).await?;
+        }
+        Ok(())
     }
 
     fn spawn(&mut self, name: &'static str, flags: &str) -> Result<()> {
-        let log = std::fs::File::create(self.log(name))?;
+        let log = std::fs::File::create(self.log_file(name))?;
         let mut command = Tethered::command(self.programs.path(name));
-        // etcd takes settings from the environment, and refuses those that a flag repeats.
+        // etcd takes settings from the environment, and refuses to start if a flag repeats one.
         command.args(flags.split_whitespace()).current_dir(self.dir.path()).env_clear();
         self.servers.push((name, Tethered::spawn(command.stdout(log.try_clone()?).stderr(log))?));
         Ok(())
     }
 
-    fn log(&self, name: &str) -> PathBuf {
+    fn log_file(&self, name: &str) -> PathBuf {
         self.dir.path().join(name).with_extension("log")
     }
 
-    async fn await_path(&mut self, path: &str) -> Result<()> {
-        let (api, started) = (Api::new(self.config().await?)?, Instant::now());
+    /// Waits until a GET of `path` succeeds.
+    async fn wait_for_path(&mut self, path: &str) -> Result<()> {
+        let api = Api::new(self.config().await?)?;
+        let started = Instant::now();
         while let Err(error) = api.fetch(path).await {
             self.check()?;
-            ensure!(started.elapsed() < START_LIMIT, "the sandbox is not ready after {START_LIMIT:?}: {error}");
+            ensure!(started.elapsed() < START_TIMEOUT, "the sandbox is not ready after {START_TIMEOUT:?}: {error}");
             sleep(Duration::from_millis(50)).await;
         }
         Ok(())
@@ -120,7 +145,7 @@ impl Sandbox {
     pub fn check(&mut self) -> Result<()> {
         let ended = self.servers.iter_mut().find_map(|(name, server)| Some((*name, server.exit_status()?)));
         let Some((name, status)) = ended else { return Ok(()) };
-        let log = std::fs::read_to_string(self.log(name)).unwrap_or_default();
+        let log = std::fs::read_to_string(self.log_file(name)).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
         anyhow::bail!("{name} ended with {status}:\n{}", lines[lines.len().saturating_sub(10)..].join("\n"))
     }
@@ -129,7 +154,7 @@ impl Sandbox {
         format!("https://127.0.0.1:{}", self.port)
     }
 
-    /// An administrator's.
+    /// The path of an administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir.path().join("kubeconfig")
     }

@@ -12,10 +12,10 @@ use tokio::time::sleep;
 use crate::cluster::{Api, Mode, Scope};
 use crate::object::{Object, Resource, time};
 
-/// A Pod takes one to two of these to start.
+/// How often Pods and PersistentVolumeClaims are listed. A Pod takes one to two ticks to start.
 const TICK: Duration = Duration::from_millis(500);
 
-/// Marks Pods as ready, or a Job's as succeeded, and gives each claim a volume.
+/// Marks Pods as ready, or as succeeded if they belong to a Job, and gives each PersistentVolumeClaim a volume.
 pub struct FakeNodes {
     api: Api,
     is_busy: AtomicBool,
@@ -26,53 +26,58 @@ impl FakeNodes {
         Self { api, is_busy: AtomicBool::new(false) }
     }
 
+    /// Whether a Pod or a PersistentVolumeClaim was pending at the last tick.
     pub fn is_busy(&self) -> bool {
         self.is_busy.load(Ordering::Relaxed)
     }
 
-    /// What fails is tried again.
+    /// Runs until it is dropped. A request that fails is made again at the next tick.
     pub async fn run(self: Arc<Self>) {
         let pods = Resource { has_status: true, ..Resource::new("v1", "Pod", "pods", true) };
         let claims = Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true);
-        let (api, mut seen, everywhere) = (&self.api, HashSet::new(), Scope::default());
-        let is_pending =
-            |it: &Object| !it.is_terminating() && it.tree().is_ok_and(|it| it["status"]["phase"] == "Pending");
+        let api = &self.api;
+        let everywhere = Scope::default();
+        // A Pod starts on the second tick that finds it pending.
+        let mut seen = HashSet::new();
+        let is_pending = |object: &Object| {
+            !object.is_terminating() && object.tree().is_ok_and(|tree| tree["status"]["phase"] == "Pending")
+        };
         loop {
             sleep(TICK).await;
             let pending = api.list_where(&pods, &everywhere, is_pending).await.unwrap_or_default();
             for pod in pending.iter().filter(|pod| seen.contains(pod.uid())) {
-                _ = start(api, &pods, pod).await;
+                _ = start_pod(api, &pods, pod).await;
             }
             seen = pending.iter().map(|pod| pod.uid().to_owned()).collect();
             let unbound = api.list_where(&claims, &everywhere, is_pending).await.unwrap_or_default();
             for claim in &unbound {
-                _ = provision(api, claim).await;
+                _ = provision_volume(api, claim).await;
             }
             self.is_busy.store(!pending.is_empty() || !unbound.is_empty(), Ordering::Relaxed);
         }
     }
 }
 
-async fn start(api: &Api, pods: &Resource, pod: &Object) -> Result<Object> {
+async fn start_pod(api: &Api, pods: &Resource, pod: &Object) -> Result<Object> {
     let mut body = pod.tree()?;
     let now = time::now();
-    let ends = pod.controller().is_some_and(|owner| owner.group_kind == ("batch", "Job"));
-    let holds = if ends { "False" } else { "True" };
-    let conditions =
-        ["ContainersReady", "Ready"].map(|it| json!({"type": it, "status": holds, "lastTransitionTime": now}));
-    let state = if ends { json!({"terminated": {"exitCode": 0}}) } else { json!({"running": {"startedAt": now}}) };
+    let is_job = pod.controller().is_some_and(|owner| owner.group_kind == ("batch", "Job"));
+    let ready_status = if is_job { "False" } else { "True" };
+    let conditions = ["ContainersReady", "Ready"]
+        .map(|name| json!({"type": name, "status": ready_status, "lastTransitionTime": now}));
+    let state = if is_job { json!({"terminated": {"exitCode": 0}}) } else { json!({"running": {"startedAt": now}}) };
     let containers = body["spec"]["containers"].as_array().into_iter().flatten();
-    let containers: Value = containers
-        .map(|it| json!({"name": it["name"], "image": it["image"], "ready": !ends, "state": state}))
-        .collect();
-    body["status"]["phase"] = if ends { "Succeeded" } else { "Running" }.into();
+    let status_of = |container: &Value| json!({"name": container["name"], "image": container["image"], "ready": !is_job, "state": state});
+    let containers: Value = containers.map(status_of).collect();
+    body["status"]["phase"] = if is_job { "Succeeded" } else { "Running" }.into();
     body["status"]["conditions"] = json!(conditions);
     body["status"]["containerStatuses"] = containers;
     Ok(api.update_status(pods, pod.key(), &body, Mode::Write).await?)
 }
 
-async fn provision(api: &Api, claim: &Object) -> Result<Object> {
-    let (spec, key) = (claim.tree()?["spec"].take(), claim.key());
+async fn provision_volume(api: &Api, claim: &Object) -> Result<Object> {
+    let spec = claim.tree()?["spec"].take();
+    let key = claim.key();
     let volume = json!({"metadata": {"name": format!("fake-{}", claim.uid())}, "spec": {
         "claimRef": {"namespace": key.namespace(), "name": key.name(), "uid": claim.uid()},
         "capacity": spec["resources"]["requests"],

@@ -14,18 +14,22 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-const TETHER: &str = r#"exec 3<&0; (read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
-const JANITOR: &str = r#"read _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
+/// Runs its arguments as a program, and kills the process group when stdin closes.
+const KILL_GROUP_ON_EOF: &str =
+    r#"exec 3<&0; (read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
+/// Removes the folder `$1` when stdin closes. It tries twice, since a dying process may still write there.
+const REMOVE_FOLDER_ON_EOF: &str = r#"read _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
 
 /// A process in a group of its own. Dropping it kills the group.
 pub struct Tethered(Child);
 
 impl Tethered {
+    /// A command that runs `program` beside the shell that will kill it.
     pub fn command(program: impl AsRef<OsStr>) -> Command {
-        shell(TETHER, program.as_ref())
+        shell(KILL_GROUP_ON_EOF, program.as_ref())
     }
 
-    /// `command` comes from `Tethered::command`.
+    /// Starts a command that was made by `Tethered::command`.
     pub fn spawn(command: &mut Command) -> Result<Self> {
         command.spawn().map(Self).context("cannot start a shell")
     }
@@ -41,7 +45,7 @@ impl Tethered {
 
 impl Drop for Tethered {
     fn drop(&mut self) {
-        // This closes the pipe first.
+        // `wait` closes the pipe first, which makes the shell kill the group.
         _ = self.0.wait();
     }
 }
@@ -49,15 +53,17 @@ impl Drop for Tethered {
 /// A temporary folder that only we can read.
 pub struct Scratch {
     dir: TempDir,
-    _janitor: Tethered,
+    _remover: Tethered,
 }
 
 impl Scratch {
     pub fn new() -> Result<Self> {
         let dir = tempfile::Builder::new().prefix("boathook-").permissions(Permissions::from_mode(0o700)).tempdir();
         let dir = dir.context("cannot make a temporary folder")?;
-        let janitor = Tethered::spawn(shell(JANITOR, dir.path().as_ref()).stdout(Stdio::null()).stderr(Stdio::null()))?;
-        Ok(Self { dir, _janitor: janitor })
+        let remover = Tethered::spawn(
+            shell(REMOVE_FOLDER_ON_EOF, dir.path().as_ref()).stdout(Stdio::null()).stderr(Stdio::null()),
+        )?;
+        Ok(Self { dir, _remover: remover })
     }
 
     pub fn path(&self) -> &Path {
