@@ -1,4 +1,5 @@
-//! Prometheus metrics, under the names that Metacontroller and its libraries use.
+//! Prometheus metrics, under the names that Metacontroller and its libraries use, so that dashboards and alerts keep
+//! working.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock, Weak};
@@ -20,8 +21,11 @@ pub type Histograms = Family<Labels, Histogram, Buckets>;
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 const REQUEST_SECONDS: Buckets = Buckets(&[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0]);
+const DNS_SECONDS: Buckets = Buckets(&[0.005, 0.01, 0.025, 0.05]);
+const TLS_SECONDS: Buckets = Buckets(&[0.05, 0.1, 0.25, 0.5]);
 const QUEUE_SECONDS: Buckets = Buckets(&[1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0]);
 
+/// The upper bounds of a histogram's buckets.
 #[derive(Clone, Copy)]
 pub struct Buckets(&'static [f64]);
 
@@ -40,7 +44,7 @@ pub struct Metrics {
     pub queue_retries: Family<Labels, Counter>,
     pub queue_wait: Histograms,
     pub queue_work: Histograms,
-    queues: Arc<Queues>,
+    queues: Arc<QueueCollector>,
     pub reconciles: Family<Labels, Counter>,
     pub reconcile_errors: Family<Labels, Counter>,
     pub reconcile_time: Histograms,
@@ -50,6 +54,7 @@ pub struct Metrics {
     failing: Family<Labels, Gauge>,
 }
 
+/// The metrics of one type of hook: sync, finalize or customize.
 pub struct HookFamilies {
     pub requests: Family<Labels, Counter>,
     pub in_flight: Family<Labels, Gauge>,
@@ -63,20 +68,19 @@ fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, 
     metric
 }
 
-fn timings(registry: &mut Registry, name: &str, help: &str, buckets: Buckets) -> Histograms {
+fn histogram(registry: &mut Registry, name: &str, help: &str, buckets: Buckets) -> Histograms {
     register(registry, name, help, Family::new_with_constructor(buckets))
 }
 
 impl HookFamilies {
     fn new(registry: &mut Registry, hook: &str) -> Self {
         let r = registry.sub_registry_with_prefix(format!("metacontroller_{hook}"));
-        let (dns, tls) = (Buckets(&[0.005, 0.01, 0.025, 0.05]), Buckets(&[0.05, 0.1, 0.25, 0.5]));
         Self {
             requests: register(r, "requests", "Replies of the hook", Family::default()),
             in_flight: register(r, "in_flight_requests", "Calls that wait for the hook", Family::default()),
-            duration: timings(r, "request_duration_histogram_seconds", "Time to the hook's reply", REQUEST_SECONDS),
-            dns: timings(r, "dns_duration_histogram_seconds", "Time into a call at each DNS event", dns),
-            tls: timings(r, "tls_duration_histogram_seconds", "Time into a call at each TLS event", tls),
+            duration: histogram(r, "request_duration_histogram_seconds", "Time to the hook's reply", REQUEST_SECONDS),
+            dns: histogram(r, "dns_duration_histogram_seconds", "Time into a call at each DNS event", DNS_SECONDS),
+            tls: histogram(r, "tls_duration_histogram_seconds", "Time into a call at each TLS event", TLS_SECONDS),
         }
     }
 }
@@ -84,9 +88,9 @@ impl HookFamilies {
 impl Metrics {
     fn new() -> Self {
         let mut registry = Registry::default();
-        let queues = Arc::new(Queues::default());
+        let queues = Arc::new(QueueCollector::default());
         registry.register_collector(Box::new(queues.clone()));
-        registry.register_collector(Box::new(Process));
+        registry.register_collector(Box::new(ProcessCollector));
         let r = &mut registry;
         let reconcile = |suffix| format!("controller_runtime_reconcile{suffix}");
         Self {
@@ -95,11 +99,11 @@ impl Metrics {
             customize: HookFamilies::new(r, "customize"),
             queue_adds: register(r, "workqueue_adds", "Parents added to the queue", Family::default()),
             queue_retries: register(r, "workqueue_retries", "Syncs scheduled for later", Family::default()),
-            queue_wait: timings(r, "workqueue_queue_duration_seconds", "Time in the queue", QUEUE_SECONDS),
-            queue_work: timings(r, "workqueue_work_duration_seconds", "Time of a sync", QUEUE_SECONDS),
+            queue_wait: histogram(r, "workqueue_queue_duration_seconds", "Time in the queue", QUEUE_SECONDS),
+            queue_work: histogram(r, "workqueue_work_duration_seconds", "Time of a sync", QUEUE_SECONDS),
             reconciles: register(r, &reconcile(""), "Attempts to start a controller", Family::default()),
             reconcile_errors: register(r, &reconcile("_errors"), "Failed starts of a controller", Family::default()),
-            reconcile_time: timings(r, &reconcile("_time_seconds"), "Time to start a controller", REQUEST_SECONDS),
+            reconcile_time: histogram(r, &reconcile("_time_seconds"), "Time to start a controller", REQUEST_SECONDS),
             api_requests: register(r, "rest_client_requests", "Requests to the API server", Family::default()),
             leader: register(r, "leader_election_master_status", "1 on the leader, else 0", Family::default()),
             ready: register(r, "boathook_controller_ready", "1 while the controller runs, else 0", Family::default()),
@@ -109,62 +113,74 @@ impl Metrics {
         }
     }
 
-    /// Reports the queue for as long as it lives.
+    /// Reports a queue's gauges until the queue is dropped. It replaces an earlier queue with the same labels.
     pub fn watch_queue(&self, labels: Labels, queue: Weak<dyn Backlog>) {
         let mut queues = self.queues.0.lock();
         queues.retain(|(other, queue)| *other != labels && queue.strong_count() > 0);
         queues.push((labels, queue));
     }
 
+    /// The page that `/metrics` serves.
     pub fn render(&self) -> Result<String, fmt::Error> {
         let mut page = String::new();
         text::encode(&mut page, &self.registry).map(|()| page)
     }
 }
 
-/// The series of one controller's status, which go when this is dropped.
+/// The gauges of one controller's status. Dropping this removes their series.
 pub struct ControllerGauges {
-    /// The last is the reason, which only `ready` has.
     labels: Labels,
+    /// The value of the label `reason`, which only the gauge `ready` has.
+    reason: String,
 }
 
 impl ControllerGauges {
     pub fn new(name: &str, kind: &str) -> Self {
-        Self { labels: vec![("controller_name", name.into()), ("controller_type", kind.into()), ("reason", "".into())] }
+        Self { labels: vec![("controller_name", name.into()), ("controller_type", kind.into())], reason: String::new() }
     }
 
     pub fn set(&mut self, reason: &str, is_ready: bool, failing: u64) {
-        if self.labels[2].1 != reason {
-            METRICS.ready.remove(&self.labels);
-            self.labels[2].1 = reason.into();
+        if self.reason != reason {
+            METRICS.ready.remove(&self.labels_with_reason());
+            self.reason = reason.into();
         }
-        METRICS.ready.get_or_create(&self.labels).set(is_ready.into());
-        METRICS.failing.get_or_create(&self.labels[..2].to_vec()).set(failing as i64);
+        METRICS.ready.get_or_create(&self.labels_with_reason()).set(is_ready.into());
+        METRICS.failing.get_or_create(&self.labels).set(failing as i64);
+    }
+
+    fn labels_with_reason(&self) -> Labels {
+        let mut labels = self.labels.clone();
+        labels.push(("reason", self.reason.clone()));
+        labels
     }
 }
 
 impl Drop for ControllerGauges {
     fn drop(&mut self) {
-        METRICS.ready.remove(&self.labels);
-        METRICS.failing.remove(&self.labels[..2].to_vec());
+        METRICS.ready.remove(&self.labels_with_reason());
+        METRICS.failing.remove(&self.labels);
     }
 }
 
+/// A work queue, as its gauges see it.
 pub trait Backlog: Send + Sync {
-    /// How many items wait, and for how long each running one has run.
+    /// How many items are waiting, and for how long each running item has run.
     fn backlog(&self) -> (usize, Vec<Duration>);
 }
 
+/// Reads the gauges of the work queues at each scrape.
 #[derive(Debug, Default)]
-struct Queues(Mutex<Vec<(Labels, Weak<dyn Backlog>)>>);
+struct QueueCollector(Mutex<Vec<(Labels, Weak<dyn Backlog>)>>);
 
-impl Collector for Queues {
+impl Collector for QueueCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let queues = self.0.lock();
         let samples = queues.iter().filter_map(|(labels, queue)| {
             let (depth, running) = queue.upgrade()?.backlog();
             let seconds = || running.iter().map(Duration::as_secs_f64);
-            Some((labels, [depth as f64, seconds().fold(0.0, |sum, it| sum + it), seconds().fold(0.0, f64::max)]))
+            let unfinished = seconds().fold(0.0, |sum, seconds| sum + seconds);
+            let longest = seconds().fold(0.0, f64::max);
+            Some((labels, [depth as f64, unfinished, longest]))
         });
         let samples: Vec<_> = samples.collect();
         let gauges = [
@@ -182,10 +198,11 @@ impl Collector for Queues {
     }
 }
 
+/// Reads the process's CPU time, memory and file descriptors at each scrape.
 #[derive(Debug)]
-struct Process;
+struct ProcessCollector;
 
-impl Collector for Process {
+impl Collector for ProcessCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let process = metrics_process::collector::collect();
         if let Some(seconds) = process.cpu_seconds_total {
@@ -201,12 +218,8 @@ impl Collector for Process {
             ("process_start_time_seconds", "The start of the process, in Unix time.", process.start_time_seconds),
         ] {
             if let Some(value) = value {
-                ConstGauge::new(value as f64).encode(encoder.encode_descriptor(
-                    name,
-                    help,
-                    None,
-                    MetricType::Gauge,
-                )?)?;
+                let metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+                ConstGauge::new(value as f64).encode(metric)?;
             }
         }
         Ok(())

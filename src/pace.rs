@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// `first` doubled `attempt` times, up to `longest`.
+/// Exponential backoff: `first`, doubled `attempt` times, and at most `longest`.
 pub fn backoff(first: Duration, attempt: u32, longest: Duration) -> Duration {
     first.saturating_mul(2u32.saturating_pow(attempt)).min(longest)
 }
@@ -15,32 +15,35 @@ pub struct Bucket {
     per_second: f64,
     burst: f64,
     tokens: f64,
-    filled: Instant,
+    refilled_at: Instant,
 }
 
 impl Bucket {
     pub fn new(per_second: f64, burst: u32) -> Self {
-        Self { per_second, burst: burst.into(), tokens: burst.into(), filled: Instant::now() }
+        Self { per_second, burst: burst.into(), tokens: burst.into(), refilled_at: Instant::now() }
     }
 
-    /// Takes a token, on credit if need be, and says how long to wait before using it.
+    /// Takes a token even if none is left, and returns how long to wait before using it.
     pub fn reserve(&mut self) -> Duration {
-        self.fill();
+        self.refill();
         self.tokens -= 1.0;
         Duration::try_from_secs_f64(-self.tokens / self.per_second).unwrap_or_default()
     }
 
+    /// Takes a token if one is left, and returns whether it did.
     pub fn try_take(&mut self) -> bool {
-        self.fill();
+        self.refill();
         let is_available = self.tokens >= 1.0;
-        self.tokens -= f64::from(is_available);
+        if is_available {
+            self.tokens -= 1.0;
+        }
         is_available
     }
 
-    fn fill(&mut self) {
+    fn refill(&mut self) {
         let now = Instant::now();
-        self.tokens = (self.tokens + (now - self.filled).as_secs_f64() * self.per_second).min(self.burst);
-        self.filled = now;
+        self.tokens = (self.tokens + (now - self.refilled_at).as_secs_f64() * self.per_second).min(self.burst);
+        self.refilled_at = now;
     }
 }
 
