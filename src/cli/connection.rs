@@ -24,7 +24,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Returns the namespace too: the one that was given, or else the context's.
+    /// Returns a client, and the namespace from `-n` or else from the kubeconfig's context.
     pub async fn open(&self) -> Result<(Arc<Api>, String)> {
         let config = config(self.kubeconfig.as_deref().unwrap_or_default(), self.context.clone()).await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
@@ -32,6 +32,8 @@ impl Connection {
     }
 }
 
+/// Loads the kubeconfig `file`. If that is empty, it uses `$KUBECONFIG`, the Pod's ServiceAccount or
+/// `~/.kube/config`, in that order.
 pub async fn config(file: &str, context: Option<String>) -> Result<Config> {
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());

@@ -1,10 +1,13 @@
-//! Rewrites flags in Go's syntax into the one form that clap reads the same way: `--name=value`.
+//! Lets the controller take Metacontroller's flags in the syntax of Go's `flag` package, such as `-workers 3`.
+//!
+//! Each flag is rewritten as `--name=value`, the one form that clap reads the same way.
 
 use std::ffi::OsString;
 
 use clap::Command;
 
-/// Returns the arguments for clap, and those that Go would ignore. A command keeps its own syntax.
+/// Returns the arguments for clap, and the arguments that Go would ignore because they follow the last flag. The
+/// arguments of a subcommand are left as they are.
 pub fn translate(command: &Command, arguments: impl IntoIterator<Item = OsString>) -> (Vec<OsString>, Vec<OsString>) {
     let mut rest = arguments.into_iter().peekable();
     let mut translated: Vec<_> = rest.next().into_iter().collect();
@@ -17,7 +20,9 @@ pub fn translate(command: &Command, arguments: impl IntoIterator<Item = OsString
         let name = text.strip_prefix("--").unwrap_or(&text[1..]);
         let mut flag = OsString::from(if matches!(name, "h" | "V") { format!("-{name}") } else { format!("--{name}") });
         let known = command.get_arguments().find(|known| known.get_long() == Some(name));
-        if let Some(value) = rest.next_if(|_| known.is_some_and(|known| !known.is_require_equals_set())) {
+        // A boolean flag takes a value only after `=`. Any other flag takes the next argument, whatever that is.
+        let takes_next = known.is_some_and(|known| !known.is_require_equals_set());
+        if takes_next && let Some(value) = rest.next() {
             flag.extend(["=".into(), value]);
         }
         translated.push(flag);

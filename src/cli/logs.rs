@@ -20,7 +20,7 @@ use super::traces::Traces;
 #[derive(Args)]
 pub struct LogFlags {
     /// debug, info, error, panic, or a number: 1 to 5 are debug, and from 6 hook bodies are logged [default: info]
-    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    #[arg(long, value_name = "LEVEL", value_parser = parse_level)]
     zap_log_level: Option<LevelFilter>,
     /// Make console and debug the defaults
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
@@ -53,7 +53,7 @@ enum TimeEncoding {
     Rfc3339nano,
 }
 
-fn level(text: &str) -> Result<LevelFilter, &'static str> {
+fn parse_level(text: &str) -> Result<LevelFilter, &'static str> {
     match (&*text.to_lowercase(), text.parse::<u32>()) {
         ("debug", _) | (_, Ok(1..=5)) => Ok(LevelFilter::DEBUG),
         (_, Ok(6..)) => Ok(LevelFilter::TRACE),
@@ -67,19 +67,18 @@ fn level(text: &str) -> Result<LevelFilter, &'static str> {
 
 impl LogFlags {
     pub fn install(&self, traces: Option<&Traces>) {
-        let (level, encoder) = match self.zap_devel {
-            true => (LevelFilter::DEBUG, Encoder::Console),
-            false => (LevelFilter::INFO, Encoder::Json),
-        };
-        let format = Zap { encoder: self.zap_encoder.unwrap_or(encoder), time: self.zap_time_encoding };
+        let default_level = if self.zap_devel { LevelFilter::DEBUG } else { LevelFilter::INFO };
+        let default_encoder = if self.zap_devel { Encoder::Console } else { Encoder::Json };
+        let format = ZapFormat { encoder: self.zap_encoder.unwrap_or(default_encoder), time: self.zap_time_encoding };
         // Libraries stay silent: they may log bodies and headers.
-        let ours = Targets::new().with_target("boathook", self.zap_log_level.unwrap_or(level));
+        let ours = Targets::new().with_target("boathook", self.zap_log_level.unwrap_or(default_level));
         let lines = tracing_subscriber::fmt::layer().event_format(format).with_writer(std::io::stderr);
         tracing_subscriber::registry().with(traces.map(Traces::layer)).with(lines.with_filter(ours)).init();
     }
 }
 
-struct Zap {
+/// Formats a log line as zap's JSON or console encoder does.
+struct ZapFormat {
     encoder: Encoder,
     time: TimeEncoding,
 }
@@ -98,12 +97,13 @@ impl Visit for Fields {
     }
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Zap {
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for ZapFormat {
     fn format_event(&self, _: &FmtContext<'_, S, N>, mut line: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         let mut fields = Fields::default();
         event.record(&mut fields);
-        let (message, level, now) =
-            (fields.0.remove("message").unwrap_or_default(), event.metadata().level(), Timestamp::now());
+        let message = fields.0.remove("message").unwrap_or_default();
+        let level = event.metadata().level();
+        let now = Timestamp::now();
         let time: Value = match self.time {
             TimeEncoding::Epoch => (now.as_microsecond() as f64 / 1e6).into(),
             TimeEncoding::Millis => (now.as_microsecond() as f64 / 1e3).into(),

@@ -44,14 +44,20 @@ pub async fn run(options: Options) -> Result<()> {
     // The controller's spec is gone, so its parents may be of any kind.
     let namespace = options.connection.namespace.unwrap_or_default();
     let scope = Scope { metadata_only: true, ..Scope::within(&namespace) };
-    let (mut gaps, mut count) = (catalog.gaps.clone(), 0);
+    let mut failures = catalog.gaps.clone();
+    let mut count = 0;
+    let is_held = |object: &Object| finalizers.iter().any(|finalizer| object.has_finalizer(finalizer));
     // A parent's kind can be watched. Discovery omits `patch` while a CRD is being deleted, although patches work.
-    for resource in catalog.supporting(&["list", "watch"]).filter(|it| it.namespaced || namespace.is_empty()) {
-        let held =
-            api.list_where(resource, &scope, |object| finalizers.iter().any(|it| object.has_finalizer(it))).await;
-        for parent in
-            held.map_err(|error| gaps.push(format!("cannot list {}: {error}", resource.plural))).unwrap_or_default()
-        {
+    let resources = catalog.supporting(&["list", "watch"]);
+    for resource in resources.filter(|resource| resource.namespaced || namespace.is_empty()) {
+        let held = match api.list_where(resource, &scope, is_held).await {
+            Ok(held) => held,
+            Err(error) => {
+                failures.push(format!("cannot list {}: {error}", resource.plural));
+                continue;
+            }
+        };
+        for parent in held {
             let label = printable(&format!("{} {}", resource.kind, parent.key()));
             if options.dry_run {
                 print(&format!("would release {label}\n"))?;
@@ -59,13 +65,13 @@ pub async fn run(options: Options) -> Result<()> {
                 ensure_deleted(&api, &kinds, name).await?;
                 match release(&api, resource, parent, &finalizers).await {
                     Ok(()) => print(&format!("released {label}\n"))?,
-                    Err(error) => gaps.push(format!("cannot release {label}: {error:#}")),
+                    Err(error) => failures.push(format!("cannot release {label}: {error:#}")),
                 }
             }
             count += 1;
         }
     }
-    ensure!(gaps.is_empty(), "some parents may still be held:\n{}", gaps.join("\n"));
+    ensure!(failures.is_empty(), "some parents may still be held:\n{}", failures.join("\n"));
     if count == 0 {
         eprintln!("No object has a finalizer of {name}.");
     }
@@ -80,10 +86,11 @@ async fn ensure_deleted(api: &Api, kinds: &[ControllerKind], name: &str) -> Resu
     Ok(())
 }
 
+/// Removes `finalizers` from a parent, and retries after a conflict.
 async fn release(api: &Api, resource: &Resource, mut parent: Object, finalizers: &[String]) -> Result<()> {
     for _ in 0..TRIES {
-        let kept: Vec<_> = parent.finalizers().filter(|name| !finalizers.iter().any(|it| it == name)).collect();
-        // The version keeps this from undoing what others did to the list meanwhile.
+        let kept: Vec<_> = parent.finalizers().filter(|name| !finalizers.iter().any(|ours| ours == name)).collect();
+        // A merge patch replaces the whole list. The resourceVersion keeps it from undoing another writer's change.
         let version = parent.fields()?.get::<serde_json::Value>("metadata")?["resourceVersion"].take();
         let patch = json!({"metadata": {"resourceVersion": version, "finalizers": kept}});
         match api.merge_patch(resource, parent.key(), &patch).await {

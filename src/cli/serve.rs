@@ -54,17 +54,19 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let (stop, program) = (signals::stop_token()?, &options.command[0]);
+    let stop = signals::stop_token()?;
+    let program = &options.command[0];
     which::which(program).with_context(|| format!("cannot run {}", program.display()))?;
     let listener = TcpListener::bind((&*options.host, options.port)).await;
     let listener = listener.with_context(|| format!("cannot listen on {}:{}", options.host, options.port))?;
     eprintln!("Serving {} on http://{}", program.display(), listener.local_addr()?);
-    let routes =
-        Router::new().fallback_service(post(call).with_state(Arc::new((options, Semaphore::new(CONCURRENT_RUNS)))));
+    let state = Arc::new((options, Semaphore::new(CONCURRENT_RUNS)));
+    let routes = Router::new().fallback_service(post(call).with_state(state));
     let server = axum::serve(listener, routes.layer(DefaultBodyLimit::max(LARGEST_REQUEST_BYTES)));
     Ok(server.with_graceful_shutdown(stop.cancelled_owned()).await?)
 }
 
+/// Answers one hook call with the program's output.
 async fn call(
     State(state): State<Arc<(Options, Semaphore)>>,
     uri: Uri,
@@ -75,8 +77,8 @@ async fn call(
     if headers.contains_key(ORIGIN) {
         return (StatusCode::FORBIDDEN, "calls from web pages are refused").into_response();
     }
-    let (options, runs) = &*state;
-    let _turn = runs.acquire().await;
+    let (options, permits) = &*state;
+    let _permit = permits.acquire().await;
     let result = timeout(options.timeout, execute(&options.command, uri.path(), &request)).await;
     match result.with_context(|| format!("the program took over {:?}", options.timeout)).flatten() {
         Ok(reply) => ([(CONTENT_TYPE, "application/json")], reply).into_response(),
@@ -84,26 +86,31 @@ async fn call(
     }
 }
 
-/// Dropping it kills what a call that was given up has started.
-struct Group(Option<Pid>);
+/// Kills a process group when it is dropped, so that a call that timed out or was cancelled leaves no process
+/// behind.
+struct ProcessGroup(Option<Pid>);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        self.0.map(|group| killpg(group, Signal::SIGKILL));
+        if let Some(group) = self.0 {
+            _ = killpg(group, Signal::SIGKILL);
+        }
     }
 }
 
+/// Runs the program with `request` on its stdin, and returns its stdout.
 async fn execute(words: &[OsString], path: &str, request: &[u8]) -> Result<Vec<u8>> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env("HOOK_PATH", path).process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let mut group = Group(child.id().map(|id| Pid::from_raw(id.cast_signed())));
+    let mut group = ProcessGroup(child.id().map(|id| Pid::from_raw(id.cast_signed())));
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((mut stdin, stdout), stderr) = pipes.context("the program has no pipes")?;
     // A program need not read its request.
-    let feed = async move { Ok(stdin.write_all(request).await.is_ok()) };
-    let (_, stdout, stderr) = tokio::try_join!(feed, read(stdout), read(stderr))?;
+    let write_request = async move { Ok(stdin.write_all(request).await.is_ok()) };
+    let (_, stdout, stderr) = tokio::try_join!(write_request, read(stdout), read(stderr))?;
     let status = child.wait().await?;
+    // What a program that has finished leaves in the background may go on.
     group.0 = None;
     let stderr = String::from_utf8_lossy(&stderr);
     eprint!("{stderr}");

@@ -1,12 +1,13 @@
-//! SIGTERM and SIGINT.
+//! Graceful shutdown on SIGTERM and SIGINT.
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-/// The first signal cancels the token. The second ends the process.
+/// Returns a token that the first signal cancels. A second signal ends the process at once.
 pub fn stop_token() -> Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {

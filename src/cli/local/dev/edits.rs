@@ -1,40 +1,46 @@
 //! Notices edits in a folder. It polls, which also works through links and on shared drives.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use ignore::{DirEntry, WalkBuilder};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
-/// What is built, installed or logged there, and what is no part of the hook.
+/// Folders that hold build output or dependencies, or that are no part of the hook.
 const SKIPPED_FOLDERS: [&str; 6] = ["target", "node_modules", "__pycache__", "venv", "tests", "deploy"];
+/// The endings of logs, compiled files and editors' backups.
 const SKIPPED_ENDINGS: [&str; 5] = [".log", ".out", ".pyc", "~", "#"];
 
+/// The modification time and the size of each file.
 type Snapshot = BTreeMap<PathBuf, (Option<SystemTime>, u64)>;
 
 pub struct Edits {
     dir: PathBuf,
+    /// The state up to which edits have been reported.
     reported: Snapshot,
+    /// The result of the last scan.
     latest: Snapshot,
-    due: Instant,
+    next_scan: Instant,
 }
 
 impl Edits {
     pub fn new(dir: &Path) -> Self {
         let now = snapshot(dir);
-        Self { dir: dir.to_owned(), reported: now.clone(), latest: now, due: Instant::now() }
+        Self { dir: dir.to_owned(), reported: now.clone(), latest: now, next_scan: Instant::now() }
     }
 
-    /// The files that changed, came or went. It waits until two looks agree, so that none is half written.
+    /// Returns the files that were changed, added or removed since they were last reported. It returns none until
+    /// two scans in a row agree, so that no file is half written.
     pub fn take(&mut self) -> Vec<PathBuf> {
         let started = Instant::now();
-        if started < self.due {
+        if started < self.next_scan {
             return Vec::new();
         }
         let before = std::mem::replace(&mut self.latest, snapshot(&self.dir));
-        // However large the folder, looking at it takes a small share of the time.
-        self.due = started + SHORTEST_INTERVAL.max(started.elapsed() * 10);
+        // However large the folder is, scanning it takes at most a tenth of the time.
+        self.next_scan = started + SHORTEST_INTERVAL.max(started.elapsed() * 10);
         if before != self.latest {
             return Vec::new();
         }
@@ -50,10 +56,10 @@ fn snapshot(dir: &Path) -> Snapshot {
         let name = entry.file_name().to_string_lossy();
         !SKIPPED_FOLDERS.contains(&&*name) && !SKIPPED_ENDINGS.iter().any(|ending| name.ends_with(ending))
     };
-    // The folder itself may be in a place that a repository above it ignores.
+    // Ignore files above the folder are not read, since they may ignore the folder itself.
     let mut walk = WalkBuilder::new(dir);
     let entries = walk.follow_links(true).parents(false).require_git(false).filter_entry(is_followed).build().flatten();
     let states =
-        entries.filter_map(|entry| Some((entry.metadata().ok().filter(|it| it.is_file())?, entry.into_path())));
+        entries.filter_map(|entry| Some((entry.metadata().ok().filter(Metadata::is_file)?, entry.into_path())));
     states.map(|(metadata, file)| (file, (metadata.modified().ok(), metadata.len()))).collect()
 }

@@ -19,9 +19,9 @@ const MOST_REMEMBERED: usize = 1000;
 
 #[derive(Clone)]
 pub struct Lines {
-    /// Those since the last action or edit. Retries would repeat them.
+    /// The warnings that were printed since the last action or edit. Retries would repeat them.
     warnings: Arc<Mutex<HashSet<String>>>,
-    /// After it, watches fail because the sandbox is going.
+    /// Once this is cancelled, warnings are dropped: watches fail then only because the sandbox is stopping.
     stop: CancellationToken,
 }
 
@@ -46,12 +46,16 @@ impl<S: Subscriber> Layer<S> for Lines {
             "parent" => line += &format!("  [{value:?}]"),
             _ => {}
         });
-        let (line, mut warnings) = (printable(&line), self.warnings.lock());
+        let line = printable(&line);
+        let mut warnings = self.warnings.lock();
         if *event.metadata().level() == Level::INFO {
             warnings.clear();
             _ = print(&(line + "\n"));
-        } else if !self.stop.is_cancelled() && warnings.len() < MOST_REMEMBERED && warnings.insert(line.clone()) {
-            eprintln!("{line}");
+        } else if !self.stop.is_cancelled() && warnings.len() < MOST_REMEMBERED {
+            let is_new = warnings.insert(line.clone());
+            if is_new {
+                eprintln!("{line}");
+            }
         }
     }
 }

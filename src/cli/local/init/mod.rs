@@ -27,7 +27,7 @@ enum Language {
     Rust,
 }
 
-/// Names and contents.
+/// The name and the content of each file.
 type Files = Vec<(&'static str, &'static str)>;
 
 macro_rules! from_hooks {
@@ -36,29 +36,44 @@ macro_rules! from_hooks {
     };
 }
 
+/// What a new folder needs for a hook in one language.
+struct Starter {
+    /// The image that runs the hook.
+    image: &'static str,
+    tag: &'static str,
+    files: Files,
+}
+
 impl Language {
-    /// The image that runs the hook, and the files that it needs.
-    fn starter(self) -> ((&'static str, &'static str), Files) {
+    fn starter(self) -> Starter {
         match self {
-            Self::Python => (("python", "3.13-alpine"), from_hooks!("python/": "Procfile", "hook.py")),
-            Self::Node => (("node", "22-alpine"), from_hooks!("node/": "Procfile", "hook.mjs")),
-            Self::Go => (("golang", "1.25-alpine"), from_hooks!("go/": "Procfile", "go.mod", "main.go")),
-            // Through links, since a package leaves out every folder that has a Cargo.toml.
+            Self::Python => {
+                Starter { image: "python", tag: "3.13-alpine", files: from_hooks!("python/": "Procfile", "hook.py") }
+            }
+            Self::Node => {
+                Starter { image: "node", tag: "22-alpine", files: from_hooks!("node/": "Procfile", "hook.mjs") }
+            }
+            Self::Go => Starter {
+                image: "golang",
+                tag: "1.25-alpine",
+                files: from_hooks!("go/": "Procfile", "go.mod", "main.go"),
+            },
             Self::Rust => {
+                // These are symbolic links, since `cargo package` leaves out every folder that has a Cargo.toml.
                 let files = vec![
                     ("Procfile", include_str!("rust-procfile")),
                     ("Cargo.lock", include_str!("rust-lock")),
                     ("Cargo.toml", include_str!("rust-manifest")),
                     ("main.rs", include_str!("rust-main")),
                 ];
-                (("rust", "1.95-slim"), files)
+                Starter { image: "rust", tag: "1.95-slim", files }
             }
         }
     }
 }
 
 pub fn run(Options { dir, lang }: &Options) -> Result<()> {
-    let ((image, tag), hook) = lang.starter();
+    let Starter { image, tag, files: hook } = lang.starter();
     let names = Vec::from_iter(hook.iter().map(|(name, _)| *name)).join(", ");
     let kustomization = format!(
         "apiVersion: kustomize.config.k8s.io/v1beta1
@@ -77,15 +92,15 @@ configMapGenerator:
     let deployment = from_hooks!("": "deploy/hook.yaml", "deploy/kustomization.yaml");
     let files = [hook, shared, deployment, vec![("kustomization.yaml", &*kustomization)]].concat();
 
-    let taken = files.iter().map(|(name, _)| *name).filter(|name| dir.join(name).symlink_metadata().is_ok());
-    let taken = Vec::from_iter(taken).join(", ");
-    ensure!(taken.is_empty(), "nothing was written, since {} already has {taken}", dir.display());
+    let existing = files.iter().map(|(name, _)| *name).filter(|name| dir.join(name).symlink_metadata().is_ok());
+    let existing = Vec::from_iter(existing).join(", ");
+    ensure!(existing.is_empty(), "nothing was written, since {} already has {existing}", dir.display());
     for folder in ["tests", "deploy"].map(|name| dir.join(name)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }
     for (name, content) in files {
         let file = dir.join(name);
-        let written = File::create_new(&file).and_then(|mut it| it.write_all(content.as_bytes()));
+        let written = File::create_new(&file).and_then(|mut file| file.write_all(content.as_bytes()));
         written.with_context(|| format!("cannot write {}", file.display()))?;
     }
     let dir = quoted(dir);
