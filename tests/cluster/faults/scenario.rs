@@ -13,6 +13,15 @@ const KINDS: [&str; 5] = ["Thing", "ControllerRevision", "Gadget", "ConfigMap", 
 
 pub type State = BTreeMap<String, Value>;
 
+/// How the controllers are set up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Variant {
+    /// Whether children also depend on each other, are kept, are adopted and live at cluster scope.
+    pub is_composed: bool,
+    /// Whether the apply strategy is `server-side-apply` instead of `dynamic-apply`.
+    pub is_server_side: bool,
+}
+
 #[derive(Debug)]
 pub enum Change {
     Spec(Value),
@@ -95,8 +104,8 @@ pub async fn set_up(server: &Server, composed: bool) -> World {
     world
 }
 
-pub fn start(world: &World) {
-    world.start_program(BOATHOOK.as_ref(), &[]);
+pub fn start(world: &World, variant: Variant) {
+    world.start_program(BOATHOOK.as_ref(), &[STRATEGIES[usize::from(variant.is_server_side)]]);
 }
 
 pub async fn create_parent(world: &World, spec: Value) {
@@ -130,11 +139,47 @@ pub async fn make(world: &World, change: &Change) {
 
 pub async fn delete_parent(world: &World) {
     world.delete("Thing", "p").await;
+    until_finalized(world).await;
+}
+
+/// Waits until `p` is gone, and restarts the process if a fault has killed it.
+pub async fn until_finalized(world: &World) {
     until("the parent is finalized", async || {
         world.revive();
         world.find("Thing", "p").await.is_none()
     })
     .await;
+}
+
+/// The kind and the object of each child of `p`, with or without an owner reference.
+pub async fn children(world: &World) -> Vec<(&'static str, Value)> {
+    let parent = world.get("Thing", "p").await;
+    let is_child = |object: &Value| {
+        object["metadata"]["ownerReferences"][0]["uid"] == uid(&parent)
+            || object["metadata"]["labels"]["boathook/parent"] == uid(&parent)
+    };
+    let mut children = Vec::new();
+    for kind in ["Gadget", "ConfigMap", "Secret", "Realm"] {
+        children.extend(world.list(kind).await.into_iter().filter(is_child).map(|child| (kind, child)));
+    }
+    assert!(!children.is_empty(), "the parent has no children");
+    children
+}
+
+/// Checks that an orphaning deletion has left each of `children` in place and without an owner, and that the
+/// controllers have not tried to delete one since `mark`.
+pub async fn assert_orphaned(world: &World, children: &[(&str, Value)], mark: usize) {
+    let mut deletions = world.child_writes(mark);
+    deletions.retain(|write| write.starts_with("DELETE"));
+    assert_eq!(deletions, NOTHING, "after an orphaning deletion");
+    for (kind, before) in children {
+        let child = format!("the orphaned {kind} {}", name(before));
+        let after = world.find(kind, name(before)).await.unwrap_or_else(|| panic!("{child} was deleted"));
+        assert_eq!(uid(&after), uid(before), "{child} was replaced");
+        // The garbage collector would delete a child that has its owner reference back.
+        assert_eq!(after["metadata"]["ownerReferences"], Value::Null, "{child} has an owner");
+        assert_eq!(after["metadata"]["deletionTimestamp"], Value::Null, "{child} is being deleted");
+    }
 }
 
 /// Every object, without what differs between two runs by nature.
@@ -241,11 +286,15 @@ pub async fn clean_up(world: World) {
             &json!({"metadata": {"finalizers": null}}),
         )
         .await;
+    // A Realm that was let go has lost the label of its parent.
+    for realm in world.list("Realm").await.iter().filter(|it| name(it).starts_with(&format!("{}-", world.name))) {
+        world.request(http::Method::DELETE, &world.path("Realm", name(realm))).send().await.unwrap();
+    }
     let parent = format!("?labelSelector=boathook/parent={}", uid(&last));
     for path in KINDS
         .map(|kind| world.collection(kind))
         .into_iter()
-        .chain(["Realm", "ControllerRevision"].map(|kind| world.within("kube-system").collection(kind) + &parent))
+        .chain([world.within("kube-system").collection("ControllerRevision") + &parent])
         .chain(BOTH_KINDS.iter().map(|kind| world.path(kind, &world.name)))
     {
         world.request(http::Method::DELETE, &path).send().await.unwrap();

@@ -1,4 +1,5 @@
 //! Each run with faults must end as the one without does, delete nothing that stays desired, and go quiet.
+//! `docs/faults.md` describes these tests.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -8,24 +9,68 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
-use super::scenario::{self, Change, State};
+use super::scenario::{self, Change, State, Variant};
 use crate::support::proxy::Request;
 use crate::support::*;
 
 const AT_ONCE: usize = 4;
-/// So many schedules share one sequence of changes, and so one run without faults.
+/// So many schedules share one sequence of changes, and so one run without faults for each apply strategy.
 const SCHEDULES_PER_SEQUENCE: u64 = 10;
 /// Without an end to the faults, backoff would grow beyond any patience.
 const FAULTS_PER_SCHEDULE: u32 = 40;
+/// The orphaning deletion at the end of a schedule has faults of its own, since the others may be used up by then.
+const FAULTS_PER_DELETION: u32 = 10;
+/// A run of this many consecutive seeds, as the default is, must inject each of `REQUIRED_FAULTS`.
+const SEEDS_FOR_COVERAGE: usize = 20;
+/// These faults depend on the form of Boathook's requests, so a change to that could switch them off unnoticed.
+const REQUIRED_FAULTS: [&str; 3] = ["410 on a list", "410 on a continued list", FAULT_ON_APPLY];
+const FAULT_ON_APPLY: &str = "any fault on a server-side apply";
 
-type Counts = Arc<Mutex<BTreeMap<String, u32>>>;
+/// How often each fault and each kind of orphaning deletion has happened, in all schedules together.
+#[derive(Clone, Default)]
+struct Counts(Arc<Mutex<BTreeMap<String, usize>>>);
+
+impl Counts {
+    fn add(&self, what: &str, count: usize) {
+        *self.0.lock().entry(what.into()).or_default() += count;
+    }
+}
+
+/// What the controllers are doing while the parent is deleted with `--cascade=orphan`.
+#[derive(Clone, Copy, Debug)]
+enum Orphaning {
+    /// They run, and their watches have just been cut.
+    Running,
+    /// They are down, and start once the children are orphaned.
+    Down,
+    /// They see the children lose their owner before they see that the parent is being deleted.
+    StaleParent,
+    /// They are repairing a child, and the write reaches the server only after that child was orphaned.
+    LateWrite,
+}
+
+impl Orphaning {
+    const ALL: [Self; 4] = [Self::Running, Self::Down, Self::StaleParent, Self::LateWrite];
+
+    /// Neighbouring seeds differ in their apply strategy, so each pair of seeds gets one case.
+    fn of(seed: u64) -> Self {
+        Self::ALL[(seed / 2) as usize % Self::ALL.len()]
+    }
+
+    /// The name under which this case is counted.
+    fn label(self, is_server_side: bool) -> String {
+        format!("orphaning: {self:?}, {}", STRATEGIES[usize::from(is_server_side)])
+    }
+}
 
 /// The state after the parent's creation and after each change, and the number of writes.
-async fn without_faults(server: &Server, changes: &[Change], composed: bool) -> (Vec<State>, usize) {
-    let world = scenario::set_up(server, composed).await;
-    scenario::start(&world);
-    scenario::create_parent(&world, scenario::first_spec(composed)).await;
+async fn without_faults(server: &Server, changes: &[Change], variant: Variant) -> (Vec<State>, usize) {
+    let world = scenario::set_up(server, variant.is_composed).await;
+    scenario::start(&world, variant);
+    scenario::create_parent(&world, scenario::first_spec(variant.is_composed)).await;
     let mut states = vec![scenario::settled_state(&world).await];
     for change in changes {
         scenario::make(&world, change).await;
@@ -37,8 +82,8 @@ async fn without_faults(server: &Server, changes: &[Change], composed: bool) -> 
     (states, writes)
 }
 
-fn is_composed(seed: u64) -> bool {
-    (seed / SCHEDULES_PER_SEQUENCE) % 2 == 1
+fn variant(seed: u64) -> Variant {
+    Variant { is_composed: (seed / SCHEDULES_PER_SEQUENCE) % 2 == 1, is_server_side: seed % 2 == 1 }
 }
 
 fn random_fault(rng: &mut Rng, request: &Request) -> Option<(&'static str, Fault)> {
@@ -46,7 +91,11 @@ fn random_fault(rng: &mut Rng, request: &Request) -> Option<(&'static str, Fault
     Some(match roll {
         // A failure of the first contact costs five seconds, and shows nothing.
         _ if request.path == "/api" => return None,
-        0..15 if request.is_watch() => ("410", Fault::Refuse(410)),
+        0..50 if request.is_continued_list() => ("410 on a continued list", Fault::Refuse(410)),
+        0..10 if request.is_list() => ("410 on a list", Fault::Refuse(410)),
+        // The lists here fit on one page, so none would be continued otherwise.
+        10..30 if request.is_list() => ("short page", Fault::ShortPage(rng.usize(1..4))),
+        0..15 if request.is_watch() => ("410 on a watch", Fault::Refuse(410)),
         15..45 if request.is_watch() => {
             ("slow watch", Fault::Trickle(Duration::from_millis(rng.u64(5..80)), rng.usize(5..30)))
         }
@@ -59,26 +108,39 @@ fn random_fault(rng: &mut Rng, request: &Request) -> Option<(&'static str, Fault
     })
 }
 
-async fn with_faults(server: &Server, seed: u64, changes: &[Change], states: &[State], counts: &Counts) {
-    let (world, mut rng) = (scenario::set_up(server, is_composed(seed)).await, Rng::with_seed(seed));
-    let (mut dice, mut left, counted) = (rng.fork(), FAULTS_PER_SCHEDULE, counts.clone());
-    world.proxy.inject(move |request| match random_fault(&mut dice, request).filter(|_| left > 0) {
-        Some((name, fault)) => {
+/// A rule for the proxy that injects up to `limit` random faults, and counts them.
+fn random_faults(mut dice: Rng, limit: u32, counts: &Counts) -> impl FnMut(&Request) -> Fault + Send + use<> {
+    let counts = counts.clone();
+    let mut left = limit;
+    move |request| match random_fault(&mut dice, request) {
+        Some((name, fault)) if left > 0 => {
             left -= 1;
-            *counted.lock().entry(name.into()).or_default() += 1;
+            counts.add(name, 1);
+            if request.is_apply() {
+                counts.add(FAULT_ON_APPLY, 1);
+            }
             fault
         }
-        None => Fault::None,
-    });
-    scenario::start(&world);
-    scenario::create_parent(&world, scenario::first_spec(is_composed(seed))).await;
+        _ => Fault::None,
+    }
+}
+
+async fn with_faults(server: &Server, seed: u64, changes: &[Change], states: &[State], counts: &Counts) {
+    let variant = variant(seed);
+    let world = scenario::set_up(server, variant.is_composed).await;
+    // A failure is reported under the name of its world.
+    println!("seed {seed} runs as {}: {variant:?}, orphaning: {:?}", world.name, Orphaning::of(seed));
+    let mut rng = Rng::with_seed(seed);
+    world.proxy.inject(random_faults(rng.fork(), FAULTS_PER_SCHEDULE, counts));
+    scenario::start(&world, variant);
+    scenario::create_parent(&world, scenario::first_spec(variant.is_composed)).await;
     for (change, before) in changes.iter().zip(states) {
         // Often the next change comes while the last is still under way.
         if rng.bool() {
             scenario::until_state(&world, before).await;
         }
         match rng.u8(..8) {
-            0 => scenario::start(&world),
+            0 => scenario::start(&world, variant),
             1..4 => world.proxy.cut_watches(),
             _ => {}
         }
@@ -88,8 +150,71 @@ async fn with_faults(server: &Server, seed: u64, changes: &[Change], states: &[S
     scenario::until_state(&world, last).await;
     world.proxy.heal();
     scenario::assert_safe_and_quiet(&world, last, changes).await;
-    *counts.lock().entry("requests".into()).or_default() += world.proxy.mark() as u32;
+    let has_applied = world.proxy.since(0).iter().any(Request::is_apply);
+    assert_eq!(has_applied, variant.is_server_side, "whether children were written with server-side apply");
+
+    let orphaning = Orphaning::of(seed);
+    orphan_the_children(&world, variant, orphaning, random_faults(rng.fork(), FAULTS_PER_DELETION, counts)).await;
+    counts.add(&orphaning.label(variant.is_server_side), 1);
+    counts.add("requests", world.proxy.mark());
     scenario::clean_up(world).await;
+}
+
+/// Deletes the parent as `kubectl delete --cascade=orphan` does, and checks that every child stays.
+async fn orphan_the_children(
+    world: &World,
+    variant: Variant,
+    orphaning: Orphaning,
+    mut faults: impl FnMut(&Request) -> Fault + Send + 'static,
+) {
+    let children = scenario::children(world).await;
+    let mark = world.proxy.mark();
+    let orphan = async || {
+        world.delete_with("Thing", "p", "Orphan").await;
+        until("the garbage collector has orphaned the children", async || {
+            let parent = world.find("Thing", "p").await.unwrap_or_default();
+            !parent["metadata"]["finalizers"].as_array().is_some_and(|names| names.contains(&json!("orphan")))
+        })
+        .await;
+    };
+    match orphaning {
+        Orphaning::Running => {
+            world.proxy.inject(faults);
+            world.proxy.cut_watches();
+            orphan().await;
+        }
+        Orphaning::Down => {
+            world.kill();
+            orphan().await;
+            world.proxy.inject(faults);
+            scenario::start(world, variant);
+        }
+        Orphaning::StaleParent => {
+            world.proxy.inject(faults);
+            world.proxy.freeze_watches(&["things"]);
+            orphan().await;
+            until("a sync reacts to the orphans", async || world.proxy.since(mark).iter().any(Request::is_from_a_sync))
+                .await;
+            world.until_idle().await;
+            world.proxy.freeze_watches(&[]);
+        }
+        Orphaning::LateWrite => {
+            let gate = CancellationToken::new();
+            let held = gate.clone();
+            let is_repair = |request: &Request| request.is_write() && request.path.ends_with("/configmaps/kept");
+            world.proxy.inject(move |it| if is_repair(it) { Fault::Hold(held.clone()) } else { faults(it) });
+            scenario::make(world, &Change::Drift).await;
+            until("the repair is on its way", async || world.proxy.since(mark).iter().any(is_repair)).await;
+            orphan().await;
+            gate.cancel();
+        }
+    }
+    scenario::until_finalized(world).await;
+    world.proxy.heal();
+    // The ledger goes last, once the children without an owner reference have been dealt with.
+    until("the ledger is gone", async || world.ledgers().await.is_empty()).await;
+    world.until_idle().await;
+    scenario::assert_orphaned(world, &children, mark).await;
 }
 
 /// The first few inputs whose runs panicked. Each of them has waited long.
@@ -102,20 +227,33 @@ async fn failures<T: Copy>(inputs: impl Iterator<Item = T>, run: impl AsyncFn(T)
 async fn seeded_fault_schedules_end_like_the_run_without_faults() {
     let seeds = std::env::var("BOATHOOK_TEST_SCHEDULES").unwrap_or_else(|_| "0..20".into());
     let (first, end) = seeds.split_once("..").expect("BOATHOOK_TEST_SCHEDULES is a range, such as 0..1000");
-    let (seeds, server) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), server::shared());
-    let references: BTreeMap<_, _> =
-        seeds.clone().map(|seed| (seed / SCHEDULES_PER_SEQUENCE, tokio::sync::OnceCell::new())).collect();
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    assert!(!seeds.is_empty(), "BOATHOOK_TEST_SCHEDULES holds no seed");
+    let server = server::shared();
+    let reference_of = |seed| (seed / SCHEDULES_PER_SEQUENCE, variant(seed));
+    let references: BTreeMap<_, _> = seeds.clone().map(|seed| (reference_of(seed), OnceCell::new())).collect();
     let counts = Counts::default();
     let failed = failures(seeds.clone(), async |seed| {
-        let sequence = seed / SCHEDULES_PER_SEQUENCE;
-        let changes = scenario::changes(sequence);
-        let (states, _) =
-            references[&sequence].get_or_init(|| without_faults(server, &changes, is_composed(seed))).await;
+        let changes = scenario::changes(seed / SCHEDULES_PER_SEQUENCE);
+        let reference = references[&reference_of(seed)].get_or_init(|| without_faults(server, &changes, variant(seed)));
+        let (states, _) = reference.await;
         with_faults(server, seed, &changes, states, &counts).await;
     });
     let failed = failed.await;
-    println!("schedules {seeds:?}: {} failed; {:?}", failed.len(), counts.lock());
+    let counts = counts.0.lock();
+    println!("schedules {seeds:?}: {} failed; {counts:#?}", failed.len());
     assert_eq!(failed, [0; 0], "these seeds failed");
+    if seeds.count() >= SEEDS_FOR_COVERAGE {
+        for fault in REQUIRED_FAULTS {
+            assert!(counts.contains_key(fault), "this was never injected: {fault}");
+        }
+        for orphaning in Orphaning::ALL {
+            for is_server_side in [false, true] {
+                let case = orphaning.label(is_server_side);
+                assert!(counts.contains_key(&case), "no schedule ended with this case: {case}");
+            }
+        }
+    }
 }
 
 #[tokio::test]
@@ -130,10 +268,11 @@ async fn a_kill_after_any_write_loses_no_child_that_has_no_owner() {
 
 async fn kill_after_each_write(composed: bool, survivors: &[&str]) {
     let changes = [Change::Spec(json!({"extras": ["y"], "value": 1, "template": {"v": 2}}))];
-    let (states, writes) = without_faults(server::shared(), &changes, composed).await;
+    let variant = Variant { is_composed: composed, is_server_side: false };
+    let (states, writes) = without_faults(server::shared(), &changes, variant).await;
     let failed = failures(1..=writes, async |fatal| {
         let world = scenario::set_up(server::shared(), composed).await;
-        scenario::start(&world);
+        scenario::start(&world, variant);
         let (process, mut count) = (world.program.lock().as_ref().unwrap().id(), 0);
         world.proxy.inject(move |request| {
             count += usize::from(request.is_write());
@@ -162,7 +301,7 @@ async fn the_api_server_may_restart_and_crds_may_go_and_come_back() {
     let mut server = Server::start().await;
     let changes =
         [0, 1].map(|value| Change::Spec(json!({"extras": ["y", "z"], "value": value, "template": {"v": value + 5}})));
-    let (states, _) = without_faults(&server, &changes, false).await;
+    let (states, _) = without_faults(&server, &changes, Variant::default()).await;
     let world = scenario::set_up(&server, false).await;
     world.start_program(program::BOATHOOK.as_ref(), &["--discovery-interval=1s"]);
     scenario::create_parent(&world, scenario::first_spec(false)).await;

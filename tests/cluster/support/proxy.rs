@@ -23,6 +23,7 @@ pub struct Request {
     pub path: String,
     pub query: String,
     pub authorization: String,
+    pub content_type: String,
     /// What the server answered, or 0 if it has not or was not asked.
     pub code: u16,
     /// When the proxy received the request.
@@ -42,6 +43,8 @@ pub enum Fault {
     Hold(CancellationToken),
     /// Delay each part of the reply by this long, and cut it off after so many.
     Trickle(Duration, usize),
+    /// Ask the server for only so many items of a list, so that the list has to be continued.
+    ShortPage(usize),
 }
 
 type Rule = Box<dyn FnMut(&Request) -> Fault + Send>;
@@ -63,6 +66,21 @@ struct State {
 impl Request {
     pub fn is_watch(&self) -> bool {
         self.query.contains("watch=true")
+    }
+
+    /// A request for any page of a list.
+    pub fn is_list(&self) -> bool {
+        self.query.split('&').any(|parameter| parameter.starts_with("limit="))
+    }
+
+    /// A request for a page of a list other than the first.
+    pub fn is_continued_list(&self) -> bool {
+        self.query.split('&').any(|parameter| parameter.strip_prefix("continue=").is_some_and(|it| !it.is_empty()))
+    }
+
+    /// A server-side apply that is not a dry run.
+    pub fn is_apply(&self) -> bool {
+        self.is_write() && self.content_type.starts_with("application/apply-patch")
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -147,8 +165,16 @@ impl State {
     async fn forward(self: Arc<Self>, request: http::Request<Bytes>) -> Result<Response> {
         let (mut head, body) = request.into_parts();
         let (path, query) = (head.uri.path().to_owned(), head.uri.query().unwrap_or_default().to_owned());
-        let authorization = head.headers.get("authorization").map_or("", |value| value.to_str().unwrap()).to_owned();
-        let request = Request { method: head.method.clone(), path, query, authorization, code: 0, at: Instant::now() };
+        let header = |name: &str| head.headers.get(name).map_or("", |value| value.to_str().unwrap()).to_owned();
+        let request = Request {
+            method: head.method.clone(),
+            path,
+            query,
+            authorization: header("authorization"),
+            content_type: header("content-type"),
+            code: 0,
+            at: Instant::now(),
+        };
         let fault = self.rule.lock()(&request);
         let number = {
             let mut requests = self.requests.lock();
@@ -162,8 +188,12 @@ impl State {
         }
         head.headers.remove("host");
         let cut = self.cut.lock().clone();
-        let reply =
-            self.upstream.request(head.method, &head.uri.to_string()).headers(head.headers).body(body).send().await?;
+        let target = match fault {
+            // Of two values for a parameter, the API server takes the first.
+            Fault::ShortPage(limit) => format!("{}?limit={limit}&{}", request.path, request.query),
+            _ => head.uri.to_string(),
+        };
+        let reply = self.upstream.request(head.method, &target).headers(head.headers).body(body).send().await?;
         self.requests.lock()[number].code = reply.status().as_u16();
         let (delay, parts) = match fault {
             Fault::Kill(process) => {
