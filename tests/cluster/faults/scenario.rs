@@ -166,12 +166,10 @@ pub async fn children(world: &World) -> Vec<(&'static str, Value)> {
     children
 }
 
-/// Checks that an orphaning deletion has left each of `children` in place and without an owner, and that the
-/// controllers have not tried to delete one since `mark`.
-pub async fn assert_orphaned(world: &World, children: &[(&str, Value)], mark: usize) {
-    let mut deletions = world.child_writes(mark);
-    deletions.retain(|write| write.starts_with("DELETE"));
-    assert_eq!(deletions, NOTHING, "after an orphaning deletion");
+/// Checks that an orphaning deletion has left each of `children` in place and without an owner.
+///
+/// A controller whose cache lags may still ask to delete a child. The precondition of that request must make it fail.
+pub async fn assert_orphaned(world: &World, children: &[(&str, Value)]) {
     for (kind, before) in children {
         let child = format!("the orphaned {kind} {}", name(before));
         let after = world.find(kind, name(before)).await.unwrap_or_else(|| panic!("{child} was deleted"));

@@ -214,7 +214,7 @@ async fn orphan_the_children(
     // The ledger goes last, once the children without an owner reference have been dealt with.
     until("the ledger is gone", async || world.ledgers().await.is_empty()).await;
     world.until_idle().await;
-    scenario::assert_orphaned(world, &children, mark).await;
+    scenario::assert_orphaned(world, &children).await;
 }
 
 /// The first few inputs whose runs panicked. Each of them has waited long.
@@ -254,6 +254,18 @@ async fn seeded_fault_schedules_end_like_the_run_without_faults() {
             }
         }
     }
+}
+
+/// The garbage collector orphans the parent's ControllerRevisions too, and a terminating parent cannot adopt them.
+#[tokio::test]
+async fn a_rolling_parent_is_finalized_after_an_orphaning_deletion() {
+    let variant = Variant::default();
+    let world = scenario::set_up(server::shared(), variant.is_composed).await;
+    scenario::start(&world, variant);
+    scenario::create_parent(&world, scenario::first_spec(variant.is_composed)).await;
+    scenario::settled_state(&world).await;
+    orphan_the_children(&world, variant, Orphaning::Down, |_| Fault::None).await;
+    scenario::clean_up(world).await;
 }
 
 #[tokio::test]
