@@ -102,13 +102,8 @@ impl World {
         if self.live(controller).await?["metadata"]["generation"] != controller["metadata"]["generation"] {
             return Err("the hook has not been sent the controller's latest spec".into());
         }
-        let mut live_parent = self.live(call.parent()).await?;
-        let mut sent_parent = call.parent().clone();
-        if ignores_status_changes(controller) {
-            live_parent = without_status(live_parent);
-            sent_parent = without_status(sent_parent);
-        }
-        if live_parent != sent_parent {
+        let live_parent = self.live(call.parent()).await?;
+        if parent_version(&live_parent, controller) != parent_version(call.parent(), controller) {
             return Err("the hook has not been sent the parent's latest version".into());
         }
 
@@ -249,8 +244,15 @@ fn ignores_status_changes(controller: &Value) -> bool {
     targets.chain([&controller["spec"]["parentResource"]]).any(|rule| rule["ignoreStatusChanges"] == true)
 }
 
-fn without_status(parent: Value) -> Value {
-    patched(parent, json!({"status": null, "metadata": {"resourceVersion": null, "managedFields": null}}))
+/// What tells the versions of a parent apart, leaving out changes that the controller ignores.
+///
+/// The spec is no guide: during a rollout, the last call of a sync has the spec of an older revision.
+fn parent_version(parent: &Value, controller: &Value) -> Value {
+    if ignores_status_changes(controller) {
+        patched(parent["metadata"].clone(), json!({"resourceVersion": null, "managedFields": null}))
+    } else {
+        parent["metadata"]["resourceVersion"].clone()
+    }
 }
 
 /// The parts of a call that someone else may change while the test forces syncs, and that a poke leaves alone.
