@@ -39,6 +39,23 @@ mod composing {
     mod readiness;
 }
 
+/// Deletions that must not happen, and deletions that must come to an end.
+mod deletions {
+    mod common;
+    mod confinement;
+    mod containers;
+    mod dependencies;
+    mod drift;
+    mod ledgers;
+    mod loops;
+    mod null_replies;
+    mod orphaning;
+    mod parent_versions;
+    mod rollouts;
+    mod uninstalled_kinds;
+    mod unusable_replies;
+}
+
 /// The commands for writing a controller, other than `dev`.
 mod authoring {
     mod cases;
@@ -67,6 +84,7 @@ mod operating {
     pub mod installs;
     pub mod privilege;
     mod process;
+    mod recovery;
     mod status;
 }
 

@@ -80,8 +80,11 @@ async fn create(destination: &Destination<'_>, write: &Write) -> Result<Object, 
 fn failed_creation(parent: &ParentContext, destination: &Destination, role: Role, error: ApiError) -> Result<Sent> {
     // Without a cache, a conflict is the only way to learn that the object exists.
     let exists_already = error.is_conflict() && !destination.is_watched();
-    // A parent that goes with its namespace can get no new revision, and must be finalized without one.
-    let is_too_late = error.is_namespace_terminating() && role == Role::Revision && parent.is_terminating();
+    // A deleted parent must be finalized even if it can get no revision: because its namespace is going too, or
+    // because `--cascade=orphan` has left the revision without an owner.
+    let is_too_late = role == Role::Revision
+        && parent.is_terminating()
+        && (error.is_namespace_terminating() || error.is_already_exists());
     if exists_already || is_too_late {
         return Ok(Sent::needless(None));
     }
