@@ -290,3 +290,193 @@ fn describe(writes: &[&AppliedWrite]) -> String {
     let lines = Vec::from_iter(writes.iter().take(WRITES_NAMED).map(|write| line(write)));
     format!("Syncs are slowed down, since each makes the same writes again: {}", lines.join("; "))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::{Key, ObjectRef, Resource};
+    use crate::plan::action::{Action, Phase, Verb};
+    use crate::plan::change::{Change, Write};
+    use crate::plan::fixtures::{object, patched};
+    use crate::plan::patch::Patch;
+
+    /// A parent's Pods, and the detector that watches its syncs.
+    struct World {
+        resource: Arc<Resource>,
+        parent: Arc<Object>,
+        pods: BTreeMap<String, Arc<Object>>,
+        version: u64,
+        is_timed: bool,
+        detector: Option<Box<HotLoopDetector>>,
+    }
+
+    #[derive(Clone, Copy)]
+    enum Op<'a> {
+        Create(&'a str),
+        /// With the value that the hook asked for.
+        Update(&'a str, u64),
+        Adopt(&'a str),
+        Delete(&'a str),
+    }
+
+    impl World {
+        fn new() -> Self {
+            Self {
+                resource: Arc::new(Resource::new("v1", "Pod", "pods", true)),
+                parent: object(json!({"metadata": {"name": "p", "uid": "p"}})),
+                pods: BTreeMap::new(),
+                version: 0,
+                is_timed: false,
+                detector: None,
+            }
+        }
+
+        /// Creates or changes a Pod, with this `status.phase`.
+        fn put(&mut self, name: &str, phase: &str) -> Arc<Object> {
+            self.version += 1;
+            let new = || json!({"metadata": {"name": name, "uid": self.version.to_string()}});
+            let tree = self.pods.get(name).map_or_else(new, |pod| pod.tree().unwrap());
+            let patch = json!({"metadata": {"resourceVersion": self.version.to_string()}, "status": {"phase": phase}});
+            self.pods.insert(name.into(), object(patched(tree, patch)));
+            self.pods[name].clone()
+        }
+
+        fn sync(&mut self, ops: &[Op]) {
+            let children = vec![ObjectGroup::new(&self.resource, self.pods.values().cloned())];
+            let observed = Observed { children, ..Observed::default() };
+            let writes = Vec::from_iter(ops.iter().map(|op| self.write(*op)));
+            let inputs = SyncInputs { is_timed: self.is_timed, parent: &self.parent, observed: &observed };
+            self.detector = HotLoopDetector::after_sync(self.detector.take(), &inputs, &writes);
+        }
+
+        fn write(&mut self, op: Op) -> AppliedWrite {
+            let (Op::Create(name) | Op::Update(name, _) | Op::Adopt(name) | Op::Delete(name)) = op;
+            let before = self.pods.get(name).cloned();
+            let live = || before.clone().unwrap();
+            let write = Write::Exact(Value::Null);
+            let (verb, fingerprint, after) = match op {
+                Op::Create(_) => (Verb::Create(write), 0, Some(self.put(name, "Pending"))),
+                Op::Update(_, value) => {
+                    let change = Arc::new(Change { paths: Vec::new(), write, recreates: false });
+                    (Verb::Update { live: live(), change }, value, Some(self.put(name, "Pending")))
+                }
+                // A sync adopts before it observes, so the Pod is among its inputs already.
+                Op::Adopt(_) => {
+                    let patch = Patch::Adopt { owner: Value::Null, selector: Default::default() };
+                    (Verb::Patch { live: live(), patch }, 0, before.clone())
+                }
+                Op::Delete(_) => {
+                    self.pods.remove(name);
+                    (Verb::Delete { live: live(), propagation: "Background" }, 0, None)
+                }
+            };
+            let action =
+                Action::new(Phase::Write, Role::Child, ObjectRef::new(&self.resource, &Key::new("", name)), verb);
+            AppliedWrite { action: Action { fingerprint, ..action }, before, after, effect: Effect::Written }
+        }
+    }
+
+    /// What happens in one round, given its number.
+    type Round = fn(&mut World, u64);
+
+    const LOOPS: [(&str, Round); 7] = [
+        ("the hook returns the time", |world, round| world.sync(&[Op::Update("a", round)])),
+        ("another controller undoes our field", |world, _| {
+            world.put("a", "Running");
+            world.sync(&[Op::Update("a", 1)]);
+        }),
+        ("another controller deletes our child", |world, _| {
+            world.pods.remove("a");
+            world.sync(&[Op::Create("a")]);
+        }),
+        ("we adopt and delete what another controller creates", |world, round| {
+            let name = &format!("endpoints-{round}");
+            world.put(name, "Running");
+            world.sync(&[Op::Adopt(name), Op::Delete(name)]);
+        }),
+        ("another controller creates a child with our owner reference", |world, _| {
+            world.put("copy", "Running");
+            world.sync(&[Op::Delete("copy")]);
+        }),
+        ("the child has a new name in each reply, and gets a status", |world, round| {
+            let old = world.pods.keys().next().unwrap().clone();
+            world.put(&old, "Running");
+            world.sync(&[Op::Delete(&old), Op::Create(&format!("pod-{round}"))]);
+        }),
+        ("the hook drops a child when it sees it", |world, round| {
+            let name = &format!("pod-{round}");
+            world.sync(&[Op::Create(name)]);
+            world.sync(&[Op::Delete(name)]);
+        }),
+    ];
+
+    const PROGRESS: [(&str, Round); 5] = [
+        ("a timer causes each sync", |world, round| {
+            world.is_timed = true;
+            world.sync(&[Op::Update("a", round)]);
+        }),
+        ("new values answer another controller's progress", |world, round| {
+            world.put("a", "Running");
+            world.sync(&[Op::Update("a", round)]);
+        }),
+        ("children are added one at a time", |world, round| world.sync(&[Op::Create(&format!("pod-{round}"))])),
+        ("a Pod that fails at once is replaced", |world, _| {
+            world.put("a", "Failed");
+            world.sync(&[Op::Delete("a")]);
+            world.sync(&[Op::Create("a")]);
+        }),
+        ("a child is replaced once its controller has worked on it", |world, _| {
+            world.sync(&[]);
+            world.put("a", "Running");
+            world.sync(&[Op::Delete("a")]);
+            world.sync(&[Op::Create("a")]);
+        }),
+    ];
+
+    #[tokio::test(start_paused = true)]
+    async fn loops_are_slowed_and_progress_is_not() {
+        let cases = LOOPS.map(|case| (case, true)).into_iter().chain(PROGRESS.map(|case| (case, false)));
+        for ((name, round), is_loop) in cases {
+            let mut world = World::new();
+            world.put("a", "Pending");
+            for number in 0..u64::from(FREE_ROUNDS) * 3 {
+                round(&mut world, number);
+            }
+            let detector = world.detector.unwrap();
+            assert_eq!((detector.is_pausing(), detector.warning().is_some()), (is_loop, is_loop), "{name}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn pauses_double_and_only_our_own_doing_waits() {
+        let mut world = World::new();
+        world.put("a", "Pending");
+        world.put("bystander", "Pending");
+        let pause = |world: &World, is_timed| {
+            let children = vec![ObjectGroup::new(&world.resource, world.pods.values().cloned())];
+            let inputs =
+                SyncInputs { is_timed, parent: &world.parent, observed: &Observed { children, ..Observed::default() } };
+            world.detector.as_ref().unwrap().pause(&inputs).map(|pause| pause.as_secs())
+        };
+        let mut pauses = Vec::new();
+        for round in 0..u64::from(FREE_ROUNDS) + 4 {
+            world.sync(&[Op::Update("a", round)]);
+            pauses.extend(pause(&world, false));
+        }
+        assert_eq!(pauses, [1, 2, 4]);
+        assert_eq!(pause(&world, true), None);
+        world.put("bystander", "Running");
+        assert_eq!(pause(&world, false), None);
+
+        let detector = world.detector.unwrap();
+        assert!(!detector.is_obsolete(&world.parent));
+        assert!(detector.is_obsolete(&object(json!({"metadata": {"name": "p", "uid": "p", "generation": 2}}))));
+        tokio::time::advance(CALM + Duration::from_secs(5)).await;
+        assert!(detector.is_obsolete(&world.parent));
+    }
+}

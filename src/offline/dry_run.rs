@@ -87,3 +87,70 @@ impl DryRun {
         Transcript { desired, ..Transcript::new(self.spec(), report) }
     }
 }
+
+#[cfg(all(test, feature = "sandbox"))]
+mod tests {
+    use futures::future::BoxFuture;
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::controller::ControllerKind;
+    use crate::api::webhook::{Decoding, HookVersion};
+    use crate::cluster::Scope;
+    use crate::files::kinds::Kinds;
+    use crate::hook::{Call, Dialect, Hook, HookError, Reply};
+    use crate::object::selector::Selector;
+    use crate::offline::fake_api_server::FakeApiServer;
+
+    struct PanickingHook;
+
+    impl Hook for PanickingHook {
+        fn dialect(&self) -> Dialect {
+            Dialect { version: HookVersion::V1, decoding: Decoding::Loose }
+        }
+
+        fn call<'a>(&'a self, _: Call<'a>) -> BoxFuture<'a, Result<Reply, HookError>> {
+            panic!("hunter2")
+        }
+    }
+
+    /// No input makes a sync panic, so this puts a panicking hook behind the seam.
+    #[tokio::test]
+    async fn a_panic_is_a_failed_sync_like_any_other() {
+        let server = FakeApiServer::new(Kinds::new(&[]));
+        let spec = json!({"resources": [{"apiVersion": "v1", "resource": "configmaps"}], "hooks": {}});
+        let object = Arc::new(Object::from_tree(&json!({"metadata": {"name": "test"}, "spec": spec})).unwrap());
+        server.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "p"}})).unwrap();
+        let cluster = Cluster::new(server.api(), Bucket::new(1.0, 1));
+        let declaration = Declaration { kind: ControllerKind::Decorator, object };
+        let origin = Origin { cluster: cluster.clone(), bookkeeping: cluster.clone(), declaration, is_stored: false };
+        let settings = Settings {
+            workers: 1,
+            discovery_interval: Duration::MAX,
+            resync_interval: Duration::ZERO,
+            selector: Selector::default(),
+            shard: Default::default(),
+            namespaces: Default::default(),
+            apply_strategy: Default::default(),
+            largest_reply: 0,
+            hook_server: None,
+            withheld_hooks: &[],
+            observer: None,
+            ready_parents: Default::default(),
+        };
+        let DryRun(mut controller) = DryRun::start(origin, settings).await.unwrap();
+        controller.hooks.sync = Some(Box::new(PanickingHook));
+
+        let item = controller.triggers.queue.next().await;
+        let worker = Arc::new(Semaphore::new(1)).acquire_owned().await.unwrap();
+        let (requeue, _) = controller::process(&controller, &item, worker, false).await;
+
+        assert_eq!((requeue, controller.states.failing().count), (Requeue::AfterFailure, 1));
+        cluster.events.flush().await;
+        let events = Resource::new("v1", "Event", "events", true);
+        let events = cluster.api.list_where(&events, &Scope::default(), |_| true).await.unwrap();
+        let event = events[0].tree().unwrap();
+        assert_eq!((&event["reason"], &event["involvedObject"]["name"]), (&json!("SyncError"), &json!("p")));
+        assert!(event["message"].as_str().is_some_and(|it| it.contains("panicked") && !it.contains("hunter2")));
+    }
+}

@@ -12,7 +12,7 @@ use super::observed::Observed;
 use super::output::Plan;
 use super::ownership::ledger::Ledger;
 use super::parent::{ParentContext, UID_LABEL};
-use super::patch::Patched;
+use super::patch::{Patch, Patched};
 use super::response::{Reply, Response};
 use super::spec::ResolvedSpec;
 use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON};
@@ -142,8 +142,12 @@ pub fn lines(plan: &Plan) -> Vec<String> {
 /// The object that a patch leaves.
 pub fn after_patch(action: &Action) -> Arc<Object> {
     let Verb::Patch { live, patch } = &action.verb else { panic!("{action} is no patch") };
-    match patch.apply(live, live).unwrap() {
-        Patched::Body(fields) => object(json!(fields)),
-        Patched::Needless | Patched::Conflict => panic!("{action} changes nothing"),
+    object(patch_result(patch, live, live))
+}
+
+pub fn patch_result(patch: &Patch, observed: &Object, current: &Object) -> Value {
+    match patch.apply(observed, current).unwrap() {
+        Patched::Body(fields) => json!(fields),
+        Patched::Needless | Patched::Conflict => panic!("the patch of {} changes nothing", current.key()),
     }
 }

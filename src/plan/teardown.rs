@@ -135,3 +135,85 @@ pub fn plan_for_gone_parent(parent: &ParentContext, observed: &Observed) -> Resu
     }
     Ok(plan)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::plan::fixtures::*;
+    use crate::plan::spec::ResolvedSpec;
+
+    const FINALIZER: &str = "boathook/compositecontroller-test";
+    const END: &str = "remove finalizer from Thing ns/p";
+
+    fn spec() -> ResolvedSpec {
+        let rule = |resource: &str| json!({"apiVersion": "v1", "resource": resource, "anyNamespace": true});
+        composite(
+            json!({"parentResource": {"labelSelector": {"matchLabels": {"on": "yes"}}}, "childResources": [rule("pods"), rule("namespaces")]}),
+        )
+    }
+
+    fn far(name: &str) -> Value {
+        patched(pod(name), json!({"metadata": {"namespace": "far"}}))
+    }
+
+    #[test]
+    fn a_teardown_removes_what_the_garbage_collector_would_miss_or_misorder() {
+        let spec = spec();
+        let deleted = parent(&spec, terminating(json!({"metadata": {"finalizers": [FINALIZER]}})));
+        let orphaning = parent(&spec, terminating(json!({"metadata": {"finalizers": [FINALIZER, "orphan"]}})));
+        let unselected = parent(&spec, json!({"metadata": {"finalizers": [FINALIZER]}}));
+        let own = |tree| owned(&deleted, tree);
+        let app = || own(depending("app", "Pod/db"));
+        let namespace = || json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "far"}});
+        // (parent, live children) and (actions, what waits, whether the finalizer goes once they are executed)
+        for (parent, children, actions, waiting, ends) in [
+            (&deleted, vec![], &[][..], "", true),
+            (&deleted, vec![own(pod("db"))], &[], "", true),
+            (&deleted, vec![own(pod("db")), app()], &["delete Pod ns/app"], "Pod ns/db", false),
+            (&deleted, vec![own(pod("db")), terminating(app())], &[], "Pod ns/db", false),
+            (&deleted, vec![far("a"), kept(far("b"))], &["delete Pod far/a", "let go of Pod far/b"], "", true),
+            (&deleted, vec![namespace(), far("a")], &["delete Pod far/a"], "Namespace far", false),
+            (&deleted, vec![namespace(), kept(far("a"))], &["let go of Pod far/a"], "", true),
+            (&deleted, vec![namespace()], &["delete Namespace far"], "", true),
+            (&orphaning, vec![own(pod("db")), app(), far("a")], &[], "", true),
+            (&unselected, vec![own(pod("db")), app()], &[], "", false),
+            (&unselected, vec![own(pod("db"))], &[], "", true),
+        ] {
+            let case = json!(children).to_string();
+            let observed = observed(parent, children.into_iter().map(live));
+
+            let plan = plan(parent, &observed);
+            let closing = closing_plan(parent, &observed, &plan.waits, false, &Environment::default()).unwrap();
+
+            assert_eq!(lines(&plan), actions, "{case}");
+            assert_eq!(String::from_iter(plan.waits.iter().map(|wait| wait.child.to_string())), waiting, "{case}");
+            assert_eq!(lines(&closing).last().is_some_and(|line| line == END), ends, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_failed_removal_keeps_the_finalizer() {
+        let spec = spec();
+        let parent = parent(&spec, terminating(json!({"metadata": {"finalizers": [FINALIZER]}})));
+        let closing = closing_plan(&parent, &observed(&parent, []), &[], true, &Environment::default()).unwrap();
+        assert_eq!(lines(&closing), [""; 0]);
+    }
+
+    #[test]
+    fn only_ordered_children_and_deletable_ones_outside_need_a_teardown() {
+        let spec = spec();
+        let parent = parent(&spec, json!({"metadata": {"labels": {"on": "yes"}}}));
+        for (children, expected) in [
+            (vec![pod("a"), kept(pod("b")), kept(far("c"))], &[][..]),
+            (vec![pod("a"), depending("b", "Pod/a")], &["add finalizer to Thing"]),
+            (vec![far("a")], &["add finalizer to Thing", "create ControllerRevision"]),
+        ] {
+            let actions = prepare(&parent, &observed(&parent, []), &desire(&parent, &children).unwrap());
+            let found =
+                Vec::from_iter(actions.iter().map(|it| format!("{} {}", it.operation(), it.object.resource.kind)));
+            assert_eq!(found, expected, "{children:?}");
+        }
+    }
+}

@@ -104,6 +104,12 @@ async fn drift_is_repaired_once_an_admission_policy_stops_denying_the_dry_run() 
         assert_eq!(denial["reason"], "Invalid");
         assert_eq!(keys(&denial["details"]["causes"][0]), ["message"]);
 
+        if strategy.ends_with("server-side-apply") {
+            // Without a record, drift looks like a changed reply. `Recreate` exists for children that take no update.
+            world.patch("ConfigMap", "child", json!({"data": {"k": "drift"}})).await;
+            assert_ne!(uid(&world.until_has("ConfigMap", "child", "/data/k", "desired").await), uid(&child));
+            return;
+        }
         let end_freeze = async || world.delete(BINDING, &world.name).await;
         assert_repaired_after_refusal(&world, &child, "changes are frozen", end_freeze).await;
     })
