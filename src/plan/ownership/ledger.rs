@@ -159,7 +159,8 @@ impl Ledger {
 
     /// The action that creates, updates or deletes the stored ledger, unless that is up to date.
     pub fn save(&self, phase: Phase) -> Result<Option<Action>> {
-        if self.valid_entries().eq(&self.saved) {
+        let is_stored_empty = self.is_stored && self.saved.is_empty();
+        if self.valid_entries().eq(&self.saved) && !is_stored_empty {
             return Ok(None);
         }
         let resource = Arc::new(revision::resource());
