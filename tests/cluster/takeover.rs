@@ -75,6 +75,9 @@ async fn create_parents(world: &World) {
 async fn settle(world: &World, program: &Path, flags: &[&str]) -> Vec<Value> {
     world.start_program(program, flags);
     for parent in PARENTS {
+        world.until_at_rest("Thing", parent).await;
+    }
+    for parent in PARENTS {
         world.settle_parent("Thing", parent).await;
     }
     world.until_has("Deployment", "web", "/status/conditions/1/status", "True").await;

@@ -8,6 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::Method;
 use serde_json::{Value, json};
@@ -40,6 +41,7 @@ impl World {
     pub async fn settle_parent(&self, kind: &str, parent: &str) -> Vec<String> {
         eventually(&format!("{kind} {parent} is at rest"), async || {
             self.revive();
+            let began = Instant::now();
             let at_rest = self.calls_at_rest(kind, parent).await?;
             let mark = self.proxy.mark();
             self.poke(kind, parent).await;
@@ -51,7 +53,7 @@ impl World {
                 return Ok(requests.iter().filter(|request| request.is_from_a_sync()).map(Request::brief).collect());
             };
             let writes = self.proxy.writes_since(mark);
-            match self.other_cause(&at_rest, first_write) {
+            match self.other_cause(&at_rest, began, first_write) {
                 Some(cause) => Err(format!("{writes:?}, since {cause}")),
                 None => panic!(
                     "{kind} {parent} was at rest, but a forced sync wrote {writes:?}. Either the controller lost a \
@@ -60,6 +62,12 @@ impl World {
             }
         })
         .await
+    }
+
+    /// Waits until a parent is at rest, and forces no sync. While another controller is still at work on other
+    /// parents, call this for those before `settle_parent`, which cannot tell whose write it sees.
+    pub async fn until_at_rest(&self, kind: &str, parent: &str) {
+        eventually(&format!("{kind} {parent} is at rest"), async || self.calls_at_rest(kind, parent).await).await;
     }
 
     /// Waits until no sync runs or is due, in any controller. Timers and pending retries do not count.
@@ -199,7 +207,8 @@ impl World {
     }
 
     /// Why a write that follows the calls `at_rest` is no proof of a lost wake-up, if there is such a reason.
-    fn other_cause(&self, at_rest: &[Arc<Call>], write: &Request) -> Option<&'static str> {
+    /// The check for rest `began` before the write.
+    fn other_cause(&self, at_rest: &[Arc<Call>], began: Instant, write: &Request) -> Option<&'static str> {
         for last in at_rest {
             // No metric shows a retry that waits for its backoff.
             let has_failed = |request: &Request| {
@@ -219,6 +228,11 @@ impl World {
             };
             if self.hook.calls().iter().any(has_other_input) {
                 return Some("someone else changed the hook's input");
+            }
+            let is_about_another_parent =
+                |call: &Arc<Call>| (began..write.at).contains(&call.at) && uid(call.parent()) != uid(last.parent());
+            if self.hook.calls().iter().any(is_about_another_parent) {
+                return Some("another parent was being synced");
             }
         }
         None
