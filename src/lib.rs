@@ -14,7 +14,6 @@ mod offline;
 pub mod inspect;
 mod web;
 
-#[cfg_attr(not(feature = "sandbox"), expect(dead_code, reason = "some of it only serves local commands"))]
 mod manager;
 
 mod controller;

@@ -58,7 +58,7 @@ impl Inspector {
             .route("/views.mjs", file("text/javascript", include_str!("page/views.mjs")))
             .route("/api/controllers", get(async |State(it): Shared| it.ask(overview::controllers)))
             .route("/api/parents", get(parents))
-            .route("/api/family", get(family))
+            .route("/api/family", get(parent_tree))
             .route("/api/syncs", get(syncs))
             .route("/api/syncs/{number}", get(sync))
             .route("/api/syncs/{number}/case", get(download_case))
@@ -117,8 +117,8 @@ async fn parents(State(it): Shared, Query(name): Query<ParentName>, Query(filter
     it.ask(|manager| overview::parents(manager, &name.controller, &filter.search, filter.page))
 }
 
-async fn family(State(it): Shared, Query(name): Query<ParentName>) -> impl IntoResponse {
-    it.ask(|manager| overview::family(manager, &name))
+async fn parent_tree(State(it): Shared, Query(name): Query<ParentName>) -> impl IntoResponse {
+    it.ask(|manager| overview::parent_tree(manager, &name))
 }
 
 async fn syncs(State(it): Shared, Query(name): Query<ParentName>, Query(filter): Query<Filter>) -> Json<Value> {

@@ -58,7 +58,7 @@ pub fn parents(manager: &Manager, controller: &str, search: &str, page: usize) -
 }
 
 /// The parent with its descendants, or null if it is gone.
-pub fn family(manager: &Manager, name: &ParentName) -> Value {
+pub fn parent_tree(manager: &Manager, name: &ParentName) -> Value {
     let build = || {
         let controller = running(manager, &name.controller)?;
         let cache = controller.targets.workload.parents.iter().find(|cache| cache.resource.kind == name.kind)?;

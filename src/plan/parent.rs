@@ -141,7 +141,8 @@ impl Lifecycle {
         if !has_hook_finalizer && parent.has_finalizer(&spec.teardown_finalizer) {
             return Self::TearingDown;
         }
-        if !is_selected && !(has_hook_finalizer && spec.has_finalize_hook) {
+        let awaits_finalize_hook = has_hook_finalizer && spec.has_finalize_hook;
+        if !is_selected && !awaits_finalize_hook {
             return Self::Unselected;
         }
         if !spec.has_finalize_hook {
