@@ -11,7 +11,7 @@ use super::queue::Cause;
 use crate::api::ledger::{CONTROLLER_LABEL, NAMESPACE};
 use crate::api::revision;
 use crate::api::status::ControllerStatus;
-use crate::cluster::Scope;
+use crate::cluster::{ApiError, Scope};
 use crate::object::Query;
 use crate::object::selector::Selector;
 use crate::pace::backoff;
@@ -44,21 +44,28 @@ pub async fn search_once(controller: &Controller) {
             interval => sleep(interval).await,
         }
     }
-    let bookkeeping = &controller.targets.bookkeeping;
-    let label_selector = format!("{CONTROLLER_LABEL}={}", controller.spec.label);
-    let scope = Scope { label_selector, metadata_only: true, ..Scope::within(NAMESPACE) };
     let mut attempt = 0;
-    while bookkeeping.ledgers().is_none() {
-        match bookkeeping.cluster.api.list_where(&revision::resource(), &scope, |_| true).await {
-            Ok(found) if found.is_empty() => return,
-            Ok(_) => break,
-            // Without the right or the CRD, this controller cannot have written a ledger either.
-            Err(error) if matches!(error.code, 403 | 404) => return,
+    while controller.targets.bookkeeping.ledgers().is_none() {
+        match has_ledgers(controller).await {
+            Ok(false) => return,
+            Ok(true) => break,
             Err(_) => sleep(backoff(FIRST_RETRY, attempt, LONGEST_RETRY)).await,
         }
         attempt += 1;
     }
     queue_parents_that_are_gone(controller).await;
+}
+
+/// Whether the server holds a ledger of this controller. Without the right to list ledgers, or without their CRD,
+/// the controller cannot have written one.
+async fn has_ledgers(controller: &Controller) -> Result<bool, ApiError> {
+    let (api, resource) = (&controller.targets.bookkeeping.cluster.api, revision::resource());
+    let label_selector = format!("{CONTROLLER_LABEL}={}", controller.spec.label);
+    let scope = Scope { label_selector, metadata_only: true, ..Scope::within(NAMESPACE) };
+    let search = async {
+        Ok(api.may_list(&resource, NAMESPACE).await? && !api.list_where(&resource, &scope, |_| true).await?.is_empty())
+    };
+    search.await.or_else(|error: ApiError| if matches!(error.code, 403 | 404) { Ok(false) } else { Err(error) })
 }
 
 /// Starts the watch of ledgers, and queues the parents that have a ledger and are not in the cache.

@@ -31,6 +31,7 @@ const JSON: &str = "application/json";
 /// Objects per page of a list. A page is in memory whole, including the bodies that no subscriber wants.
 const PAGE_SIZE: &str = "250";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 
 type Result<T> = std::result::Result<T, ApiError>;
 
@@ -177,9 +178,19 @@ impl Api {
         if self.write_policy == WritePolicy::Simulated {
             return Ok(body.into());
         }
-        let request =
-            Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
-        read(self.open(request.body(body.into()).map_err(ApiError::no_reply)?).await?).await
+        read(self.open(request_with_body(method, &path, content_type, body)?).await?).await
+    }
+
+    /// Asks whether this client may list `resource` in `namespace`, as `kubectl auth can-i` does. Trying the list
+    /// instead would leave a denied request in the cluster's audit log.
+    pub async fn may_list(&self, resource: &Resource, namespace: &str) -> Result<bool> {
+        let attributes =
+            json!({"verb": "list", "group": resource.group(), "resource": resource.plural, "namespace": namespace});
+        let review = json!({"spec": {"resourceAttributes": attributes}});
+        let request = request_with_body(Method::POST, ACCESS_REVIEWS, JSON, review.to_string().into())?;
+        let reply = read(self.open(request).await?).await?;
+        let review: Value = serde_json::from_slice(&reply).map_err(ApiError::no_reply)?;
+        Ok(review["status"]["allowed"] == true)
     }
 
     pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<Object>> {
@@ -305,6 +316,11 @@ impl Api {
 
 pub(in crate::cluster) fn get_request(path: &str) -> Result<Request<Bytes>> {
     Request::get(path).header(ACCEPT, JSON).body(Bytes::new()).map_err(ApiError::no_reply)
+}
+
+fn request_with_body(method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<Request<Bytes>> {
+    let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
+    request.body(body.into()).map_err(ApiError::no_reply)
 }
 
 pub(in crate::cluster) async fn read(reply: Response<Body>) -> Result<Bytes> {

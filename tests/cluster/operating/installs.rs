@@ -86,7 +86,9 @@ async fn assert_works(world: &World, pod: &Value, child: &str) -> Pod {
     world.edit(json!({"children": [config_map(child, json!({}))]})).await;
     world.until_exists("ConfigMap", child).await;
     world.until_readiness("Running").await;
-    assert!(running.proxy.since(0).iter().all(|it| !matches!(it.code, 401 | 403)), "{}", running.program.log());
+    let requests = running.proxy.since(0);
+    let denied = Vec::from_iter(requests.iter().filter(|it| matches!(it.code, 401 | 403)).map(|it| it.brief()));
+    assert!(denied.is_empty(), "{denied:?}\n{}", running.program.log());
     running
 }
 

@@ -87,12 +87,13 @@ impl Request {
         self.query.contains("dryRun")
     }
 
-    /// Events, Leases and the status of controllers aside.
+    /// Events, Leases and the status of controllers aside. An access review is a POST, but stores nothing.
     pub fn is_write(&self) -> bool {
         self.method != Method::GET
             && !self.is_dry_run()
             && !self.path.contains("/events")
             && !self.path.contains("/leases")
+            && !self.path.ends_with("/selfsubjectaccessreviews")
             && !self.path.ends_with(&format!("controllers/{}/status", self.path.rsplit('/').nth(1).unwrap_or_default()))
     }
 
