@@ -33,6 +33,7 @@ pub use cluster::WatchEvent;
 pub mod files;
 
 mod metrics;
+mod net;
 mod pace;
 mod trace;
 

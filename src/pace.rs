@@ -40,6 +40,12 @@ impl Bucket {
         is_available
     }
 
+    /// How long it takes until `try_take` succeeds.
+    pub fn time_until_token(&mut self) -> Duration {
+        self.refill();
+        Duration::try_from_secs_f64((1.0 - self.tokens) / self.per_second).unwrap_or_default()
+    }
+
     fn refill(&mut self) {
         let now = Instant::now();
         self.tokens = (self.tokens + (now - self.refilled_at).as_secs_f64() * self.per_second).min(self.burst);

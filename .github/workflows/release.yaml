@@ -12,18 +12,23 @@ jobs:
     strategy:
       matrix:
         include:
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
+          - {runner: ubuntu-24.04, platform: linux-amd64}
+          - {runner: ubuntu-24.04-arm, platform: linux-arm64}
           - {runner: macos-15, platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
     env:
       PLATFORM: ${{ matrix.platform }}
     steps:
       - uses: actions/checkout@v5
-      - run: rustup default 1.95
-      - name: Build the binary
+      # A binary from the runner itself would need its glibc, and not start on Ubuntu 22.04.
+      - name: Build the binary for Linux
+        if: runner.os == 'Linux'
+        run: docker run --rm --volume "$PWD:/source" --workdir /source rust:1.95-bookworm cargo build --locked --release
+      - name: Build the binary for macOS
+        if: runner.os == 'macOS'
+        run: rustup default 1.95 && cargo build --locked --release
+      - name: Pack the binary
         run: |
-          cargo build --locked --release
           mkdir dist
           tar -czf "dist/boathook-$PLATFORM.tar.gz" -C target/release boathook
       - name: Build the image

@@ -2,6 +2,7 @@
 
 mod hook;
 mod latency;
+mod replies;
 mod rig;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/cluster/support/mod.rs"]
@@ -41,6 +42,7 @@ enum Workload {
     Wide,
     Controllers,
     Defaults,
+    Replies,
 }
 
 pub struct Bench {
@@ -103,7 +105,8 @@ async fn main() {
                 Workload::Controllers => bench.controllers().await,
                 Workload::Unrelated if round == 0 => bench.unrelated(rounds).await,
                 Workload::Defaults if round == 0 => bench.defaults().await,
-                Workload::Unrelated | Workload::Defaults => {}
+                Workload::Replies if round == 0 => bench.replies().await,
+                Workload::Unrelated | Workload::Defaults | Workload::Replies => {}
             }
         }
     }

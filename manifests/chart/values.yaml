@@ -33,6 +33,10 @@ serviceAccount:
   name: ""
   annotations: {}
 
+# Gives the requests for Boathook's Leases the priority level `leader-election`, so that they never queue behind others.
+flowSchema:
+  create: true
+
 probes:
   port: 8081
 resources:

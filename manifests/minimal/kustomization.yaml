@@ -3,5 +3,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - crds.yaml
+  - flow-schema.yaml
   - rbac.yaml
   - workload.yaml

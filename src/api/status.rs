@@ -62,6 +62,7 @@ pub enum Readiness {
     InvalidSpec,
     WaitingForResource,
     Forbidden,
+    HookDown,
 }
 
 impl Readiness {

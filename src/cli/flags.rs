@@ -1,14 +1,17 @@
 //! The flags of the controller process. Their doc comments are the help text.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
+use parking_lot::Mutex;
 use url::Url;
 
 use super::go_syntax::go_bool;
 use super::logs::LogFlags;
 use crate::api::duration;
+use crate::cluster::{Fence, Limits, Seats};
 use crate::controller::Settings;
 use crate::object::selector::Selector;
 use crate::object::{Namespaces, Shard, is_dns_label};
@@ -40,7 +43,10 @@ pub struct Flags {
     /// The largest hook reply, counted after decompression
     #[arg(long, value_name = "BYTES", default_value_t = 64 << 20)]
     max_hook_response_bytes: usize,
-    /// Limit requests to the API server to so many per second. Without it, the server's own fairness decides
+    /// The most requests to the API server at a time, for all controllers together. Watches and Leases do not count
+    #[arg(long, value_name = "COUNT", default_value = "64")]
+    max_requests_in_flight: NonZeroUsize,
+    /// Also limit requests to the API server to so many per second
     #[arg(long, value_name = "RATE")]
     client_go_qps: Option<f64>,
     /// The burst that --client-go-qps allows
@@ -61,7 +67,7 @@ pub struct Flags {
     /// Where to serve the inspector, a page that shows every sync to whoever reaches it. 0 is off
     #[arg(long, value_name = "ADDRESS", default_value = "0")]
     pub inspector_address: String,
-    /// Accepted for compatibility: there is no Go profiler
+    /// Where to serve /debug/pprof/heap, which shows the memory of each cache. 0 is off
     #[arg(long, value_name = "ADDRESS", default_value = "0")]
     pub pprof_address: String,
     /// Run controllers only while holding a Lease
@@ -147,10 +153,11 @@ impl Flags {
         })
     }
 
-    /// As in client-go, zero means its default, and a negative rate no limit.
-    pub fn request_limit(&self) -> Option<Bucket> {
-        let rate = self.client_go_qps.filter(|rate| *rate >= 0.0)?;
-        Some(Bucket::new(or(rate, 5.0), or(self.client_go_burst, 10)))
+    pub fn request_limits(&self, fence: Option<Fence>) -> Limits {
+        // As in client-go, zero means its default, and a negative rate no limit.
+        let rate = self.client_go_qps.filter(|rate| *rate >= 0.0);
+        let rate = rate.map(|rate| Arc::new(Mutex::new(Bucket::new(or(rate, 5.0), or(self.client_go_burst, 10)))));
+        Limits { rate, seats: Some(Seats::new(self.max_requests_in_flight.get())), fence }
     }
 
     pub fn event_limit(&self) -> Bucket {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::Config;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -13,7 +12,7 @@ use tracing::{info, warn};
 use super::flags::Flags;
 use super::traces::Traces;
 use super::{connection, signals};
-use crate::cluster::{Api, Cluster, Fence};
+use crate::cluster::{Api, Cluster, ClusterConfig, Fence};
 use crate::controller::Settings;
 use crate::election::{Candidate, Member};
 use crate::inspect::Inspector;
@@ -39,19 +38,20 @@ pub async fn run(flags: Flags, ignored: &[OsString]) -> Result<()> {
     if !ignored.is_empty() {
         warn!("flags end at the first argument that is none, so these are ignored: {ignored:?}");
     }
-    if !matches!(&*flags.pprof_address, "" | "0") {
-        info!("--pprof-address has no effect: there is no Go profiler");
-    }
     if flags.logs.zap_stacktrace_level.is_some() {
         info!("--zap-stacktrace-level has no effect: errors carry their causes instead");
     }
     // A standby must not wait for its turn to find a bad flag.
     flags.settings()?;
     let lease = lease(&flags)?;
-    let api = Arc::new(Api::new(connection::config(&flags.kubeconfig, None).await?)?);
+    let api = Arc::new(Api::new(connection::config(&flags.kubeconfig, None)?).await?);
     let health = Arc::new(Health::new(api.clone(), stop.clone()));
     web::serve("metrics", &flags.metrics_address, web::metrics()).await?;
     web::serve("health probes", &flags.health_probe_bind_address, web::probes(health.clone())).await?;
+    // A profile is no reason to run no controllers.
+    if let Err(error) = web::serve("the heap profile", &flags.pprof_address, web::profiles(health.clone())).await {
+        warn!("{error:#}");
+    }
     let inspector = Arc::new(Inspector::default());
     let address =
         web::serve("the inspector", &flags.inspector_address, inspector.routes(&flags.inspector_address)).await?;
@@ -70,7 +70,7 @@ pub async fn run(flags: Flags, ignored: &[OsString]) -> Result<()> {
 
 struct Process {
     flags: Flags,
-    /// Not rate-limited, so that no backlog of writes can cost us a Lease.
+    /// Without limits. The controllers get a client with them.
     api: Arc<Api>,
     health: Arc<Health>,
     inspector: Option<Arc<Inspector>>,
@@ -81,15 +81,17 @@ impl Process {
     /// Runs the controllers until `stop`. It starts from empty caches, so that they hold all that an earlier owner of
     /// these parents wrote.
     async fn work(&self, shard: Shard, fence: Option<Fence>, stop: &CancellationToken) -> Result<()> {
-        let cluster = Cluster::new(self.api.restricted(self.flags.request_limit(), fence), self.flags.event_limit());
+        let cluster = Cluster::new(self.api.restricted(self.flags.request_limits(fence)), self.flags.event_limit());
         let observer = self.inspector.as_ref().map(|inspector| inspector.observer());
         let manager = Arc::new(Manager::new(cluster.clone(), Settings { shard, observer, ..self.flags.settings()? }));
         if let Some(inspector) = &self.inspector {
             inspector.follow(&manager);
         }
         self.health.follow(&manager);
+        // Only the end of the process has a deadline. A new split of the shards waits for the writes, which end by
+        // their own deadlines, however long the API server is away.
         let overdue = async {
-            stop.cancelled().await;
+            self.stop.cancelled().await;
             sleep(LAST_WRITES).await;
         };
         tokio::select! {
@@ -103,7 +105,7 @@ impl Process {
     }
 
     async fn work_as_leader(&self, lease: Key) -> Result<()> {
-        let mut candidate = Candidate::new(self.api.clone(), lease, self.health.lease.clone());
+        let mut candidate = Candidate::new(&self.api, lease, self.health.lease.clone());
         let Some(fence) = self.stop.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
         tokio::select! {
             result = self.work(Shard::default(), Some(fence.clone()), &self.stop) => result?,
@@ -114,7 +116,7 @@ impl Process {
     }
 
     async fn work_as_shard(&self, group: Key) -> Result<()> {
-        let mut member = Member::new(self.api.clone(), group, self.health.lease.clone());
+        let mut member = Member::new(&self.api, group, self.health.lease.clone());
         while let Some((shard, fence)) = self.stop.run_until_cancelled(member.agree()).await {
             let split_is_over = self.stop.child_token();
             let renew = async {
@@ -150,7 +152,7 @@ fn lease(flags: &Flags) -> Result<Option<Key>> {
     ensure!(!flags.leader_election_id.is_empty(), "--leader-election-id is empty");
     let namespace = match &*flags.leader_election_namespace {
         "" => {
-            Config::incluster().context("outside a cluster, --leader-election-namespace is required")?.default_namespace
+            ClusterConfig::in_cluster().context("outside a cluster, --leader-election-namespace is required")?.namespace
         }
         namespace => namespace.to_owned(),
     };

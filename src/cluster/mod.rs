@@ -5,13 +5,15 @@
 
 mod cache;
 mod client;
+mod connection;
 mod events;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-pub use cache::{CacheError, Subscriber, Subscription, WatchEvent, Watches};
-pub use client::{Api, ApiError, Catalog, Discovery, Fence, Mode, OpenApi, RENEW_DEADLINE, Scope};
+pub use cache::{CacheError, CacheUsage, Restores, Subscriber, Subscription, WatchEvent, Watches};
+pub use client::{Api, ApiError, Catalog, Discovery, Fence, Limits, Mode, OpenApi, RENEW_DEADLINE, Scope, Seats};
+pub use connection::{Body, ClusterConfig, Traffic, Transport, whole_body};
 pub use events::Recorder;
 use parking_lot::Mutex;
 
@@ -24,6 +26,7 @@ pub struct Cluster {
     /// Every account may read discovery and the OpenAPI schemas, so all identities share both.
     pub discovery: Arc<Discovery>,
     pub openapi: Arc<OpenApi>,
+    pub restores: Arc<Restores>,
     pub watches: Watches,
     pub events: Recorder,
     event_limit: Bucket,
@@ -35,13 +38,27 @@ impl Cluster {
     /// `event_limit` is the rate limit on the Events about one object.
     pub fn new(api: Api, event_limit: Bucket) -> Arc<Self> {
         let api = Arc::new(api);
-        Self::from_parts(Discovery::new(api.clone()).into(), OpenApi::new(api.clone()).into(), api, event_limit)
+        let discovery = Discovery::new(api.clone()).into();
+        let openapi = OpenApi::new(api.clone()).into();
+        Self::from_parts(discovery, openapi, Arc::default(), api, event_limit)
     }
 
-    fn from_parts(discovery: Arc<Discovery>, openapi: Arc<OpenApi>, api: Arc<Api>, event_limit: Bucket) -> Arc<Self> {
-        let watches = Watches::new(api.clone());
+    fn from_parts(
+        discovery: Arc<Discovery>,
+        openapi: Arc<OpenApi>,
+        restores: Arc<Restores>,
+        api: Arc<Api>,
+        event_limit: Bucket,
+    ) -> Arc<Self> {
+        let watches = Watches::new(api.clone(), restores.clone());
         let events = Recorder::start(api.clone(), event_limit.clone());
-        Arc::new(Self { api, discovery, openapi, watches, events, event_limit, accounts: Mutex::default() })
+        Arc::new(Self { api, discovery, openapi, restores, watches, events, event_limit, accounts: Mutex::default() })
+    }
+
+    /// The size of each cache, also of those that ServiceAccounts have.
+    pub fn cache_usage(&self) -> Vec<CacheUsage> {
+        let accounts = Vec::from_iter(self.accounts.lock().values().filter_map(Weak::upgrade));
+        accounts.iter().map(Arc::as_ref).chain([self]).flat_map(|cluster| cluster.watches.usage()).collect()
     }
 
     /// Returns the same server with the permissions of `account`, and with caches that hold only what it may read.
@@ -52,8 +69,13 @@ impl Cluster {
             return Ok(shared);
         }
         let api = self.api.impersonating(&format!("system:serviceaccount:{account}"))?;
-        let cluster =
-            Self::from_parts(self.discovery.clone(), self.openapi.clone(), api.into(), self.event_limit.clone());
+        let cluster = Self::from_parts(
+            self.discovery.clone(),
+            self.openapi.clone(),
+            self.restores.clone(),
+            api.into(),
+            self.event_limit.clone(),
+        );
         accounts.insert(account.clone(), Arc::downgrade(&cluster));
         Ok(cluster)
     }

@@ -50,7 +50,7 @@ impl HookBuilder<'_> {
             return Ok(Some(Box::new(WithheldHook(endpoint.dialect))));
         }
         if let Some(server) = &self.settings.hook_server {
-            endpoint = endpoint.redirected_to(server);
+            endpoint = endpoint.redirected_to(server).map_err(StartError::invalid)?;
         }
         let observer =
             Arc::new(CredentialsReporter { hook: name, origin: self.origin.clone(), queue: self.queue.clone() });

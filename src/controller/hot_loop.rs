@@ -299,6 +299,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::merge::Packed;
     use crate::object::{Key, ObjectRef, Resource};
     use crate::plan::action::{Action, Phase, Verb};
     use crate::plan::change::{Change, Write};
@@ -358,7 +359,7 @@ mod tests {
             let (Op::Create(name) | Op::Update(name, _) | Op::Adopt(name) | Op::Delete(name)) = op;
             let before = self.pods.get(name).cloned();
             let live = || before.clone().unwrap();
-            let write = Write::Exact(Value::Null);
+            let write = Write::Exact(Packed::new(&Value::Null));
             let (verb, fingerprint, after) = match op {
                 Op::Create(_) => (Verb::Create(write), 0, Some(self.put(name, "Pending"))),
                 Op::Update(_, value) => {

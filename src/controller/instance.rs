@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::hooks::HookBuilder;
 use super::origin::Origin;
+use super::outage::Outages;
 use super::parent_states::ParentStates;
 use super::queue::Cause;
 use super::settings::Settings;
@@ -17,12 +18,12 @@ use super::start_error::StartError;
 use super::triggers::Triggers;
 use crate::api::annotations::Annotations;
 use crate::api::{API_VERSION, revision};
-use crate::cluster::Subscription;
+use crate::cluster::CacheError;
 use crate::hook::Hooks;
+use crate::object::ParentId;
 use crate::object::{Object, Query};
 use crate::plan::spec::{ResolvedSpec, UninstalledKind};
 use crate::sync::observe::reader::Reader;
-use crate::sync::parent_id::ParentId;
 use crate::sync::target::{Bookkeeping, Targets, Workload};
 
 pub struct Controller {
@@ -30,6 +31,7 @@ pub struct Controller {
     pub settings: Arc<Settings>,
     pub spec: Arc<ResolvedSpec>,
     pub hooks: Hooks,
+    pub outages: Outages,
     pub targets: Targets,
     pub triggers: Arc<Triggers>,
     pub states: ParentStates,
@@ -91,6 +93,7 @@ impl Controller {
         let periods = own_period.into_iter().chain([settings.resync_interval]);
         Ok(Self {
             resync_period: periods.filter(|period| !period.is_zero()).min(),
+            outages: Outages::default(),
             states: ParentStates::default(),
             sync_requested: Mutex::new(Instant::now()),
             writes: AtomicU64::new(0),
@@ -130,8 +133,9 @@ impl Controller {
         })
     }
 
-    /// Fails unless every cache that the controller needs can be read.
-    pub fn check_watches(&self) -> Result<(), StartError> {
-        Ok(self.targets.workload.caches().try_for_each(Subscription::check)?)
+    /// Fails if a watch that the controller needs has failed. One that is just reconnecting has not.
+    pub fn check_watches(&self) -> Result<(), CacheError> {
+        let mut errors = self.targets.workload.caches().filter_map(|cache| cache.check().err());
+        errors.find(|error| matches!(error, CacheError::WatchFailed { .. })).map_or(Ok(()), Err)
     }
 }

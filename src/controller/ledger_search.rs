@@ -12,11 +12,11 @@ use crate::api::ledger::{CONTROLLER_LABEL, NAMESPACE};
 use crate::api::revision;
 use crate::api::status::ControllerStatus;
 use crate::cluster::{ApiError, Scope};
+use crate::object::ParentId;
 use crate::object::Query;
 use crate::object::selector::Selector;
 use crate::pace::backoff;
 use crate::plan::ownership::ledger::Ledger;
-use crate::sync::parent_id::ParentId;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);

@@ -9,11 +9,11 @@ use super::instance::Controller;
 use super::parent_states::ParentState;
 use super::queue::{Requeue, WorkItem};
 use crate::api::protocol::EventKind;
+use crate::object::ParentId;
 use crate::plan::applied::Effect;
 use crate::plan::output::{Failure, Wait, Warning, abridged};
 use crate::plan::parent::Lifecycle;
 use crate::sync::error::SyncError;
-use crate::sync::parent_id::ParentId;
 use crate::sync::report::SyncReport;
 
 /// A sync that loses so many races in a row is reported after all.
@@ -57,7 +57,9 @@ fn judge(error: Option<&SyncError>, earlier_failures: u32) -> (Requeue, Option<F
     match error {
         None | Some(SyncError::Stopped | SyncError::HookWithheld) => (Requeue::Never, None),
         Some(SyncError::CacheNotSynced) => (Requeue::WhenCacheSynced, None),
-        Some(SyncError::Throttled(Duration::ZERO)) => (Requeue::AfterFailure, None),
+        // The outage gate, which refused the call, decides when the parent is due.
+        Some(SyncError::HookDown(_)) => (Requeue::AfterHookFailure, None),
+        Some(SyncError::Throttled(Duration::ZERO)) => (Requeue::AfterHookFailure, None),
         Some(SyncError::Throttled(pause)) => (Requeue::After(*pause), None),
         Some(SyncError::Conflict(_)) if earlier_failures < QUIET_CONFLICTS => (Requeue::AfterConflict, None),
         Some(SyncError::Conflict(message)) => {
@@ -92,7 +94,14 @@ fn conclude_sync(controller: &Controller, item: &WorkItem, state: &mut ParentSta
             None => set_problem(controller, &item.id, blocking.map(|message| Failure { message, is_forbidden: false })),
         }
     }
+    // The parent counts as failing, but the outage is reported once, on the controller.
+    if let Some(SyncError::HookDown(message)) = &report.error {
+        set_problem(controller, &item.id, Some(Failure { message: message.clone(), is_forbidden: false }));
+    }
     match (requeue, report.lifecycle) {
+        (Requeue::AfterFailure, lifecycle) if lifecycle.calls_a_hook() && report.response.is_none() => {
+            Requeue::AfterHookFailure
+        }
         // The name is looked at again, since a new parent may have it by now.
         (Requeue::Never, Lifecycle::Gone) => Requeue::AfterConflict,
         _ => requeue,

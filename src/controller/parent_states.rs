@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::hot_loop::HotLoopDetector;
+use crate::object::ParentId;
 use crate::object::fingerprint;
 use crate::plan::output::{Failure, Wait};
-use crate::sync::parent_id::ParentId;
 use crate::sync::state::SyncState;
 
 /// Events expire after an hour, so one that still holds is recorded again after this long.

@@ -1,6 +1,8 @@
-//! The parents that are due a sync, in two lanes. Triggers coalesce, and no parent is handed out twice at once.
+//! The parents that are due a sync. Triggers coalesce, and no parent is handed out twice at once.
+//!
+//! This file knows when a parent is due. `lanes` decides in which order those that are due go.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,24 +12,30 @@ use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::metrics::{Backlog, METRICS};
-use crate::pace::{Bucket, backoff};
-use crate::sync::parent_id::ParentId;
+use super::lanes::{Lane, Lanes};
+use crate::hook::HookName;
+use crate::metrics::{Backlog, METRICS, Series};
+use crate::object::ParentId;
+use crate::pace::backoff;
 
-/// One item in so many comes from the slow lane, so that it never starves.
-const SLOW_LANE_SHARE: u32 = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_FORBIDDEN_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_HOOK_RETRY: Duration = Duration::from_secs(20);
 const LONGEST_RETRY: Duration = Duration::from_secs(1000);
-/// The limit on retries for all parents together, as in client-go's default rate limiter.
-const RETRIES_PER_SECOND: f64 = 10.0;
-const RETRY_BURST: u32 = 100;
+/// A parent is *slow* if its last sync took this long, and failed.
+const SLOW_FAILURE: Duration = Duration::from_secs(1);
 
-/// Why a parent is due. A change takes the fast lane.
+/// Why a parent is due, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
+    /// Someone has edited or deleted the parent.
+    Edit,
+    /// The parent is new, or its status or another object has changed.
     Change,
+    /// What it had failed for may have been mended.
+    Recovery,
     Timer,
+    Retry,
 }
 
 /// A parent that is handed to a worker.
@@ -37,6 +45,8 @@ pub struct WorkItem {
     pub is_timed: bool,
     /// How many syncs of this parent in a row have not succeeded.
     pub failures: u32,
+    /// The sync may call a hook that is down.
+    pub is_probe: bool,
 }
 
 /// When a parent is synced again, if no trigger comes first.
@@ -47,6 +57,8 @@ pub enum Requeue {
     Forget,
     /// The sync failed. It is retried with backoff, within the controller's limit on retries.
     AfterFailure,
+    /// The sync got no usable reply from a hook. The backoff stays short, since no event tells of a hook's return.
+    AfterHookFailure,
     /// The sync lacked a permission. The backoff stays short, since no event tells of a grant.
     AfterForbidden,
     /// The sync lost a race. It is repeated with backoff, without using up the limit on retries.
@@ -54,94 +66,153 @@ pub enum Requeue {
     After(Duration),
     /// When `wake_stalled` is called.
     WhenCacheSynced,
+    /// When the hook's outage ends, or as a probe.
+    WhenHookAnswers {
+        hook: HookName,
+        /// Whether this sync called the hook and failed, as opposed to not having been let through.
+        was_called: bool,
+    },
 }
 
 pub struct Queue {
     state: Mutex<State>,
     wake: Notify,
-    adds: Counter,
-    retries: Counter,
-    waiting_time: Histogram,
-    working_time: Histogram,
+    adds: Series<Counter>,
+    retries: Series<Counter>,
+    waiting_time: Series<Histogram>,
+    working_time: Series<Histogram>,
 }
 
 struct State {
     entries: HashMap<ParentId, Entry>,
-    /// By `Cause`. A promoted parent leaves a stale copy in the slow lane.
-    lanes: [VecDeque<ParentId>; 2],
-    timers: BTreeSet<(Instant, Cause, ParentId)>,
-    /// How many items have been handed out.
-    taken: u32,
-    retry_limit: Bucket,
+    lanes: Lanes,
+    timers: BTreeSet<(Instant, Timer, ParentId)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    /// Follows from a `Requeue`.
+    Requeue,
+    /// Follows from `resyncAfterSeconds`.
+    Hook,
 }
 
 #[derive(Default, PartialEq)]
 struct Entry {
     due: Option<(Cause, Instant)>,
     is_timed: bool,
-    running_since: Option<Instant>,
+    is_probe: bool,
+    running: Option<Running>,
     failures: u32,
-    is_stalled: bool,
-    /// By `Cause`: our own retry, and the hook's timer.
-    timers: [Option<Instant>; 2],
+    is_slow: bool,
+    /// What the parent waits for beside its timers, and the cause that it then comes back with.
+    stall: Option<(Stall, Cause)>,
+    /// By `Timer`.
+    timers: [Option<(Instant, Cause)>; 2],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Running {
+    since: Instant,
+    cause: Cause,
+    lane: Lane,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stall {
+    /// A cache, a CRD or a credential.
+    Dependency,
+    Hook(HookName),
 }
 
 impl Queue {
-    pub fn new(name: &str) -> Arc<Self> {
+    pub fn new(name: &str, workers: usize) -> Arc<Self> {
         let labels = vec![("name", name.to_owned()), ("controller", name.to_owned())];
-        let state = State {
-            entries: HashMap::new(),
-            lanes: Default::default(),
-            timers: BTreeSet::new(),
-            taken: 0,
-            retry_limit: Bucket::new(RETRIES_PER_SECOND, RETRY_BURST),
-        };
+        let state = State { entries: HashMap::new(), lanes: Lanes::new(workers), timers: BTreeSet::new() };
         let queue = Arc::new(Self {
             state: Mutex::new(state),
             wake: Notify::new(),
-            adds: METRICS.queue_adds.get_or_create_owned(&labels),
-            retries: METRICS.queue_retries.get_or_create_owned(&labels),
-            waiting_time: METRICS.queue_wait.get_or_create_owned(&labels),
-            working_time: METRICS.queue_work.get_or_create_owned(&labels),
+            adds: Series::new(&METRICS.queue_adds, &labels),
+            retries: Series::new(&METRICS.queue_retries, &labels),
+            waiting_time: Series::new(&METRICS.queue_wait, &labels),
+            working_time: Series::new(&METRICS.queue_work, &labels),
         });
         METRICS.watch_queue(labels, Arc::<Self>::downgrade(&queue));
         queue
     }
 
     pub fn add(&self, id: ParentId, cause: Cause) {
-        self.enqueue(&mut self.state.lock(), id, cause);
+        self.enqueue(&mut self.state.lock(), id, cause, false);
     }
 
     /// Of two timers for one parent, the earlier wins.
     pub fn add_after(&self, id: &ParentId, delay: Duration) {
-        self.state.lock().arm(id, Cause::Timer, delay);
+        self.state.lock().arm(id, Timer::Hook, delay, Cause::Timer);
         self.wake.notify_one();
     }
 
     /// Retries at once the syncs that failed or wait for a cache, since a cache, a CRD or a credential has come.
     pub fn wake_stalled(&self) {
+        self.wake_all(Stall::Dependency);
+    }
+
+    /// Syncs the parents that wait for `hook`.
+    pub fn wake_waiting(&self, hook: HookName) {
+        self.wake_all(Stall::Hook(hook));
+    }
+
+    fn wake_all(&self, wanted: Stall) {
         let mut state = self.state.lock();
-        let stalled: Vec<_> = state.entries.iter().filter(|(_, it)| it.is_stalled).map(|(id, _)| id.clone()).collect();
-        for id in stalled {
-            self.enqueue(&mut state, id, Cause::Change);
+        let cause_of = |entry: &Entry| entry.stall.filter(|(stall, _)| *stall == wanted).map(|(_, cause)| cause);
+        let woken = Vec::from_iter(state.entries.iter().filter_map(|(id, entry)| Some((id.clone(), cause_of(entry)?))));
+        for (id, cause) in woken {
+            self.enqueue(&mut state, id, cause, false);
         }
     }
 
+    pub fn probe_with(&self, id: ParentId) {
+        self.enqueue(&mut self.state.lock(), id, Cause::Recovery, true);
+    }
+
+    /// Makes a probe of one parent that waits for `hook`: an edited one, or else the one that has failed least.
+    /// Returns false if no parent waits, and no probe is under way.
+    pub fn probe_with_a_waiting_parent(&self, hook: HookName) -> bool {
+        let mut state = self.state.lock();
+        let waiting = state.entries.iter().filter_map(|(id, entry)| match entry.stall {
+            Some((Stall::Hook(other), cause)) if other == hook && !entry.is_probe => Some((cause, entry.failures, id)),
+            _ => None,
+        });
+        let next = waiting.min_by_key(|(cause, failures, _)| (*cause != Cause::Edit, *failures, *cause));
+        let Some((cause, _, id)) = next else { return state.entries.values().any(|entry| entry.is_probe) };
+        // Probes that hang must not pile up in the queue.
+        let is_one_due = state.entries.values().any(|entry| entry.is_probe && entry.running.is_none());
+        if cause == Cause::Edit || !is_one_due {
+            let id = id.clone();
+            self.enqueue(&mut state, id, cause, true);
+        }
+        true
+    }
+
     /// Waits for the next parent that is due. There must be a single caller, which calls `finish` for each item.
-    pub async fn next(&self) -> WorkItem {
+    ///
+    /// The caller has a worker for the item, and `is_last_worker` tells whether all others are busy.
+    pub async fn next(&self, is_last_worker: impl Fn() -> bool) -> WorkItem {
         loop {
             let deadline = {
                 let mut state = self.state.lock();
                 let now = Instant::now();
-                while let Some((_, cause, id)) = state.timers.first().filter(|timer| timer.0 <= now).cloned() {
-                    state.disarm(&id, cause);
-                    self.enqueue(&mut state, id, cause);
+                while let Some((_, timer, id)) = state.timers.first().filter(|timer| timer.0 <= now).cloned() {
+                    if let Some((_, cause)) = state.disarm(&id, timer) {
+                        self.enqueue(&mut state, id, cause, false);
+                    }
                 }
-                if let Some((item, since)) = state.take(now) {
-                    self.waiting_time.observe((now - since).as_secs_f64());
+                // Asked before the lanes are, so that a token which comes in between is not missed.
+                let next_retry = state.lanes.next_retry();
+                if let Some((item, due_since)) = state.take(is_last_worker()) {
+                    self.waiting_time.observe((now - due_since).as_secs_f64());
                     return item;
                 }
-                state.timers.first().map(|timer| timer.0)
+                state.timers.first().map(|timer| timer.0).into_iter().chain(next_retry).min()
             };
             match deadline {
                 Some(deadline) => _ = timeout_at(deadline, self.wake.notified()).await,
@@ -150,101 +221,149 @@ impl Queue {
         }
     }
 
-    pub fn finish(&self, id: &ParentId, requeue: Requeue) {
+    pub fn finish(&self, WorkItem { id, is_probe, .. }: &WorkItem, requeue: Requeue) {
         let state = &mut *self.state.lock();
         let Some(entry) = state.entries.get_mut(id) else { return };
-        if let Some(since) = entry.running_since.take() {
-            self.working_time.observe(since.elapsed().as_secs_f64());
+        let Some(running) = entry.running.take() else { return };
+        let duration = running.since.elapsed();
+        self.working_time.observe(duration.as_secs_f64());
+        state.lanes.finish(running.lane);
+        entry.is_probe &= !is_probe;
+
+        let was_slow = entry.is_slow;
+        let timer = entry.conclude(requeue, running.cause, duration);
+        if entry.is_slow && !was_slow {
+            state.lanes.reserve_last_worker(duration * 2);
         }
-        let pause = backoff(FIRST_RETRY, entry.failures, LONGEST_RETRY);
-        let (failures, delay) = match requeue {
-            Requeue::Never | Requeue::Forget => (0, None),
-            Requeue::AfterFailure => (entry.failures + 1, Some(pause.max(state.retry_limit.reserve()))),
-            Requeue::AfterForbidden => {
-                (entry.failures + 1, Some(pause.min(LONGEST_FORBIDDEN_RETRY).max(state.retry_limit.reserve())))
-            }
-            Requeue::AfterConflict => (entry.failures + 1, Some(pause)),
-            Requeue::After(delay) => (entry.failures, Some(delay)),
-            // The wake-up may have come while the sync ran.
-            Requeue::WhenCacheSynced => (entry.failures, Some(Duration::from_secs(1))),
-        };
-        entry.failures = failures;
-        entry.is_stalled =
-            matches!(requeue, Requeue::AfterFailure | Requeue::AfterForbidden | Requeue::WhenCacheSynced);
-        if let Some((cause, _)) = entry.due {
-            state.lanes[cause as usize].push_back(id.clone());
-            self.wake.notify_one();
+        if let Some(lane) = entry.lane() {
+            state.lanes.push(lane, id.clone());
         }
-        if let Some(delay) = delay {
+        if let Some((delay, cause)) = timer {
             self.retries.inc();
-            state.arm(id, Cause::Change, delay);
-            self.wake.notify_one();
+            state.arm(id, Timer::Requeue, delay, cause);
         } else if requeue == Requeue::Forget {
-            state.disarm(id, Cause::Timer);
+            state.disarm(id, Timer::Hook);
         }
         if state.entries.get(id) == Some(&Entry::default()) {
             state.entries.remove(id);
         }
+        self.wake.notify_one();
     }
 
     /// Whether a sync runs, is due, or will be tried again. The hooks' own timers do not count.
     pub fn is_busy(&self) -> bool {
-        let is_busy =
-            |it: &Entry| it.due.is_some() || it.running_since.is_some() || it.timers[Cause::Change as usize].is_some();
-        self.state.lock().entries.values().any(is_busy)
+        let will_retry = |it: &Entry| it.stall.is_some() || it.timers[Timer::Requeue as usize].is_some();
+        self.state.lock().entries.values().any(|it| it.due.is_some() || it.running.is_some() || will_retry(it))
     }
 
-    fn enqueue(&self, state: &mut State, id: ParentId, cause: Cause) {
+    fn enqueue(&self, state: &mut State, id: ParentId, cause: Cause, is_probe: bool) {
         let entry = state.entries.entry(id.clone()).or_default();
+        let earlier_lane = entry.lane();
         entry.is_timed |= cause == Cause::Timer;
-        if entry.due.is_some_and(|(earlier, _)| earlier <= cause) {
-            return;
-        }
+        entry.is_probe |= is_probe;
         self.adds.inc_by(entry.due.is_none().into());
-        entry.due = Some((cause, entry.due.map_or_else(Instant::now, |(_, since)| since)));
-        if entry.running_since.is_none() {
-            state.lanes[cause as usize].push_back(id);
+        entry.due = Some(match entry.due {
+            Some((earlier, since)) => (earlier.min(cause), since),
+            None => (cause, Instant::now()),
+        });
+        if let Some(lane) = entry.lane().filter(|lane| Some(*lane) != earlier_lane) {
+            state.lanes.push(lane, id);
             self.wake.notify_one();
         }
     }
 }
 
-impl State {
-    fn take(&mut self, now: Instant) -> Option<(WorkItem, Instant)> {
-        let prefers_slow_lane = self.taken % SLOW_LANE_SHARE == SLOW_LANE_SHARE - 1;
-        for lane in if prefers_slow_lane { [Cause::Timer, Cause::Change] } else { [Cause::Change, Cause::Timer] } {
-            while let Some(id) = self.lanes[lane as usize].pop_front() {
-                let Some(entry) = self.entries.get_mut(&id).filter(|it| it.running_since.is_none()) else { continue };
-                let Some((_, since)) = entry.due.take_if(|(cause, _)| *cause == lane) else { continue };
-                entry.running_since = Some(now);
-                entry.is_stalled = false;
-                let item = WorkItem { is_timed: std::mem::take(&mut entry.is_timed), failures: entry.failures, id };
-                self.disarm(&item.id, Cause::Change);
-                self.taken = self.taken.wrapping_add(1);
-                return Some((item, since));
+impl Entry {
+    /// The lane that the parent waits in, if it is due and not running.
+    fn lane(&self) -> Option<Lane> {
+        let (cause, _) = self.due.filter(|_| self.running.is_none())?;
+        Some(match cause {
+            Cause::Edit if self.is_slow => Lane::Risky,
+            Cause::Edit => Lane::Edit,
+            _ if self.is_probe => Lane::Risky,
+            _ if self.is_slow => Lane::Slow,
+            Cause::Change => Lane::Change,
+            Cause::Recovery | Cause::Timer => Lane::Timer,
+            Cause::Retry => Lane::Retry,
+        })
+    }
+
+    /// Takes note of how a sync with this `cause` ended. Returns after how long the parent is due again, and why.
+    fn conclude(&mut self, requeue: Requeue, cause: Cause, duration: Duration) -> Option<(Duration, Cause)> {
+        let earlier_failures = self.failures;
+        let pause = |longest| backoff(FIRST_RETRY, earlier_failures, longest);
+        let mut fail = |stall| {
+            self.failures += 1;
+            self.is_slow = duration >= SLOW_FAILURE;
+            self.stall = Some((stall, Cause::Recovery));
+        };
+        let longest_pause = match requeue {
+            Requeue::AfterFailure => LONGEST_RETRY,
+            Requeue::AfterHookFailure => LONGEST_HOOK_RETRY,
+            Requeue::AfterForbidden => LONGEST_FORBIDDEN_RETRY,
+            Requeue::WhenHookAnswers { hook, was_called: true } => {
+                fail(Stall::Hook(hook));
+                return None;
             }
-        }
-        None
+            Requeue::WhenHookAnswers { hook, was_called: false } => {
+                self.stall = Some((Stall::Hook(hook), cause.min(Cause::Recovery)));
+                return None;
+            }
+            Requeue::Never | Requeue::Forget => {
+                self.failures = 0;
+                self.is_slow = false;
+                return None;
+            }
+            Requeue::AfterConflict => {
+                self.failures += 1;
+                return Some((pause(LONGEST_RETRY), cause.min(Cause::Change)));
+            }
+            Requeue::After(delay) => return Some((delay, Cause::Change)),
+            Requeue::WhenCacheSynced => {
+                let cause = cause.min(Cause::Recovery);
+                self.stall = Some((Stall::Dependency, cause));
+                // The wake-up may have come while the sync ran.
+                return Some((Duration::from_secs(1), cause));
+            }
+        };
+        fail(Stall::Dependency);
+        Some((pause(longest_pause), Cause::Retry))
+    }
+}
+
+impl State {
+    /// Returns the next item, and since when it was due.
+    fn take(&mut self, is_last_worker: bool) -> Option<(WorkItem, Instant)> {
+        let is_in = |id: &ParentId, lane| self.entries.get(id).and_then(Entry::lane) == Some(lane);
+        let (id, lane) = self.lanes.pop(is_last_worker, is_in)?;
+        self.disarm(&id, Timer::Requeue);
+        let entry = self.entries.get_mut(&id)?;
+        let (cause, due_since) = entry.due.take()?;
+        // An edit that has had to wait is still an edit.
+        let cause = entry.stall.take().map_or(cause, |(_, earlier)| earlier.min(cause));
+        entry.running = Some(Running { since: Instant::now(), cause, lane });
+        let is_timed = std::mem::take(&mut entry.is_timed);
+        Some((WorkItem { id, is_timed, failures: entry.failures, is_probe: entry.is_probe }, due_since))
     }
 
-    fn arm(&mut self, id: &ParentId, cause: Cause, delay: Duration) {
+    fn arm(&mut self, id: &ParentId, timer: Timer, delay: Duration, cause: Cause) {
         let wanted = Instant::now() + delay;
-        let time = self.disarm(id, cause).map_or(wanted, |armed| armed.min(wanted));
-        self.entries.entry(id.clone()).or_default().timers[cause as usize] = Some(time);
-        self.timers.insert((time, cause, id.clone()));
+        let time = self.disarm(id, timer).map_or(wanted, |(armed, _)| armed.min(wanted));
+        self.entries.entry(id.clone()).or_default().timers[timer as usize] = Some((time, cause));
+        self.timers.insert((time, timer, id.clone()));
     }
 
-    fn disarm(&mut self, id: &ParentId, cause: Cause) -> Option<Instant> {
-        let time = self.entries.get_mut(id)?.timers[cause as usize].take()?;
-        self.timers.remove(&(time, cause, id.clone()));
-        Some(time)
+    fn disarm(&mut self, id: &ParentId, timer: Timer) -> Option<(Instant, Cause)> {
+        let (time, cause) = self.entries.get_mut(id)?.timers[timer as usize].take()?;
+        self.timers.remove(&(time, timer, id.clone()));
+        Some((time, cause))
     }
 }
 
 impl Backlog for Queue {
     fn backlog(&self) -> (usize, Vec<Duration>) {
         let state = self.state.lock();
-        let running = state.entries.values().filter_map(|entry| Some(entry.running_since?.elapsed()));
+        let running = state.entries.values().filter_map(|entry| Some(entry.running?.since.elapsed()));
         (state.entries.values().filter(|entry| entry.due.is_some()).count(), running.collect())
     }
 }
@@ -260,21 +379,25 @@ mod tests {
         ParentId { kind: 0, key: Key::new("", &name.to_string()) }
     }
 
+    fn item(name: &str) -> WorkItem {
+        WorkItem { id: id(name), is_timed: false, failures: 0, is_probe: false }
+    }
+
     fn drain(queue: &Queue) -> Vec<String> {
-        let items = std::iter::from_fn(|| queue.next().now_or_never());
-        items.inspect(|item| queue.finish(&item.id, Requeue::Never)).map(|item| item.id.key.to_string()).collect()
+        let items = std::iter::from_fn(|| queue.next(|| false).now_or_never());
+        items.inspect(|item| queue.finish(item, Requeue::Never)).map(|item| item.id.key.to_string()).collect()
     }
 
     async fn wait_after(queue: &Queue, requeue: Requeue) -> u128 {
         let started = Instant::now();
-        queue.finish(&id("a"), requeue);
-        queue.next().await;
+        queue.finish(&item("a"), requeue);
+        queue.next(|| false).await;
         started.elapsed().as_millis()
     }
 
     #[tokio::test(start_paused = true)]
     async fn changes_go_first_and_timers_do_not_starve() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", 5);
         ["x", "y", "3"].into_iter().for_each(|name| queue.add(id(name), Cause::Timer));
         (0..9).for_each(|name| queue.add(id(name), Cause::Change));
         assert_eq!(drain(&queue).concat(), "0123456x78y");
@@ -283,20 +406,20 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn triggers_during_a_sync_make_one_more() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", 5);
         queue.add(id("a"), Cause::Change);
-        let item = queue.next().await;
+        let item = queue.next(|| false).await;
         (0..3).for_each(|_| queue.add(id("a"), Cause::Change));
         assert!(drain(&queue).is_empty());
-        queue.finish(&item.id, Requeue::Never);
+        queue.finish(&item, Requeue::Never);
         assert_eq!(drain(&queue), ["a"]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn failures_back_off_and_a_pause_keeps_their_count() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", 5);
         queue.add(id("a"), Cause::Change);
-        queue.next().await;
+        queue.next(|| false).await;
         let mut waits = Vec::new();
         for requeue in [
             Requeue::AfterFailure,
@@ -314,9 +437,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_missing_permission_is_tried_again_soon_however_long_it_lasts() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", 5);
         queue.add(id("a"), Cause::Change);
-        queue.next().await;
+        queue.next(|| false).await;
         for _ in 0..20 {
             wait_after(&queue, Requeue::AfterForbidden).await;
         }
@@ -324,25 +447,74 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn triggers_that_fail_run_up_no_debt_with_the_limit_on_retries() {
+        let queue = Queue::new("test", 5);
+        for _ in 0..5000 {
+            queue.add(id("a"), Cause::Change);
+            queue.finish(&queue.next(|| false).await, Requeue::AfterHookFailure);
+        }
+        let started = Instant::now();
+        queue.next(|| false).await;
+        assert_eq!(started.elapsed(), LONGEST_HOOK_RETRY);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn retries_keep_to_their_limit_and_hold_up_no_change() {
+        let queue = Queue::new("test", 5);
+        (0..150).for_each(|name| queue.add(id(name), Cause::Retry));
+        assert_eq!(drain(&queue).len(), 100);
+        queue.add(id("changed"), Cause::Change);
+        assert_eq!(drain(&queue), ["changed"]);
+        let started = Instant::now();
+        queue.next(|| false).await;
+        assert!((100..=101).contains(&started.elapsed().as_millis()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_edit_is_the_next_probe_and_the_first_to_go_when_the_hook_is_back() {
+        let queue = Queue::new("test", 5);
+        let wait = |was_called| Requeue::WhenHookAnswers { hook: HookName::Sync, was_called };
+        for (name, cause, was_called) in
+            [("failed", Cause::Edit, true), ("untried", Cause::Timer, false), ("edited", Cause::Edit, false)]
+        {
+            queue.add(id(name), cause);
+            queue.finish(&queue.next(|| false).await, wait(was_called));
+        }
+        assert!(drain(&queue).is_empty() && !queue.probe_with_a_waiting_parent(HookName::Finalize));
+        for expected in ["edited", "untried"] {
+            assert!(queue.probe_with_a_waiting_parent(HookName::Sync));
+            let probe = queue.next(|| false).await;
+            assert_eq!((probe.id.key.as_str(), probe.is_probe), (expected, true));
+            queue.finish(&probe, wait(true));
+        }
+        queue.add(id("untried"), Cause::Edit);
+        queue.finish(&queue.next(|| false).await, wait(false));
+        queue.wake_waiting(HookName::Sync);
+        let order = drain(&queue);
+        assert_eq!((&*order[0], order.len()), ("untried", 3));
+        assert!(queue.state.lock().entries.is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn the_earliest_timer_wins_and_outlasts_other_syncs() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", 5);
         let started = Instant::now();
         [5, 2, 9].into_iter().for_each(|seconds| queue.add_after(&id("a"), Duration::from_secs(seconds)));
         queue.add(id("a"), Cause::Change);
         assert_eq!(drain(&queue), ["a"]);
         assert!(!queue.is_busy());
-        assert!(queue.next().await.is_timed);
+        assert!(queue.next(|| false).await.is_timed);
         assert_eq!(started.elapsed().as_secs(), 2);
-        queue.finish(&id("a"), Requeue::Never);
+        queue.finish(&item("a"), Requeue::Never);
         assert!(queue.state.lock().timers.is_empty());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_wake_up_ends_a_stall_but_not_a_pause() {
-        let queue = Queue::new("test");
+        let queue = Queue::new("test", 5);
         for (name, requeue) in [("a", Requeue::WhenCacheSynced), ("b", Requeue::After(Duration::from_secs(9)))] {
             queue.add(id(name), Cause::Change);
-            queue.finish(&queue.next().await.id, requeue);
+            queue.finish(&queue.next(|| false).await, requeue);
         }
         queue.wake_stalled();
         assert_eq!(drain(&queue), ["a"]);

@@ -3,18 +3,20 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
 use super::instance::Controller;
 use super::ledger_search;
+use super::outage::OutageGate;
 use super::outcome::Outcome;
 use super::queue::Cause;
 use super::start_error::StartError;
 use super::worker::process;
 use crate::cluster::Subscription;
+use crate::hook::HookName;
 use crate::object::Object;
 
 /// For each sync that may call the hook, so many may run at once. The others are past their call, and still writing.
@@ -24,7 +26,7 @@ const SYNCS_PER_WORKER: usize = 4;
 pub async fn start(controller: &Controller) -> Result<(), StartError> {
     try_join_all(controller.targets.workload.caches().map(Subscription::wait_for_sync)).await?;
     ledger_search::resume_if_in_use(controller).await;
-    controller.queue_all(|parent| if was_edited_meanwhile(parent) { Cause::Change } else { Cause::Timer });
+    controller.queue_all(|parent| if was_edited_meanwhile(parent) { Cause::Edit } else { Cause::Timer });
     Ok(())
 }
 
@@ -33,18 +35,23 @@ fn was_edited_meanwhile(parent: &Object) -> bool {
     parent.generation() > 1 && parent.lagging_generation().is_some()
 }
 
-/// Syncs until the controller is stopped, or discovery changes one of its resources. Running syncs then finish.
+/// Syncs until the controller is stopped, discovery changes one of its resources, or a restore of etcd voids what it
+/// remembers of its parents. Running syncs then finish.
 pub async fn run(controller: &Arc<Controller>) {
     let syncs = TaskTracker::new();
     let search_for_ledgers = async {
         ledger_search::search_once(controller).await;
         pending().await
     };
+    let probes =
+        HookName::ALL.map(|hook| controller.outages.probe(hook, &controller.triggers.queue, &controller.origin));
     tokio::select! {
         () = dispatch(controller, &syncs) => {}
         () = resync(controller) => {}
+        _ = join_all(probes) => {}
         () = search_for_ledgers => {}
         () = until_a_resource_changes(controller) => {}
+        () = controller.origin.cluster.restores.next() => {}
         () = controller.stop.cancelled() => {}
     }
     controller.stop.cancel();
@@ -57,15 +64,16 @@ async fn dispatch(controller: &Arc<Controller>, syncs: &TaskTracker) {
     let workers = Arc::new(Semaphore::new(controller.settings.workers));
     let running = Arc::new(Semaphore::new(controller.settings.workers * SYNCS_PER_WORKER));
     while let (Ok(place), Ok(worker)) = (running.clone().acquire_owned().await, workers.clone().acquire_owned().await) {
-        let item = controller.triggers.queue.next().await;
+        let item = controller.triggers.queue.next(|| workers.available_permits() == 0).await;
         let controller = controller.clone();
         syncs.spawn(async move {
             let observer = controller.settings.observer.as_ref().map(|it| (it, controller.triggers.explain(&item)));
-            let (requeue, outcome) = process(&controller, &item, worker, observer.is_some()).await;
+            let gate = OutageGate::new(&controller.outages, &controller.triggers.queue, &item);
+            let (requeue, outcome) = process(&controller, &item, &gate, worker, observer.is_some()).await;
             if let (Some((observer, trigger)), Outcome::Synced(report)) = (observer, outcome) {
                 observer.sync_finished(&controller.spec, trigger, *report);
             }
-            controller.triggers.queue.finish(&item.id, requeue);
+            gate.finish(requeue);
             drop(place);
         });
     }

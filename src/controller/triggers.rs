@@ -9,11 +9,11 @@ use super::queue::{Cause, Queue, WorkItem};
 use super::settings::Settings;
 use crate::api::ledger::{CONTROLLER_LABEL, PARENT_LABEL};
 use crate::cluster::Subscriber;
+use crate::object::ParentId;
 use crate::object::{Key, Object, Resource, Shard};
 use crate::plan::ownership::claims::{is_adoptable, ownership_key};
 use crate::plan::spec::ResolvedSpec;
 use crate::sync::observe::interests::{Interests, Reason};
-use crate::sync::parent_id::ParentId;
 use crate::sync::target::{Listeners, WatchRole};
 
 /// How many changes are named as the trigger of one sync.
@@ -38,7 +38,7 @@ struct Listener {
 impl Triggers {
     pub fn new(spec: Arc<ResolvedSpec>, settings: &Settings) -> Arc<Self> {
         Arc::new(Self {
-            queue: Queue::new(&format!("{}-{}", spec.kind.name(), spec.name)),
+            queue: Queue::new(&format!("{}-{}", spec.kind.name(), spec.name), settings.workers),
             spec,
             shard: settings.shard.clone(),
             interests: Interests::default(),
@@ -57,6 +57,7 @@ impl Triggers {
     pub fn explain(&self, item: &WorkItem) -> String {
         match self.changes.as_ref().and_then(|changes| changes.lock().remove(&item.id)) {
             Some(changes) => changes.join(", "),
+            None if item.is_probe => "a probe of a hook that is down".into(),
             None if item.failures > 0 => "a retry".into(),
             None => "a start, a timer or a request to sync".into(),
         }
@@ -72,7 +73,7 @@ impl Triggers {
     }
 
     /// Queues the parent `id`, because `object` has changed.
-    fn enqueue(&self, id: ParentId, resource: &Resource, object: &Object) {
+    fn enqueue(&self, id: ParentId, cause: Cause, resource: &Resource, object: &Object) {
         if let Some(changes) = &self.changes {
             let change = format!("{} {} changed", resource.kind, object.key());
             let mut changes = changes.lock();
@@ -81,11 +82,12 @@ impl Triggers {
                 of_parent.push(change);
             }
         }
-        self.queue.add(id, Cause::Change);
+        self.queue.add(id, cause);
     }
 
     fn enqueue_interested(&self, reason: Reason, resource: &Resource, object: &Object) {
-        self.interests.for_each_parent(reason, resource, object, |id| self.enqueue(id.clone(), resource, object));
+        self.interests
+            .for_each_parent(reason, resource, object, |id| self.enqueue(id.clone(), Cause::Change, resource, object));
     }
 
     /// The parent that the controller reference of `object` names, if it is of a parent kind and in this shard.
@@ -104,15 +106,21 @@ impl Triggers {
             return;
         }
         if let Some(parent) = after.or(before) {
-            self.enqueue(ParentId { kind, key: parent.key().clone() }, &self.spec.parents[kind].resource, parent);
+            let is_edit = before.zip(after).is_some_and(|(before, after)| is_edit(before, after));
+            let cause = if is_edit { Cause::Edit } else { Cause::Change };
+            self.enqueue(
+                ParentId { kind, key: parent.key().clone() },
+                cause,
+                &self.spec.parents[kind].resource,
+                parent,
+            );
         }
     }
 
     /// Whether the parent was neither edited nor deleted, and has lost none of the controller's finalizers.
     fn is_status_change(&self, before: &Object, after: &Object) -> bool {
-        let is_unedited = matches!((before.edit_fingerprint(), after.edit_fingerprint()), (Ok(a), Ok(b)) if a == b);
         let was_removed = |finalizer: &String| before.has_finalizer(finalizer) && !after.has_finalizer(finalizer);
-        is_unedited
+        !is_edit(before, after)
             && !after.is_terminating()
             && !was_removed(&self.spec.finalizer)
             && !was_removed(&self.spec.teardown_finalizer)
@@ -121,7 +129,7 @@ impl Triggers {
     fn child_changed(&self, resource: &Resource, before: Option<&Object>, after: Option<&Object>) {
         for child in [before, after].into_iter().flatten() {
             if let Some(owner) = self.owner(child) {
-                self.enqueue(owner, resource, child);
+                self.enqueue(owner, Cause::Change, resource, child);
             }
             self.enqueue_interested(Reason::Listed, resource, child);
         }
@@ -144,6 +152,12 @@ impl Triggers {
         let may_be_ours = self.spec.is_composite() || object.decorator() == Some(&self.spec.name);
         is_indexed || (may_be_ours && self.owner(object).is_some())
     }
+}
+
+/// Whether the spec, the labels or the annotations have changed, or the deletion has begun.
+fn is_edit(before: &Object, after: &Object) -> bool {
+    before.is_terminating() != after.is_terminating()
+        || !matches!((before.edit_fingerprint(), after.edit_fingerprint()), (Ok(a), Ok(b)) if a == b)
 }
 
 impl Subscriber for Listener {

@@ -15,6 +15,7 @@ use super::parent_states::ParentState;
 use super::queue::{Requeue, WorkItem};
 use crate::object::fingerprint;
 use crate::plan::parent::{Lifecycle, ParentContext};
+use crate::sync::caller::CallGate;
 use crate::sync::error::SyncError;
 use crate::sync::observe;
 use crate::sync::pipeline::{self, SyncContext};
@@ -25,11 +26,12 @@ use crate::trace::TRACES;
 pub async fn process(
     controller: &Controller,
     item: &WorkItem,
+    gate: &dyn CallGate,
     worker: OwnedSemaphorePermit,
     keeps_calls: bool,
 ) -> (Requeue, Outcome) {
     let mut state = controller.states.take(&item.id);
-    let attempt = AssertUnwindSafe(attempt(controller, item, &mut state, worker, keeps_calls)).catch_unwind();
+    let attempt = AssertUnwindSafe(attempt(controller, item, gate, &mut state, worker, keeps_calls)).catch_unwind();
     let outcome = attempt.await.unwrap_or_else(|_| Outcome::Aborted(SyncError::panicked()));
     (conclude(controller, item, state, &outcome), outcome)
 }
@@ -37,6 +39,7 @@ pub async fn process(
 async fn attempt(
     controller: &Controller,
     item: &WorkItem,
+    gate: &dyn CallGate,
     state: &mut ParentState,
     worker: OwnedSemaphorePermit,
     keeps_calls: bool,
@@ -44,6 +47,7 @@ async fn attempt(
     let context = SyncContext {
         reader: controller.reader(&item.id),
         hooks: &controller.hooks,
+        gate,
         ready_parents: controller.settings.ready_parents.read().clone(),
         rules_not_before: *controller.sync_requested.lock(),
         stop: &controller.stop,

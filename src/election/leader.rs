@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
 use crate::cluster::{Api, Fence, Mode, RENEW_DEADLINE};
@@ -19,6 +19,9 @@ use crate::object::{Key, Resource};
 
 pub const LEASE_DURATION: Duration = Duration::from_secs(15);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
+/// The limit on one attempt to renew. It leaves time for another attempt before the fence closes.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 /// Ends the identity of a Boathook process, which is known to stop writing at `RENEW_DEADLINE`.
 const FENCED_SUFFIX: &str = "_boathook";
 /// The takeover delay for a fenced holder. It is long enough for the holder's fence to close, and short enough to
@@ -40,6 +43,14 @@ fn identity() -> String {
 /// The present as a `metav1.MicroTime`.
 pub fn now() -> Value {
     format!("{:.6}", Timestamp::now()).into()
+}
+
+/// Runs one attempt to renew a Lease. If it hangs, its connection may be dead, so the next attempt opens another.
+pub async fn attempt<T>(api: &Api, requests: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(ATTEMPT_TIMEOUT, requests).await.unwrap_or_else(|_| {
+        api.reconnect();
+        Err(anyhow!("no reply from the API server within {ATTEMPT_TIMEOUT:?}"))
+    })
 }
 
 /// For how long a Lease must stay unchanged before another candidate may take it.
@@ -64,7 +75,8 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn new(api: Arc<Api>, key: Key, last_error: Trouble) -> Self {
+    pub fn new(api: &Api, key: Key, last_error: Trouble) -> Self {
+        let api = Arc::new(api.with_own_connection());
         Self { api, key, last_error, identity: identity(), observed_spec: Value::Null, observed_at: Instant::now() }
     }
 
@@ -73,7 +85,7 @@ impl Candidate {
         self.set_leader_metric(false);
         info!(lock = %self.key, "Attempting to acquire leader lease...");
         loop {
-            if let Some(renewed) = self.acquire_or_renew(Instant::now() + RENEW_DEADLINE).await {
+            if let Some(renewed) = self.acquire_or_renew().await {
                 self.set_leader_metric(true);
                 info!(lock = %self.key, "Successfully acquired lease");
                 return Fence::open(renewed);
@@ -84,15 +96,21 @@ impl Candidate {
 
     /// Keeps renewing the Lease, and returns when it is lost.
     pub async fn hold(&mut self, fence: &Fence) {
-        loop {
-            sleep(RETRY_PERIOD).await;
-            if fence.check().is_err() {
-                return self.set_leader_metric(false);
-            }
-            if let Some(renewed) = self.acquire_or_renew(fence.deadline()).await {
-                fence.extend(renewed);
-            }
+        let mut pause = RETRY_PERIOD;
+        while fence.check().is_ok() {
+            let renewal = async {
+                sleep(pause).await;
+                self.acquire_or_renew().await
+            };
+            pause = match timeout_at(fence.deadline(), renewal).await {
+                Ok(Some(renewed)) => {
+                    fence.extend(renewed);
+                    RETRY_PERIOD.saturating_sub(renewed.elapsed())
+                }
+                _ => PAUSE_AFTER_FAILURE,
+            };
         }
+        self.set_leader_metric(false);
     }
 
     /// Gives up the Lease, so that a standby need not wait for it to expire.
@@ -106,10 +124,9 @@ impl Candidate {
     }
 
     /// Makes one attempt, and notes its error. If the Lease is ours afterwards, returns when the attempt began.
-    async fn acquire_or_renew(&mut self, deadline: Instant) -> Option<Instant> {
+    async fn acquire_or_renew(&mut self) -> Option<Instant> {
         let started = Instant::now();
-        let result =
-            timeout_at(deadline, self.try_acquire_or_renew()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let result = attempt(&self.api.clone(), self.try_acquire_or_renew()).await;
         *self.last_error.lock() = result.as_ref().err().map(|error| format!("{error:#}"));
         match result {
             Ok(is_ours) => is_ours.then_some(started),

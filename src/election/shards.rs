@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::leader as lease;
@@ -50,10 +50,10 @@ struct Peer {
 
 impl Member {
     /// `group` is the namespace of the Leases, and the start of their names.
-    pub fn new(api: Arc<Api>, group: Key, last_error: lease::Trouble) -> Self {
+    pub fn new(api: &Api, group: Key, last_error: lease::Trouble) -> Self {
         let name = format!("{}-{}", group.name(), uuid::Uuid::new_v4());
         Self {
-            api,
+            api: Arc::new(api.with_own_connection()),
             group,
             name,
             published: String::new(),
@@ -139,11 +139,12 @@ impl Member {
     /// Renews our Lease and then lists all Leases, and returns whether both worked. The write comes first so that,
     /// of two members that publish at once, at least one sees the other.
     async fn heartbeat(&mut self) -> bool {
+        let api = self.api.clone();
         let heartbeat = async {
             self.renew().await?;
             self.observe_members().await
         };
-        let result = timeout(RENEW_DEADLINE / 2, heartbeat).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let result = lease::attempt(&api, heartbeat).await;
         *self.last_error.lock() = result.as_ref().err().map(|error| format!("{error:#}"));
         if let Err(error) = &result {
             warn!(member = self.name, "cannot renew the shard's lease: {error:#}");

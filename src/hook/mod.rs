@@ -4,7 +4,9 @@
 //! those bytes, and `http` carries them to a web hook.
 
 pub mod http;
+mod memory;
 pub mod protocol;
 mod seam;
 
+pub use memory::Reservation;
 pub use seam::{CachedReply, Call, Dialect, Hook, HookError, HookName, Hooks, Reply, WithheldHook, may_hold_secrets};

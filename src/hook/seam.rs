@@ -9,6 +9,7 @@ use http::HeaderValue;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
+use super::memory::{CacheReservation, Reservation};
 use crate::api::webhook::{Decoding, HookVersion};
 
 /// Something that turns a request into a reply.
@@ -47,6 +48,8 @@ pub struct Call<'a> {
     pub cached: Option<&'a CachedReply>,
     /// The request may hold a Secret's values, so no body may be logged or quoted.
     pub involves_secrets: bool,
+    /// The hook calls `grow_for_reading` on this before it holds the bytes of a reply.
+    pub memory: &'a mut Reservation,
 }
 
 pub struct Reply {
@@ -61,6 +64,15 @@ pub struct CachedReply {
     pub etag: HeaderValue,
     pub body: Bytes,
     pub received: Instant,
+    _memory: CacheReservation,
+}
+
+impl CachedReply {
+    /// `None` if there is no room to keep the reply.
+    pub(super) fn new(etag: &HeaderValue, body: &Bytes) -> Option<Self> {
+        let _memory = CacheReservation::try_new(body.len())?;
+        Some(Self { etag: etag.clone(), body: body.clone(), received: Instant::now(), _memory })
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +83,9 @@ pub enum HookError {
     /// See `WithheldHook`.
     #[error("this hook is not called here")]
     Withheld,
+    /// No connection to the hook could be opened.
+    #[error("{0:#}")]
+    Unreachable(anyhow::Error),
     #[error("{cause:#}")]
     Failed {
         cause: anyhow::Error,
@@ -100,6 +115,10 @@ impl Hooks {
             HookName::Customize => self.customize.as_deref(),
         }
     }
+}
+
+impl HookName {
+    pub const ALL: [Self; 3] = [Self::Sync, Self::Finalize, Self::Customize];
 }
 
 /// As in a controller's `spec.hooks`.

@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::tree::{Details, Source};
 use crate::controller::Controller;
 use crate::manager::Manager;
+use crate::object::ParentId;
 use crate::object::{Object, Resource};
 use crate::plan::ownership::claims::{Claim, claim_child};
 use crate::plan::ownership::ledger::Ledger;
 use crate::plan::parent::ParentContext;
 use crate::plan::readiness::ReadyParents;
 use crate::plan::spec::ChildKind;
-use crate::sync::parent_id::ParentId;
 
 pub struct CacheSource {
     controllers: Vec<Arc<Controller>>,

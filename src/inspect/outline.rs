@@ -11,12 +11,14 @@ use crate::merge;
 use crate::object::DECORATOR_ANNOTATION;
 use crate::plan::action::{Operation, Role};
 use crate::plan::parent::UID_LABEL;
+use crate::sync::generated_names::SUFFIX_LENGTH;
 
 /// The reasons of the conditions whose message Boathook words.
 const OWN_REASONS: [&str; 6] =
     ["ChildrenReady", "ChildrenNotReady", "Terminating", "RolloutProgressing", "RolloutWaiting", "OnLatestRevision"];
 
-/// It leaves out what is Boathook's business and not the hook's: revisions, ownership, times and wording.
+/// It leaves out what is Boathook's business and not the hook's: revisions, ownership, generated names, times and
+/// wording.
 pub fn outline(sync: &Transcript) -> Result<Vec<Value>> {
     let is_listed = |step: &&Step| {
         step.role != Role::Revision && step.operation != Operation::UpdateOwnerVersion && step.error.is_none()
@@ -26,7 +28,21 @@ pub fn outline(sync: &Transcript) -> Result<Vec<Value>> {
     entries.extend(sync.waits.iter().map(|it| json!({"waiting": it.child.to_string(), "for": it.blocker.to_string()})));
     entries.extend(sync.events.iter().map(|event| json!({"event": event.reason, "message": event.message})));
     entries.extend(sync.warnings.iter().map(|warning| json!({"warning": warning.reason.as_str()})));
+    for name in &sync.generated_names {
+        entries.iter_mut().for_each(|entry| mask_suffix(entry, name));
+    }
     Ok(entries)
+}
+
+/// Replaces the made-up end of a generated `name` by asterisks, wherever it stands in `value`.
+fn mask_suffix(value: &mut Value, name: &str) {
+    match value {
+        Value::String(text) if text.ends_with(name) => {
+            text.replace_range(text.len() - SUFFIX_LENGTH.., &"*".repeat(SUFFIX_LENGTH));
+        }
+        Value::Object(fields) => fields.values_mut().for_each(|field| mask_suffix(field, name)),
+        _ => {}
+    }
 }
 
 fn entry(step: &Step, parent_uid: &str) -> Result<Value> {

@@ -37,6 +37,8 @@ pub struct Transcript {
     pub calls: Vec<HookCall>,
     /// The desired children as manifests. Only a `DryRun` fills it in.
     pub desired: Vec<Value>,
+    /// The names that were made from a `generateName`.
+    pub generated_names: Vec<String>,
     pub steps: Vec<Step>,
     pub waits: Vec<Wait>,
     pub events: Vec<HookEvent>,
@@ -68,7 +70,10 @@ impl Transcript {
             write.effect != Effect::Needless && !matches!(write.action.role, Role::Ledger | Role::OrphanMarker)
         };
         let is_cut_short = report.error == Some(SyncError::HookWithheld);
+        let desired = report.response.iter().flat_map(|response| &response.latest.children);
+        let generated = desired.filter(|child| child.has_generated_name);
         Self {
+            generated_names: generated.map(|child| child.key().name().to_owned()).collect(),
             controller_kind: spec.kind,
             controller_name: spec.name.clone(),
             resource: report.resource,
@@ -143,12 +148,13 @@ impl Step {
 
 fn intended(write: &AppliedWrite) -> Option<Object> {
     match &write.action.verb {
-        Verb::Create(write) => Object::from_tree(write.body()).ok(),
-        Verb::Update { change, .. } => Object::from_tree(change.write.body()).ok(),
+        Verb::Create(write) => Object::parse(write.body().raw()).ok(),
+        Verb::Update { change, .. } => Object::parse(change.write.body().raw()).ok(),
         Verb::Recreate { live, change, .. } => {
             let mut tree = live.tree().ok()?;
+            let body = change.write.body().tree();
             for path in &change.paths {
-                path.copy(change.write.body(), &mut tree);
+                path.copy(&body, &mut tree);
             }
             Object::from_tree(&tree).ok()
         }

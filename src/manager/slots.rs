@@ -18,14 +18,14 @@ use super::reporter::Reporter;
 use super::supervisor::{State, Supervisor};
 use crate::api::annotations::Annotations;
 use crate::api::controller::ControllerKind;
-use crate::cluster::{Cluster, Scope, Subscriber, Subscription};
+use crate::cluster::{CacheError, Cluster, Scope, Subscriber, Subscription};
 use crate::controller::{Declaration, Origin, Settings};
 use crate::object::selector::Selector;
 use crate::object::{Key, Object, Query};
 use crate::plan::readiness::ReadyParents;
 
 pub struct Manager {
-    cluster: Arc<Cluster>,
+    pub cluster: Arc<Cluster>,
     pub settings: Arc<Settings>,
     notifier: Arc<ChangeNotifier>,
     source: Source,
@@ -168,7 +168,7 @@ impl Manager {
             loop {
                 sleep(self.settings.discovery_interval).await;
                 self.cluster.discovery.refresh().await;
-                self.cluster.openapi.expire();
+                self.cluster.openapi.expire(|api_version| self.cluster.discovery.is_cached(api_version));
             }
         };
         stop.run_until_cancelled(futures::future::join(follow, rediscover)).await;
@@ -176,9 +176,13 @@ impl Manager {
         tasks.wait().await;
     }
 
-    /// Fails unless changes to controllers are being noticed.
+    /// Fails unless changes to controllers are being noticed, or if a controller's watch is cut off from the server.
+    /// A watch that the server refuses is that controller's own problem.
     pub fn check(&self) -> Result<()> {
-        Ok(ControllerKind::ALL.into_iter().filter_map(|kind| self.cache(kind)).try_for_each(|cache| cache.check())?)
+        ControllerKind::ALL.into_iter().filter_map(|kind| self.cache(kind)).try_for_each(|cache| cache.check())?;
+        let controllers = self.supervisors().into_iter().filter_map(|supervisor| supervisor.running());
+        let mut failures = controllers.filter_map(|controller| controller.check_watches().err());
+        failures.find(CacheError::is_disconnected).map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// The controller objects of one kind, or `None` while they are not known.

@@ -72,10 +72,13 @@ impl Supervisor {
             State::Running(controller) => controller,
         };
         let failing = controller.states.failing();
-        let readiness = match (controller.check_watches(), &failing.first_forbidden) {
+        let readiness = match (controller.check_watches().map_err(StartError::from), &failing.first_forbidden) {
             (Err(error), _) => stating(error.readiness(), &error.to_string()),
             (Ok(()), Some(problem)) => stating(Readiness::Forbidden, &problem.message),
-            (Ok(()), None) => stating(Readiness::Running, ""),
+            (Ok(()), None) => match controller.outages.report() {
+                Some(outage) => stating(Readiness::HookDown, &outage),
+                None => stating(Readiness::Running, ""),
+            },
         };
         let problem = failing.first.map(|problem| shorten(&problem.message)).unwrap_or_default();
         Some(Report { failing: failing.count as u64, problem, ..readiness })

@@ -11,9 +11,12 @@ mod clean;
 pub mod last_applied;
 mod lists;
 pub mod managers;
+mod packed;
 mod path;
 mod schema;
 mod three_way;
+
+use std::collections::HashSet;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -21,11 +24,13 @@ use serde_json::{Value, json};
 pub use clean::{
     SERVER_METADATA, clean, content_fingerprint, differences, fold_string_data, normalize_numbers, strip_server_fields,
 };
+pub use packed::{Packed, PackedMerge};
 pub use path::Path;
 pub use schema::{KindSchema, Schemas, with_metadata};
 use three_way::Restore;
 
 use crate::api::annotations::LIFECYCLE_PREFIX;
+use crate::object::fingerprint;
 
 /// The inputs of one child's merge.
 pub struct Merge {
@@ -53,10 +58,6 @@ impl Merge {
         &self.live
     }
 
-    pub fn sent(&self) -> &Value {
-        &self.sent
-    }
-
     /// Whether the desired child differs from the last applied one.
     pub fn desired_changed(&self) -> bool {
         self.desired != self.previous
@@ -72,9 +73,18 @@ impl Merge {
         Self { updates_last_applied: false, ..self }
     }
 
-    /// The paths at which the desired child differs from the last applied one.
-    pub fn changed_paths(&self) -> Vec<Path> {
-        Path::differences(&self.previous, &self.desired)
+    /// Takes no notice that the hook now gives the name of a child that was created from a `generateName`.
+    pub fn ignoring_new_name(mut self) -> Self {
+        if self.previous["metadata"]["generateName"].is_string()
+            && self.previous["metadata"]["name"].as_str().is_none_or(str::is_empty)
+        {
+            for field in ["name", "generateName"] {
+                self.previous["metadata"][field] = self.desired["metadata"][field].clone();
+            }
+            self.previous = clean(self.previous);
+            self.updates_last_applied = self.desired_changed();
+        }
+        self
     }
 
     /// The merged child, as the body of an update.
@@ -86,7 +96,7 @@ impl Merge {
     ///
     /// The first three drop the blamed fields, their parents and their grandparents, and put back only what the hook
     /// wants there. The last restores only scalars.
-    pub fn alternatives(&self, refused: &Value, fields: &[Path]) -> Vec<Value> {
+    pub fn alternatives(&self, refused: &Value, fields: &[Path]) -> Vec<Packed> {
         let without = |levels_up: usize| {
             let mut paths: Vec<_> = fields.iter().filter_map(|field| field.ancestor(levels_up)).collect();
             paths.sort();
@@ -96,14 +106,10 @@ impl Merge {
             paths.iter().rev().for_each(|path| path.remove_from(&mut base));
             self.merge_onto(base, &self.desired, Restore::Everything)
         };
-        let scalars_only = self.merge_onto(self.live.clone(), &self.previous, Restore::ScalarsOnly);
-        let mut alternatives = Vec::new();
-        for attempt in (0..3).map(without).chain([scalars_only]) {
-            if attempt != *refused && !alternatives.contains(&attempt) {
-                alternatives.push(attempt);
-            }
-        }
-        alternatives
+        let scalars_only = || self.merge_onto(self.live.clone(), &self.previous, Restore::ScalarsOnly);
+        let mut seen = HashSet::from([fingerprint(refused)]);
+        let attempts = (0..3).map(without).chain(std::iter::once_with(scalars_only));
+        attempts.filter(|attempt| seen.insert(fingerprint(attempt))).map(|attempt| Packed::new(&attempt)).collect()
     }
 
     fn merge_onto(&self, mut base: Value, previous: &Value, restore: Restore) -> Value {

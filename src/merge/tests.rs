@@ -64,6 +64,7 @@ fn a_refusal_removes_the_blamed_field_then_its_ancestors_then_goes_gently() {
     let desired = json!({"a": {"b": {"ours": 1}}, "gates": ["g"], "image": "x"});
     let merge = merge_of(desired.clone(), json!({"a": {"b": {"ours": 1, "c": 1, "d": 1}, "e": 1}}), desired);
     let tries = merge.alternatives(&merge.result(), &[Path::parse("spec.a.b.c")]);
+    let tries = Vec::from_iter(tries.iter().map(Packed::tree));
     let specs: Vec<_> = tries.iter().map(|attempt| &attempt["spec"]).collect();
     let expected = json!([
         {"a": {"b": {"ours": 1, "d": 1}, "e": 1}, "gates": ["g"], "image": "x"},

@@ -7,11 +7,13 @@ pub mod built_in;
 mod fields;
 mod key;
 mod namespaces;
+mod parent_id;
 mod query;
 mod raw;
 mod reference;
 mod resource;
 pub mod selector;
+mod shape;
 mod shard;
 pub mod time;
 
@@ -20,10 +22,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 pub use fields::Fields;
 pub use key::Key;
 pub use namespaces::{Namespaces, is_dns_label, is_dns_name};
+pub use parent_id::ParentId;
 pub use query::Query;
 pub use raw::{DECORATOR_ANNOTATION, Object, Owner};
 pub use reference::{Identity, ObjectGroup, ObjectRef};
 pub use resource::{Resource, group_of, version_path};
+pub use shape::Shape;
 pub use shard::Shard;
 
 /// A hash for telling values apart within one process. It is never stored.

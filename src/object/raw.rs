@@ -276,6 +276,18 @@ impl Object {
         self.body.is_some()
     }
 
+    pub fn bytes_in_memory(&self) -> usize {
+        size_of::<Self>()
+            + self.key.as_str().len()
+            + self.text.len()
+            + self.body.as_ref().map_or(0, |it| it.get().len())
+    }
+
+    /// Whether both have a body, and it is the same byte for byte.
+    pub fn has_same_body_as(&self, other: &Self) -> bool {
+        self.body.as_ref().zip(other.body.as_ref()).is_some_and(|(own, other)| own.get() == other.get())
+    }
+
     pub fn body(&self) -> Result<&RawValue> {
         self.body.as_deref().with_context(|| format!("{} is not in the cache yet", self.key))
     }

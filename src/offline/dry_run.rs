@@ -11,12 +11,13 @@ use tokio_util::sync::CancellationToken;
 use crate::cluster::{Api, Cluster};
 use crate::controller::{self, Controller, Declaration, Origin, Outcome, Requeue, Settings, WorkItem};
 use crate::inspect::Transcript;
+use crate::object::ParentId;
 use crate::object::{Key, Object, Resource};
 use crate::pace::Bucket;
 use crate::plan::body;
 use crate::plan::parent::ParentContext;
 use crate::plan::spec::ResolvedSpec;
-use crate::sync::parent_id::ParentId;
+use crate::sync::caller::OpenGate;
 use crate::sync::report::SyncReport;
 
 /// A sync ends with a conflict when it must start again, as after a takeover.
@@ -59,12 +60,12 @@ impl DryRun {
     pub async fn sync(&self, resource: &Resource, key: &Key) -> Result<Option<Transcript>> {
         let Some(kind) = self.spec().parent_kind(resource.group_kind()) else { return Ok(None) };
         // The hot-loop detector never puts off a timed item.
-        let item = WorkItem { id: ParentId { kind, key: key.clone() }, is_timed: true, failures: 0 };
+        let item = WorkItem { id: ParentId { kind, key: key.clone() }, is_timed: true, failures: 0, is_probe: false };
         let mut steps = Vec::new();
         let mut conflicts = 0;
         loop {
             let worker = Arc::new(Semaphore::new(1)).acquire_owned().await?;
-            let (requeue, outcome) = controller::process(&self.0, &item, worker, true).await;
+            let (requeue, outcome) = controller::process(&self.0, &item, &OpenGate, worker, true).await;
             let mut transcript = match outcome {
                 Outcome::Synced(report) => self.transcript(kind, *report),
                 Outcome::NoParent | Outcome::Slowed(_) => return Ok(None),
@@ -141,11 +142,11 @@ mod tests {
         let DryRun(mut controller) = DryRun::start(origin, settings).await.unwrap();
         controller.hooks.sync = Some(Box::new(PanickingHook));
 
-        let item = controller.triggers.queue.next().await;
+        let item = controller.triggers.queue.next(|| false).await;
         let worker = Arc::new(Semaphore::new(1)).acquire_owned().await.unwrap();
-        let (requeue, _) = controller::process(&controller, &item, worker, false).await;
+        let (requeue, _) = controller::process(&controller, &item, &OpenGate, worker, false).await;
 
-        assert_eq!((requeue, controller.states.failing().count), (Requeue::AfterFailure, 1));
+        assert_eq!((requeue, controller.states.failing().count), (Requeue::AfterHookFailure, 1));
         cluster.events.flush().await;
         let events = Resource::new("v1", "Event", "events", true);
         let events = cluster.api.list_where(&events, &Scope::default(), |_| true).await.unwrap();

@@ -4,18 +4,19 @@
 //! neither the defaults nor the rules of built-in kinds, and collects no garbage.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{Method, Request, Response, StatusCode};
-use kube::client::Body;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::Api;
+use crate::cluster::{Api, Body, Traffic, Transport, whole_body};
 use crate::files::kinds::Kinds;
 use crate::files::{schema, text};
 use crate::merge::{self, SERVER_METADATA};
@@ -43,15 +44,32 @@ impl State {
     }
 }
 
+impl Transport for FakeApiServer {
+    fn send(&self, request: Request<Bytes>, traffic: Traffic) -> BoxFuture<'_, Result<Response<Body>>> {
+        Box::pin(async move {
+            if traffic == Traffic::Short {
+                return Ok(self.respond(request));
+            }
+            // The watch ends when it is asked to, or it would pass for a dead connection.
+            let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+            let seconds = query.find(|(name, _)| name == "timeoutSeconds").context("the watch has no timeout")?.1;
+            tokio::time::sleep(Duration::from_secs(seconds.parse()?)).await;
+            Ok(Response::new(whole_body("")))
+        })
+    }
+
+    fn fork(self: Arc<Self>) -> Arc<dyn Transport> {
+        self
+    }
+}
+
 impl FakeApiServer {
     pub fn new(kinds: Kinds) -> Arc<Self> {
         Arc::new(Self { kinds, state: Mutex::default() })
     }
 
     pub fn api(self: &Arc<Self>) -> Api {
-        let server = self.clone();
-        let service = tower::service_fn(move |request| server.clone().respond(request));
-        Api::over(kube::Client::new(service, "default"))
+        Api::over(self.clone())
     }
 
     pub fn resource_of(&self, object: &Value) -> Result<Resource> {
@@ -111,13 +129,10 @@ impl FakeApiServer {
         object
     }
 
-    async fn respond(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Infallible> {
+    fn respond(&self, request: Request<Bytes>) -> Response<Body> {
         let (head, body) = request.into_parts();
         let has = |parameter: &str| head.uri.query().unwrap_or_default().split('&').any(|it| it == parameter);
-        if has("watch=true") {
-            return std::future::pending().await;
-        }
-        let body = serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
+        let body = serde_json::from_slice(&body).unwrap_or_default();
         let path: Vec<_> = head.uri.path().split('/').map(|it| percent_decode_str(it).decode_utf8_lossy()).collect();
         let path: Vec<_> = path.iter().skip(1).map(|segment| &**segment).collect();
         let (code, body) = match self.route(&head.method, &path, body, has("dryRun=All")) {
@@ -126,9 +141,9 @@ impl FakeApiServer {
                 (code, json!({"reason": reason, "message": reason, "details": {"name": path.last()}}))
             }
         };
-        let mut response = Response::new(Body::from(body.to_string().into_bytes()));
+        let mut response = Response::new(whole_body(body.to_string()));
         *response.status_mut() = code;
-        Ok(response)
+        response
     }
 
     fn route(&self, method: &Method, path: &[&str], body: Value, is_dry: bool) -> Reply {

@@ -7,7 +7,7 @@ use super::change::{Change, Write};
 use super::desired::Desired;
 use super::parent::ParentContext;
 use super::patch::{MarkPurpose, Patch};
-use crate::merge::Path;
+use crate::merge::{Packed, Path};
 use crate::object::{Object, ObjectRef, Resource};
 
 pub struct Action {
@@ -150,6 +150,14 @@ impl Action {
             | Verb::Recreate { live, .. }
             | Verb::Delete { live, .. }
             | Verb::Patch { live, .. } => Some(live),
+        }
+    }
+
+    /// The body of an update, or the one that a recreation stands for. Executing these takes a tree of the body.
+    pub fn changed_body(&self) -> Option<&Packed> {
+        match &self.verb {
+            Verb::Update { change, .. } | Verb::Recreate { change, .. } => Some(change.write.body()),
+            _ => None,
         }
     }
 

@@ -9,7 +9,7 @@ use super::parent::{ParentContext, UID_LABEL};
 use super::spec::ApplyStrategy;
 use crate::api::annotations::LIFECYCLE_PREFIX;
 use crate::api::ledger;
-use crate::merge::{self, last_applied};
+use crate::merge::{self, Packed, last_applied};
 use crate::object::DECORATOR_ANNOTATION;
 
 /// The hook's object as the last-applied record holds it: with its namespace, and with the label or annotation
@@ -78,6 +78,7 @@ pub fn whole(parent: &ParentContext, desired: &Desired) -> Result<Value> {
     }
     let metadata = &mut body["metadata"];
     metadata["namespace"] = desired.key().namespace().into();
+    metadata["name"] = desired.key().name().into();
     match desired.ownership() {
         Ownership::OwnerReference => match &mut metadata["ownerReferences"] {
             Value::Array(owners) if owners.iter().any(|owner| owner["uid"] == parent.uid()) => {}
@@ -96,7 +97,7 @@ pub fn whole(parent: &ParentContext, desired: &Desired) -> Result<Value> {
 
 /// The request that creates the child.
 pub fn creation(parent: &ParentContext, desired: &Desired) -> Result<Write> {
-    let body = whole(parent, desired)?;
+    let body = Packed::new(&whole(parent, desired)?);
     Ok(match &parent.spec.apply_strategy {
         ApplyStrategy::ThreeWayMerge => Write::Exact(body),
         ApplyStrategy::ServerSide { field_manager } => {

@@ -1,8 +1,6 @@
 //! A difference between a live object and its desired form, with the request that would remove it.
 
-use serde_json::Value;
-
-use crate::merge::{Merge, Path};
+use crate::merge::{Packed, PackedMerge, Path};
 
 pub struct Change {
     /// Where the object differs.
@@ -15,18 +13,18 @@ pub struct Change {
 /// The body of a create or an update, in the form that the apply strategy sends.
 pub enum Write {
     /// A body to POST or PUT as it is.
-    Exact(Value),
+    Exact(Packed),
     /// The result of a three-way merge, to PUT.
     Merged {
-        body: Value,
+        body: Packed,
         /// Offers other bodies if the server refuses this one.
-        merge: Box<Merge>,
+        merge: Box<PackedMerge>,
         /// The merge's first result, if a dry run refused it and `body` is one of the others.
-        refused: Option<Value>,
+        refused: Option<Packed>,
     },
     /// A body for server-side apply.
     Applied {
-        body: Value,
+        body: Packed,
         field_manager: String,
         /// The child still has a last-applied record from the other strategy, which is removed first.
         has_last_applied: bool,
@@ -34,12 +32,12 @@ pub enum Write {
 }
 
 impl Write {
-    pub fn body(&self) -> &Value {
+    pub fn body(&self) -> &Packed {
         let (Self::Exact(body) | Self::Merged { body, .. } | Self::Applied { body, .. }) = self;
         body
     }
 
-    pub fn body_mut(&mut self) -> &mut Value {
+    pub fn body_mut(&mut self) -> &mut Packed {
         let (Self::Exact(body) | Self::Merged { body, .. } | Self::Applied { body, .. }) = self;
         body
     }

@@ -64,7 +64,7 @@ pub fn write(parent: &ParentContext, version: &Version) -> Result<Option<Action>
         ChildState::Missing => Verb::Create(body::creation(parent, desired)?),
         ChildState::Observed(live, _) if live.is_terminating() => return Ok(None),
         ChildState::Observed(live, Diff::Differs(change)) if change.recreates => {
-            let is_echo = matches!(&change.write, Write::Merged { merge, .. } if merge.is_echo());
+            let is_echo = matches!(&change.write, Write::Merged { merge, .. } if merge.is_echo);
             let replacement = if is_echo { None } else { Some(Box::new(desired.clone())) };
             Verb::Recreate { live: live.clone(), change: change.clone(), replacement }
         }

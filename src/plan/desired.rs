@@ -28,6 +28,8 @@ pub struct Desired {
     pub is_outside: bool,
     /// The child is a Namespace or a CRD whose deletion would take a kept object with it.
     pub holds_kept_object: bool,
+    /// The reply has only a `generateName`, from which the name in `object` was made.
+    pub has_generated_name: bool,
     /// Equal for two replies in which the child is the same byte for byte.
     pub fingerprint: u64,
     /// The child as the hook wrote it.
@@ -53,19 +55,15 @@ impl Desired {
             None | Some("") => parent.namespace(),
             Some(namespace) => namespace,
         };
-        let key = Key::new(namespace, &metadata.name);
+        let name = metadata.name.as_deref().unwrap_or_default();
+        let key = Key::new(namespace, name);
         let is_path_segment = |text: &str| !matches!(text, "." | "..") && !text.contains(['/', '%']);
-        ensure!(!metadata.name.is_empty(), "metadata.name is empty");
-        ensure!(
-            is_path_segment(&metadata.name) && is_path_segment(namespace),
-            "{:?} is not a valid name",
-            key.as_str()
-        );
+        ensure!(!name.is_empty(), "metadata.name is empty");
+        ensure!(is_path_segment(name) && is_path_segment(namespace), "{:?} is not a valid name", key.as_str());
         ensure!(
             !resource.namespaced || !namespace.is_empty(),
-            "{} {} needs a metadata.namespace, since its parent has none",
-            resource.kind,
-            metadata.name
+            "{} {name} needs a metadata.namespace, since its parent has none",
+            resource.kind
         );
         let exact_kind = parent.spec.declared(&resource.api_version, &resource.kind);
         let kind = exact_kind.or_else(|| parent.spec.child_kind(resource.group_kind()));
@@ -78,6 +76,7 @@ impl Desired {
             is_kept: annotations.keeps(),
             is_outside: is_managed && !parent.can_own(&key),
             holds_kept_object: false,
+            has_generated_name: child.has_generated_name,
             object: ObjectRef { resource: resource.clone(), key },
             annotations,
             fingerprint: fingerprint(child.raw.get()),

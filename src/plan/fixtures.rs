@@ -19,6 +19,7 @@ use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON};
 use crate::api::controller::{ControllerKind, Spec};
 use crate::api::webhook::Decoding;
 use crate::hook::protocol::SyncResponse;
+use crate::merge::Packed;
 use crate::object::{Object, ObjectGroup, Resource};
 
 pub const PARENT_UID: &str = "11111111-2222-3333-4444-555555555555";
@@ -129,7 +130,7 @@ pub fn response(parent: &ParentContext, children: &[Value]) -> Response {
 }
 
 pub fn differs(recreates: bool) -> Diff {
-    Diff::Differs(Arc::new(Change { paths: Vec::new(), write: Write::Exact(json!({})), recreates }))
+    Diff::Differs(Arc::new(Change { paths: Vec::new(), write: Write::Exact(Packed::new(&json!({}))), recreates }))
 }
 
 /// The plan's actions as the log shows them, in the order of their phases.

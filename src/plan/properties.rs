@@ -30,6 +30,7 @@ use super::{main_plan, recreate};
 use crate::api::controller::Method;
 use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL};
 use crate::api::revision;
+use crate::merge::Packed;
 use crate::object::{DECORATOR_ANNOTATION, Key, Object, ObjectGroup};
 
 const SEEDS: u64 = 200;
@@ -117,7 +118,7 @@ impl<'a> Cluster<'a> {
         if kind.method == Method::OnDelete || tree["spec"] == wanted {
             return ChildState::Observed(live.clone(), Diff::UpToDate);
         }
-        let write = Write::Exact(patched(tree, json!({"spec": wanted})));
+        let write = Write::Exact(Packed::new(&patched(tree, json!({"spec": wanted}))));
         let change = Change { paths: Vec::new(), write, recreates: recreate::recreates(kind, true) };
         ChildState::Observed(live.clone(), recreate::unless_kept(desired, live, change))
     }
@@ -134,8 +135,8 @@ impl<'a> Cluster<'a> {
         let before = self.objects.remove(&(kind.clone(), action.object.key.clone()));
         assert_eq!(before.is_some(), action.live().is_some(), "{action}");
         let after = match (&action.verb, &before) {
-            (Verb::Create(write), _) => Some(write.body().clone()),
-            (Verb::Update { change, .. }, _) => Some(change.write.body().clone()),
+            (Verb::Create(write), _) => Some(write.body().tree()),
+            (Verb::Update { change, .. }, _) => Some(change.write.body().tree()),
             (Verb::Patch { live, patch }, Some(current)) => Some(patch_result(patch, live, current)),
             _ => None,
         };

@@ -44,6 +44,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::merge::Packed;
     use crate::plan::change::Write;
     use crate::plan::fixtures::*;
 
@@ -69,7 +70,7 @@ mod tests {
             let mut desired = desire(&parent(&spec, json!({})), &[form("desired")]).unwrap().remove(0);
             desired.holds_kept_object = what_is_kept == "content";
             let recreates = recreates(&spec.children[0], was_applied);
-            let change = Change { paths: Vec::new(), write: Write::Exact(json!({})), recreates };
+            let change = Change { paths: Vec::new(), write: Write::Exact(Packed::new(&json!({}))), recreates };
             let found = match unless_kept(&desired, &object(form("live")), change) {
                 Diff::Differs(change) if change.recreates => "recreate",
                 Diff::Differs(_) => "update",

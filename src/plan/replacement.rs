@@ -1,5 +1,5 @@
 //! Reads the server's refusal of a replacement child. Some refusals are caused by the old child, which still holds
-//! a port or a share of a quota, and end when it is deleted. Any other is a reason to keep the old child.
+//! a port, a share of a quota or the role of the default, and end when it is deleted. Any other is a reason to keep the old child.
 
 use std::collections::HashMap;
 
@@ -18,6 +18,18 @@ pub fn drop_held_allocation(replacement: &mut Value, old: &Value, field: &str, m
     let is_clash = message.contains("already allocated") && !held.is_empty();
     if is_clash {
         held.into_iter().for_each(|field| Path::parse(field).remove_from(replacement));
+    }
+    is_clash
+}
+
+/// Removes `globalDefault` from a PriorityClass if the server refuses it because `old` is the default.
+pub fn drop_held_default(replacement: &mut Value, old: &Value, message: &str) -> bool {
+    let name = old["metadata"]["name"].as_str().unwrap_or_default();
+    let is_clash = replacement["kind"] == "PriorityClass"
+        && replacement["globalDefault"] == true
+        && message.contains(&format!("forbidden: PriorityClass {name} is already marked as default"));
+    if is_clash {
+        replacement["globalDefault"] = false.into();
     }
     is_clash
 }

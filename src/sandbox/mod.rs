@@ -9,12 +9,11 @@ mod identity;
 mod nodes;
 pub mod process;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -22,7 +21,7 @@ pub use hook::HookProcess;
 pub(crate) use nodes::FakeNodes;
 use process::{Scratch, Tethered, free_port};
 
-use crate::cluster::Api;
+use crate::cluster::{Api, ClusterConfig};
 use crate::files::Document;
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -35,6 +34,7 @@ pub struct Sandbox {
     servers: Vec<(&'static str, Tethered)>,
     programs: binaries::ControlPlane,
     etcd_url: String,
+    etcd_peer_url: String,
     port: u16,
     dir: Scratch,
 }
@@ -55,17 +55,22 @@ impl Sandbox {
     async fn launch(programs: binaries::ControlPlane) -> Result<Self> {
         let local_url = || anyhow::Ok(format!("http://127.0.0.1:{}", free_port()?));
         let etcd_url = local_url()?;
-        let peer_url = local_url()?;
-        let mut sandbox = Self { servers: Vec::new(), programs, etcd_url, port: free_port()?, dir: Scratch::new()? };
+        let etcd_peer_url = local_url()?;
+        let mut sandbox =
+            Self { servers: Vec::new(), programs, etcd_url, etcd_peer_url, port: free_port()?, dir: Scratch::new()? };
         identity::write(sandbox.dir.path(), &sandbox.url())?;
-        let flags = format!(
-            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-peer-urls={peer_url}
-             --listen-client-urls={0} --advertise-client-urls={0}",
-            sandbox.etcd_url
-        );
-        sandbox.spawn(binaries::ETCD, &flags)?;
+        sandbox.start_etcd()?;
         sandbox.start_api_server().await?;
         Ok(sandbox)
+    }
+
+    fn start_etcd(&mut self) -> Result<()> {
+        let flags = format!(
+            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-peer-urls={0}
+             --listen-client-urls={1} --advertise-client-urls={1}",
+            self.etcd_peer_url, self.etcd_url
+        );
+        self.spawn(binaries::ETCD, &flags)
     }
 
     async fn start_api_server(&mut self) -> Result<()> {
@@ -89,6 +94,14 @@ impl Sandbox {
         self.start_api_server().await
     }
 
+    /// Kills all servers, calls `while_down` with etcd's data folder, and starts etcd and the API server again.
+    pub async fn restart_all(&mut self, while_down: impl FnOnce(&Path)) -> Result<()> {
+        self.servers.clear();
+        while_down(&self.dir.path().join("etcd"));
+        self.start_etcd()?;
+        self.start_api_server().await
+    }
+
     /// Starts garbage collection and the workload controllers.
     pub async fn start_controller_manager(&mut self) -> Result<()> {
         let flags = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --flex-volume-plugin-dir=plugins
@@ -100,7 +113,7 @@ impl Sandbox {
 
     /// Applies objects in order, as an administrator.
     pub async fn apply_all(&self, objects: &[Value]) -> Result<()> {
-        let api = Arc::new(Api::new(self.config().await?)?);
+        let api = Arc::new(self.api().await?);
         for object in objects {
             apply::apply(&api, object).await?;
         }
@@ -109,7 +122,7 @@ impl Sandbox {
 
     /// Like `apply_all`, with the file and the line in each error.
     pub async fn apply_files(&self, documents: impl IntoIterator<Item = &Document>) -> Result<()> {
-        let api = Arc::new(Api::new(self.config().await?)?);
+        let api = Arc::new(self.api().await?);
         for document in documents {
             apply::apply_document(&api, document).await?;
         }
@@ -131,7 +144,7 @@ impl Sandbox {
 
     /// Waits until a GET of `path` succeeds.
     async fn wait_for_path(&mut self, path: &str) -> Result<()> {
-        let api = Api::new(self.config().await?)?;
+        let api = self.api().await?;
         let started = Instant::now();
         while let Err(error) = api.fetch(path).await {
             self.check()?;
@@ -159,11 +172,8 @@ impl Sandbox {
         self.dir.path().join("kubeconfig")
     }
 
-    pub async fn config(&self) -> Result<kube::Config> {
-        let kubeconfig = Kubeconfig::read_from(self.kubeconfig())?;
-        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-        // The user's proxy cannot reach this machine's loopback.
-        config.proxy_url = None;
-        Ok(config)
+    /// An administrator's client.
+    pub(crate) async fn api(&self) -> Result<Api> {
+        Api::new(ClusterConfig::load(Some(&self.kubeconfig()), None)?).await
     }
 }

@@ -7,6 +7,8 @@ use serde_json::value::RawValue;
 
 use super::caller::{Caller, Request};
 use super::error::{Result, SyncError};
+use super::generated_names;
+use super::observe::reader::Reader;
 use crate::api::protocol::Child;
 use crate::cluster::Discovery;
 use crate::hook::HookName;
@@ -18,12 +20,14 @@ use crate::plan::response::{Reply, Response};
 
 /// Calls the hook for the parent, and during a rolling update once more for each older revision.
 ///
+/// `name_seed` decides the names of children that have only a `generateName`.
 /// `checked` has the fingerprint of the last response that was parsed whole, which need not be parsed again.
 pub async fn call(
     caller: &mut Caller<'_>,
-    discovery: &Discovery,
+    reader: &Reader<'_>,
     parent: &ParentContext<'_>,
     observed: &Observed,
+    name_seed: u64,
     checked: &mut Option<u64>,
 ) -> Result<Response> {
     let revisions = observed.revisions.as_ref();
@@ -32,11 +36,12 @@ pub async fn call(
         caller.cached_replies.retain(|(_, revision), _| revision.as_ref().is_none_or(exists));
     }
     let latest_key = revisions.map(|revisions| &revisions.latest.key);
-    let latest = call_once(caller, discovery, parent, observed, parent.object.body()?, latest_key).await?;
+    let latest = call_once(caller, reader, parent, observed, name_seed, parent.object.body()?, latest_key).await?;
     let mut older = BTreeMap::new();
     for revision in revisions.iter().flat_map(|revisions| &revisions.older) {
         let body = revision.parent(parent)?;
-        let reply = Box::pin(call_once(caller, discovery, parent, observed, &body, Some(&revision.key))).await?;
+        let reply =
+            Box::pin(call_once(caller, reader, parent, observed, name_seed, &body, Some(&revision.key))).await?;
         older.insert(revision.key.clone(), reply);
     }
 
@@ -61,9 +66,10 @@ fn invalid(parent: &ParentContext, error: anyhow::Error) -> SyncError {
 /// `parent_body` is the parent as `revision` remembers it.
 async fn call_once(
     caller: &mut Caller<'_>,
-    discovery: &Discovery,
+    reader: &Reader<'_>,
     parent: &ParentContext<'_>,
     observed: &Observed,
+    name_seed: u64,
     parent_body: &RawValue,
     revision: Option<&Key>,
 ) -> Result<Reply> {
@@ -80,8 +86,10 @@ async fn call_once(
     let body = request.encode(caller.version(hook)?)?;
     let involves_secrets = parent.spec.involves_secrets() || observed.related.iter().any(|it| it.resource.is_secret());
     let decode = |body: &[u8], decoding| SyncResponse::decode(parent.spec.kind, body, decoding);
-    let decoded = caller.call(Request { hook, revision, body, involves_secrets }, decode).await?;
+    let mut decoded = caller.call(Request { hook, revision, body, involves_secrets }, decode).await?;
+    generated_names::assign(reader, parent, &mut decoded.children, name_seed)?;
 
+    let discovery = &reader.targets.workload.cluster.discovery;
     let undeclared = undeclared_kinds(discovery, parent, &decoded.children).await.map_err(|it| invalid(parent, it))?;
     let resource_of = |Child { head, .. }: &Child| match parent.spec.declared(&head.api_version, &head.kind) {
         Some(kind) => Some(kind.resource.clone()),

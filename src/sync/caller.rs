@@ -9,14 +9,44 @@ use super::report::HookCall;
 use super::state::CachedReplies;
 use crate::api::webhook::{Decoding, HookVersion};
 use crate::cluster::Api;
-use crate::hook::{Call, Hook, HookError, HookName, Hooks, may_hold_secrets};
+use crate::hook::{Call, Hook, HookError, HookName, Hooks, Reservation, may_hold_secrets};
 use crate::object::Key;
+
+/// Decides whether a hook is called at all, and learns how each call went. It keeps a hook that is down from being
+/// called for every parent.
+pub trait CallGate: Sync {
+    fn admit(&self, hook: HookName) -> Result<()>;
+
+    fn record(&self, hook: HookName, outcome: CallOutcome);
+}
+
+pub enum CallOutcome<'a> {
+    /// The reply could be decoded, or asked for a pause.
+    Answered,
+    /// This may be the hook's fault, or have to do with this parent alone.
+    Failed(&'a SyncError),
+    /// No connection could be opened, which has nothing to do with the parent.
+    Unreachable(&'a SyncError),
+}
+
+/// The gate of a command that syncs each parent once. It lets every call through.
+pub struct OpenGate;
+
+impl CallGate for OpenGate {
+    fn admit(&self, _: HookName) -> Result<()> {
+        Ok(())
+    }
+
+    fn record(&self, _: HookName, _: CallOutcome) {}
+}
 
 pub struct Caller<'a> {
     pub hooks: &'a Hooks,
+    pub gate: &'a dyn CallGate,
     /// A replica that may have lost its Lease calls no hook.
     pub api: &'a Api,
     pub cached_replies: &'a mut CachedReplies,
+    pub memory: &'a mut Reservation,
     pub log: Option<&'a mut Vec<HookCall>>,
 }
 
@@ -45,32 +75,45 @@ impl<'a> Caller<'a> {
         let Request { hook: name, revision, body, involves_secrets } = request;
         let hook = self.hook(name)?;
         self.api.check_fence().map_err(anyhow::Error::from)?;
+        self.gate.admit(name)?;
         let slot = (name, revision.cloned());
         let request = Bytes::from(body);
         let logged_request = self.log.is_some().then(|| request.clone());
         let started = Instant::now();
 
-        let result = hook.call(Call { request, cached: self.cached_replies.get(&slot), involves_secrets }).await;
+        let cached = self.cached_replies.get(&slot);
+        let result = hook.call(Call { request, cached, involves_secrets, memory: self.memory }).await;
 
+        let is_unreachable = matches!(result, Err(HookError::Unreachable(_)));
         let (result, shown_reply) = match result {
-            Ok(reply) => match decode(&reply.body, hook.dialect().decoding) {
-                Ok(decoded) => {
-                    match reply.to_cache {
-                        Some(cached) => self.cached_replies.insert(slot, cached),
-                        None => self.cached_replies.remove(&slot),
-                    };
-                    (Ok(decoded), Some(reply.body))
+            Ok(reply) => {
+                let room = self.memory.grow_for_parsing(&reply.body).await;
+                match room.and_then(|()| decode(&reply.body, hook.dialect().decoding)) {
+                    Ok(decoded) => {
+                        match reply.to_cache {
+                            Some(cached) => self.cached_replies.insert(slot, cached),
+                            None => self.cached_replies.remove(&slot),
+                        };
+                        (Ok(decoded), Some(reply.body))
+                    }
+                    // What cannot be decoded cannot be masked either.
+                    Err(error) => {
+                        let shown = Some(reply.body).filter(|body| !may_hold_secrets(involves_secrets, body));
+                        (Err(error.context("invalid reply").into()), shown)
+                    }
                 }
-                // What cannot be decoded cannot be masked either.
-                Err(error) => {
-                    let shown = Some(reply.body).filter(|body| !may_hold_secrets(involves_secrets, body));
-                    (Err(error.context("invalid reply").into()), shown)
-                }
-            },
+            }
             Err(HookError::Failed { cause, body }) => (Err(cause.into()), body),
+            Err(HookError::Unreachable(cause)) => (Err(cause.into()), None),
             Err(HookError::Throttled(pause)) => (Err(SyncError::Throttled(pause)), None),
             Err(HookError::Withheld) => (Err(SyncError::HookWithheld), None),
         };
+        let outcome = match &result {
+            Err(error) if is_unreachable => CallOutcome::Unreachable(error),
+            Err(error @ SyncError::Failed(_)) => CallOutcome::Failed(error),
+            _ => CallOutcome::Answered,
+        };
+        self.gate.record(name, outcome);
         if let Some((log, request)) = self.log.as_mut().zip(logged_request) {
             log.push(HookCall { hook: name, request, reply: shown_reply, duration: started.elapsed() });
         }

@@ -19,6 +19,9 @@ pub enum SyncError {
     /// The hook answered 429. Zero means that it named no time.
     #[error("the hook asked for a pause of {0:?}")]
     Throttled(Duration),
+    /// The hook is known to be down, so it was not called.
+    #[error("{0}")]
+    HookDown(String),
     /// The sync came to a hook that this command must not call.
     #[error("this hook is not called here")]
     HookWithheld,

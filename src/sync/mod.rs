@@ -10,14 +10,14 @@
 //! to a new value. The decisions are in `crate::plan`.
 
 mod call;
-mod caller;
+pub mod caller;
 mod concurrency;
 mod diff;
 pub mod error;
 mod execute;
+pub mod generated_names;
 mod merged_update;
 pub mod observe;
-pub mod parent_id;
 pub mod pipeline;
 pub mod report;
 pub mod state;

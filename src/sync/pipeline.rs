@@ -11,14 +11,14 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::call::call;
-use super::caller::Caller;
+use super::caller::{CallGate, Caller};
 use super::diff::diff;
 use super::error::{Result, SyncError};
 use super::execute::Executor;
 use super::observe::reader::Reader;
 use super::observe::{self, holders, related};
 use super::report::SyncReport;
-use super::state::SyncState;
+use super::state::{CachedReplies, SyncState};
 use crate::hook::Hooks;
 use crate::hook::protocol::events;
 use crate::object::ObjectGroup;
@@ -39,6 +39,7 @@ use crate::plan::{finalizer, main_plan, teardown};
 pub struct SyncContext<'a> {
     pub reader: Reader<'a>,
     pub hooks: &'a Hooks,
+    pub gate: &'a dyn CallGate,
     pub ready_parents: Arc<ReadyParents>,
     /// Replies of the customize hook from before this time are not used.
     pub rules_not_before: Instant,
@@ -106,6 +107,18 @@ impl SyncContext<'_> {
         Environment { now: Timestamp::now(), nonce: Uuid::new_v4(), ready_parents: self.ready_parents.clone() }
     }
 
+    fn caller<'a>(&'a self, cached_replies: &'a mut CachedReplies, report: &'a mut SyncReport) -> Caller<'a> {
+        let SyncReport { memory, calls, .. } = report;
+        Caller {
+            hooks: self.hooks,
+            gate: self.gate,
+            api: self.reader.api(),
+            cached_replies,
+            memory,
+            log: calls.as_mut(),
+        }
+    }
+
     fn executor<'a>(&'a self, parent: &'a ParentContext, state: &'a SyncState) -> Executor<'a> {
         Executor { targets: self.reader.targets, parent, stale_keys: &state.stale_keys }
     }
@@ -152,9 +165,8 @@ async fn add_related(
     report: &mut SyncReport,
 ) -> Result<Arc<Observed>> {
     if context.hooks.customize.is_some() {
-        let SyncContext { reader, hooks, rules_not_before, .. } = context;
-        let mut caller =
-            Caller { hooks, api: reader.api(), cached_replies: &mut state.cached_replies, log: report.calls.as_mut() };
+        let SyncContext { reader, rules_not_before, .. } = context;
+        let mut caller = context.caller(&mut state.cached_replies, report);
         let rules =
             Box::pin(related::rules(reader, &mut caller, parent, &mut state.related_rules, *rules_not_before)).await?;
         let related = Box::pin(related::read(reader, parent, &rules.queries)).await?;
@@ -165,16 +177,15 @@ async fn add_related(
 }
 
 async fn call_hook(
-    SyncContext { reader, hooks, .. }: &SyncContext<'_>,
+    context: &SyncContext<'_>,
     parent: &ParentContext<'_>,
     observed: &Observed,
     state: &mut SyncState,
     report: &mut SyncReport,
 ) -> Result<Response> {
-    let mut caller =
-        Caller { hooks, api: reader.api(), cached_replies: &mut state.cached_replies, log: report.calls.as_mut() };
-    let discovery = &reader.targets.workload.cluster.discovery;
-    let response = call(&mut caller, discovery, parent, observed, &mut state.checked_response).await?;
+    let SyncState { cached_replies, checked_response, name_seed, .. } = state;
+    let mut caller = context.caller(cached_replies, report);
+    let response = call(&mut caller, &context.reader, parent, observed, *name_seed, checked_response).await?;
     if let Some(list) = &response.latest.events {
         let (events, complaint) = events::read(list);
         report.events = events;

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::error::SyncError;
 use crate::api::protocol::HookEvent;
-use crate::hook::HookName;
+use crate::hook::{HookName, Reservation};
 use crate::object::{Object, Resource};
 use crate::plan::applied::AppliedWrite;
 use crate::plan::observed::Observed;
@@ -29,6 +29,8 @@ pub struct SyncReport {
     /// `None` unless someone will read the calls, since their bodies can be large.
     pub calls: Option<Vec<HookCall>>,
     pub response: Option<Arc<Response>>,
+    /// The memory of `response` and of all that is made from it. It is given back with the report.
+    pub(super) memory: Reservation,
     /// The Events that the hook asked for.
     pub events: Vec<HookEvent>,
     /// `None` if the sync did not get as far as planning its children.
@@ -61,6 +63,7 @@ impl SyncReport {
             also_read: Vec::new(),
             calls: None,
             response: None,
+            memory: Reservation::default(),
             events: Vec::new(),
             waits: None,
             resync_after: None,

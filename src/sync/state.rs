@@ -26,6 +26,8 @@ pub struct SyncState {
     pub checked_response: Option<u64>,
     pub related_rules: Option<Arc<RelatedRules>>,
     pub orphan_marker: OrphanMarker,
+    /// Decides the next generated names. It changes whenever a child comes or goes, so that each name is used once.
+    pub name_seed: u64,
 }
 
 /// Replies that a hook may refer to by their ETag, by hook and by ControllerRevision.
@@ -80,6 +82,13 @@ impl SyncState {
                 }
                 (Role::OrphanMarker, _, Some(marker)) => self.orphan_marker = OrphanMarker::Present(marker.clone()),
                 (Role::OrphanMarker, _, None) => self.orphan_marker = OrphanMarker::Unknown,
+                (
+                    Role::Child | Role::UnmanagedChild,
+                    Operation::Create | Operation::Recreate | Operation::Delete,
+                    _,
+                ) => {
+                    self.name_seed += u64::from(!write.has_failed());
+                }
                 _ => {}
             }
         }

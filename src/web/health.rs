@@ -35,6 +35,10 @@ impl Health {
         *self.manager.lock() = Arc::downgrade(manager);
     }
 
+    pub(super) fn manager(&self) -> Option<Arc<Manager>> {
+        self.manager.lock().upgrade()
+    }
+
     pub async fn check(&self) -> Result<()> {
         ensure!(!self.stop.is_cancelled(), "the process is stopping");
         let mut contact = self.contact.lock().await;
@@ -48,7 +52,7 @@ impl Health {
         if let Some(trouble) = &*self.lease.lock() {
             bail!("cannot use the Lease: {trouble}");
         }
-        self.manager.lock().upgrade().map_or(Ok(()), |manager| manager.check())
+        self.manager().map_or(Ok(()), |manager| manager.check())
     }
 
     async fn list_controllers(&self) -> Result<()> {

@@ -1,6 +1,7 @@
-//! The HTTP endpoints: metrics and health probes.
+//! The HTTP endpoints: metrics, health probes and the heap profile.
 
 mod health;
+mod heap;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -33,6 +34,11 @@ pub fn probes(health: Arc<Health>) -> Router {
         health.check().await.map(|()| "ok").map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}")))
     };
     Router::new().route("/healthz", get("ok")).route("/readyz", get(ready))
+}
+
+pub fn profiles(health: Arc<Health>) -> Router {
+    let heap = async move || heap::profile(&health.manager().map(|it| it.cluster.cache_usage()).unwrap_or_default());
+    Router::new().route("/debug/pprof/heap", get(heap))
 }
 
 /// Serves in the background. `address` is in Go's syntax, where `:port` is every interface; `0` is off.

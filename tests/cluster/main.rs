@@ -9,10 +9,14 @@ mod drop_in {
     pub mod connections;
     mod decorators;
     mod finalizers;
+    pub mod generated_names;
+    mod oddities;
     pub mod process;
     mod protocol;
+    mod proxies;
     pub mod related;
     pub mod rollouts;
+    mod tls;
 }
 
 /// Where Metacontroller is at fault. `docs/migration.md` lists what it does instead.
@@ -25,8 +29,10 @@ mod differences {
 
 mod settling {
     mod apply_cases;
+    mod generated_names;
     mod loops;
     mod recreate;
+    mod refusals;
     mod state;
 }
 
@@ -62,6 +68,7 @@ mod authoring {
     mod diff;
     mod init;
     mod inspector;
+    mod kubeconfigs;
     mod render;
     mod serve;
 }
@@ -70,6 +77,15 @@ mod faults {
     mod replies;
     mod scenario;
     mod schedules;
+}
+
+/// A cluster's bad days: hooks that are down, requests that hang, dead connections and credentials that change.
+mod resilience {
+    mod connections;
+    mod credentials;
+    mod hooks;
+    mod leases;
+    mod leftovers;
 }
 
 /// `boathook dev`, the examples and the starters.
@@ -83,7 +99,7 @@ mod operating {
     mod commands;
     pub mod installs;
     pub mod privilege;
-    mod process;
+    pub mod process;
     mod recovery;
     mod status;
 }

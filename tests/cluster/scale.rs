@@ -23,7 +23,7 @@ struct Replica {
 }
 
 async fn join(world: &World) -> Replica {
-    let proxy = Proxy::start((**world).clone()).await;
+    let proxy = Proxy::start(world.as_account()).await;
     let flags = ["--sharding", "--leader-election-namespace", &world.name];
     Replica { program: world.launch(BOATHOOK.as_ref(), proxy.url(), &flags), proxy }
 }
@@ -178,7 +178,9 @@ async fn controllers_share_one_watch_per_type() {
     until("all have started", async || world.log().matches("Started controller").count() == 20).await;
     let watches = || {
         let mut counts = BTreeMap::<String, u32>::new();
-        let requests = world.proxy.since(0).into_iter().filter(|request| request.is_watch());
+        let requests = Vec::from_iter(world.proxy.since(0).into_iter().filter(|request| request.is_watch()));
+        // Over HTTP/1.1, a watch is followed by the next after 15 s at the earliest.
+        let requests = requests.iter().filter(|request| (request.at - requests[0].at).as_secs() < 15).cloned();
         requests.for_each(|request| *counts.entry(request.path).or_default() += 1);
         Vec::from_iter(counts.into_values())
     };
@@ -192,6 +194,15 @@ async fn a_change_overtakes_the_backlog_of_a_start() {
     world.start_program(BOATHOOK.as_ref(), &[]);
     until("all statuses are written", async || world.list("Thing").await.iter().all(|it| it["status"].is_object()))
         .await;
+    // A call that the process has sent could reach the hook after the kill.
+    for name in names() {
+        world
+            .until_call("the written status", |call| {
+                call.parent()["metadata"]["name"] == name && call.parent()["status"].is_object()
+            })
+            .await;
+    }
+    world.until_idle().await;
     world.kill();
     // The last in the order of the backlog.
     world.patch("Thing", "p9", json!({"spec": {"round": 1}})).await;

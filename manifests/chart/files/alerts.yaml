@@ -1,6 +1,14 @@
 groups:
   - name: boathook
     rules:
+      # Every other rule needs a replica that reports. With a ServiceMonitor, the chart narrows this to its own release.
+      - alert: BoathookDown
+        expr: absent(boathook_build_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Boathook is up, so nothing is synced
+          description: "Each controller's status stays as it was. Look at Boathook's Pods, and at Prometheus' targets."
       - alert: BoathookControllerNotReady
         expr: min by (controller_type, controller_name, reason) (boathook_controller_ready{reason!="Paused"}) == 0
         for: 5m

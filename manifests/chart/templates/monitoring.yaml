@@ -33,7 +33,12 @@ kind: PrometheusRule
 {{ include "boathook.metadata" . }}
     {{- with .Values.alerts.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- $rules := .Files.Get "files/alerts.yaml" }}
+  {{- if .Values.serviceMonitor.enabled }}
+  {{- $own := printf "boathook_build_info{namespace=%q,job=%q}" (include "boathook.namespace" .) (include "boathook.fullname" .) }}
+  {{- $rules = replace "boathook_build_info" $own $rules }}
+  {{- end }}
+  {{- $rules | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---

@@ -17,6 +17,8 @@ pub struct Indexer {
     index: BTreeSet<(u64, Key)>,
     /// The watch has delivered everything up to this version.
     last_sync_version: u64,
+    /// The highest version that has been cached, from any source.
+    newest_object_version: u64,
     /// Objects that we know to be gone before the watch says so.
     tombstones: HashMap<Key, Tombstone>,
     lists_started: u64,
@@ -74,6 +76,8 @@ impl Indexer {
         let is_deleted =
             |tombstone: &Tombstone| *tombstone.uid == *object.uid() || !is_after(version, tombstone.version);
         match self.objects.get_mut(key) {
+            // Without versions, only the content tells whether a poll has brought news.
+            Some(known) if version == 0 && known.has_same_body_as(&object) => Upsert::Stale,
             Some(known) if !is_after(version, known.version()) => {
                 if version == known.version() && !known.has_body() {
                     *known = object;
@@ -116,14 +120,27 @@ impl Indexer {
         self.lists_started += 1;
     }
 
-    /// Whether a list at `version` shows that the server was restored to an earlier state.
-    pub fn is_rewound(&self, version: u64) -> bool {
-        version < self.last_sync_version
+    /// The highest version that the server has shown to exist.
+    pub fn newest_version(&self) -> u64 {
+        self.last_sync_version.max(self.newest_object_version)
+    }
+
+    /// Whether a list at `list_version` should have had the cached version of `listed`, and has an older one. Only a
+    /// restore of etcd does that.
+    pub fn is_contradicted_by(&self, listed: &Object, list_version: u64) -> bool {
+        let skipped = listed.version() + 1..=list_version;
+        listed.version() != 0 && self.get(listed.key()).is_some_and(|known| skipped.contains(&known.version()))
+    }
+
+    /// Forgets everything, and returns the objects.
+    pub fn clear(&mut self) -> Vec<Arc<Object>> {
+        std::mem::take(self).objects.into_values().collect()
     }
 
     /// Removes and returns the objects that a completed list lacks, except those that we wrote after its snapshot.
     pub fn end_list(&mut self, version: u64, listed: &HashSet<Key>) -> Vec<Arc<Object>> {
-        let is_gone = |object: &&Arc<Object>| object.version() <= version && !listed.contains(object.key());
+        let is_older = |object: &Object| version == 0 || object.version() <= version;
+        let is_gone = |object: &&Arc<Object>| is_older(object) && !listed.contains(object.key());
         let gone: Vec<_> = self.iter().filter(is_gone).cloned().collect();
         for object in &gone {
             self.take(object.key());
@@ -187,6 +204,7 @@ impl Indexer {
 
     fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         let before = self.take(object.key());
+        self.newest_object_version = self.newest_object_version.max(object.version());
         self.index.extend(terms(&object).map(|term| (term, object.key().clone())));
         self.objects.insert(object.key().clone(), object);
         before

@@ -11,10 +11,13 @@
 mod error;
 mod indexer;
 mod reflector;
+mod restores;
 mod store;
 mod subscription;
+mod watch;
 
 pub use error::CacheError;
-pub use reflector::WatchEvent;
-pub use store::Subscriber;
+pub use restores::Restores;
+pub use store::{CacheUsage, Subscriber};
 pub use subscription::{Subscription, Watches};
+pub use watch::WatchEvent;

@@ -1,4 +1,6 @@
-//! Keeps one store in step with the API server: a list, then a watch, and a new list when the watch cannot resume.
+//! Keeps one store in step with the API server: a list, then watches, and a new list when no watch can resume.
+//!
+//! A resource that can be listed and not watched, as metrics-server's, is polled.
 
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
@@ -6,23 +8,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use http_body_util::BodyExt;
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, warn};
 
+use super::restores::Restores;
 use super::store::Store;
-use crate::cluster::client::api::get_request;
-use crate::cluster::client::list::{Page, Scope, decode};
+use super::watch::{self, End};
+use crate::cluster::client::list::Scope;
 use crate::cluster::client::{Api, ApiError};
 use crate::pace::backoff;
 
-/// After how long the server ends a watch. It is random, so that watches do not all reconnect at once.
-const WATCH_SECONDS: std::ops::Range<u64> = 240..300;
-/// After how long a silent watch counts as broken. The server usually sends a bookmark each minute, but need not.
-const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS.end + 10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// A paged list expires if etcd compacts meanwhile, which is no failure. After so many in a row, the store fails,
 /// so that its waiters learn why no list completes.
 const MOST_EXPIRED_LISTS: u32 = 5;
@@ -32,14 +29,7 @@ pub struct Reflector {
     pub api: Arc<Api>,
     pub store: Arc<Store>,
     pub scope: Scope,
-}
-
-/// One line of a watch's response.
-#[derive(Deserialize)]
-pub struct WatchEvent<'a> {
-    pub r#type: &'a str,
-    #[serde(borrow)]
-    pub object: &'a RawValue,
+    pub restores: Arc<Restores>,
 }
 
 impl Reflector {
@@ -59,8 +49,9 @@ impl Reflector {
         loop {
             let mut version = self.list_until_complete(&mut retries).await;
             tokio::select! {
-                () = self.watch_until_relist(&mut version, &mut retries) => {}
+                biased;
                 () = self.store.relist_requested() => {}
+                () = self.watch_until_relist(&mut version, &mut retries) => {}
             }
         }
     }
@@ -87,14 +78,29 @@ impl Reflector {
 
     /// Watches from `version`, reconnecting as often as needed, and returns when only a new list can help.
     async fn watch_until_relist(&self, version: &mut String, retries: &mut u32) {
+        let listed_at = Instant::now();
+        let mut may_be_restored = false;
         let mut can_resume = true;
         while can_resume {
             let started = Instant::now();
-            if let Err(error) = self.watch(version).await {
+            let end = async {
+                if may_be_restored {
+                    self.check_history().await?;
+                }
+                watch::follow(&self.api, &self.store, &self.scope, version).await
+            };
+            let end = end.await;
+            may_be_restored = !matches!(end, Ok(End::OnTime));
+            if let Err(error) = end {
+                if matches!(error.code, 403 | 405) {
+                    self.start_polling(error);
+                    return sleep_until(listed_at + POLL_INTERVAL).await;
+                }
                 self.log(&error);
-                let is_denied = matches!(error.code, 401 | 403 | 404 | 405);
-                can_resume = !is_denied && !error.needs_relist();
-                if is_denied {
+                can_resume = !matches!(error.code, 401 | 404) && !error.needs_relist();
+                if can_resume {
+                    self.store.interrupt(error);
+                } else if !error.needs_relist() {
                     self.store.fail(error);
                 }
             }
@@ -103,6 +109,26 @@ impl Reflector {
             }
             back_off(retries).await;
         }
+    }
+
+    fn start_polling(&self, refusal: ApiError) {
+        if !self.store.is_polled() {
+            let resource = &self.store.resource.hook_key;
+            warn!(resource, "it is listed every {POLL_INTERVAL:?}, since it cannot be watched: {refusal}");
+        }
+        self.store.set_polled(refusal);
+    }
+
+    /// Fails if etcd has been restored. The server would accept a watch from a version that it has yet to reach, and
+    /// say nothing until it gets there.
+    async fn check_history(&self) -> Result<(), ApiError> {
+        let known = self.store.newest_version();
+        let current = self.api.current_version(&self.store.resource, &self.scope).await?;
+        if !is_behind(current, known) {
+            return Ok(());
+        }
+        self.restores.notice(&self.store);
+        Err(ApiError::expired("the API server went back to an earlier state"))
     }
 
     fn log(&self, error: &ApiError) {
@@ -117,74 +143,32 @@ impl Reflector {
     /// Replaces the store's content with one paged list, and returns the list's resourceVersion.
     async fn list(&self) -> Result<String, ApiError> {
         self.store.begin_list();
+        let known = self.store.newest_version();
         let mut listed = HashSet::new();
+        let mut is_restored = false;
         let pages = self.api.list(&self.store.resource, &self.scope, |version, objects| {
-            self.store.clear_if_rewound(version);
+            is_restored |= is_behind(version, known);
             for object in objects {
+                is_restored |= self.store.is_contradicted_by(&object, version);
                 listed.insert(object.key().clone());
                 self.store.add(object);
             }
         });
         let version = pages.await?;
+        if is_restored && self.store.is_polled() {
+            // Such APIs are not backed by etcd, so their versions say nothing about other resources.
+            self.store.invalidate();
+        } else if is_restored {
+            self.restores.notice(&self.store);
+        }
         self.store.end_list(version.parse().unwrap_or(0), &listed);
         Ok(version)
     }
+}
 
-    /// Follows the watch until the server ends it, and keeps `version` up to date.
-    async fn watch(&self, version: &mut String) -> Result<(), ApiError> {
-        let seconds = fastrand::u64(WATCH_SECONDS).to_string();
-        let path = self.scope.path(
-            &self.store.resource,
-            &[
-                ("watch", "true"),
-                ("allowWatchBookmarks", "true"),
-                ("resourceVersion", version),
-                ("timeoutSeconds", &seconds),
-            ],
-        );
-        let mut body = self.api.open(get_request(&path)?).await?.into_body();
-        let mut partial_line = Vec::new();
-        while let Some(frame) = timeout(SILENCE_LIMIT, body.frame()).await.map_err(ApiError::no_reply)? {
-            let Ok(data) = frame.map_err(ApiError::no_reply)?.into_data() else { continue };
-            let mut rest = &data[..];
-            while let Some(end) = memchr::memchr(b'\n', rest) {
-                if partial_line.is_empty() {
-                    self.handle_event(&rest[..end], version)?;
-                } else {
-                    partial_line.extend_from_slice(&rest[..end]);
-                    self.handle_event(&std::mem::take(&mut partial_line), version)?;
-                }
-                rest = &rest[end + 1..];
-            }
-            partial_line.extend_from_slice(rest);
-        }
-        self.store.drop_unwanted_bodies();
-        Ok(())
-    }
-
-    /// Applies one watch event to the store, and moves `version` to the event's resourceVersion.
-    fn handle_event(&self, line: &[u8], version: &mut String) -> Result<(), ApiError> {
-        let Ok(WatchEvent { r#type, object: raw }) = serde_json::from_slice(line) else {
-            warn!(resource = self.store.resource.hook_key, "skipped a watch event that is not JSON");
-            return Ok(());
-        };
-        if r#type == "ERROR" {
-            return Err(serde_json::from_str(raw.get()).unwrap_or_else(ApiError::no_reply));
-        }
-        let Some(object) = decode(&self.store.resource, raw) else { return Ok(()) };
-        let number = object.version();
-        *version = match number {
-            0 => serde_json::from_str::<Page>(raw.get()).map_err(ApiError::no_reply)?.metadata.resource_version,
-            number => number.to_string(),
-        };
-        match r#type {
-            "ADDED" | "MODIFIED" => self.store.add(object),
-            "DELETED" => self.store.delete(&object),
-            _ => {}
-        }
-        self.store.set_last_sync_version(number);
-        Ok(())
-    }
+/// Whether the server's `current` version is older than one that it had sent before it was asked. 0 is unknown.
+fn is_behind(current: u64, known: u64) -> bool {
+    current != 0 && current < known
 }
 
 /// Sleeps for longer with each retry, with jitter.
@@ -196,17 +180,21 @@ async fn back_off(retries: &mut u32) {
 
 #[cfg(test)]
 mod tests {
-    use std::convert::Infallible;
     use std::pin::pin;
 
+    use bytes::Bytes;
+    use futures::future::BoxFuture;
     use futures::poll;
+    use http::{Request, Response};
     use serde_json::json;
     use tokio::sync::{mpsc, oneshot};
+    use tokio::time::timeout;
     use tokio_util::task::AbortOnDropHandle;
 
     use super::*;
     use crate::cluster::cache::store::Subscriber;
-    use crate::object::{Object, Resource};
+    use crate::cluster::{Body, Traffic, Transport, whole_body};
+    use crate::object::{Key, Object, Resource};
 
     const AN_HOUR: Duration = Duration::from_secs(3600);
 
@@ -219,9 +207,34 @@ mod tests {
 
     struct PendingList(oneshot::Sender<(u16, String)>);
 
+    /// Hands each list to the test.
+    struct Server(mpsc::UnboundedSender<PendingList>);
+
+    impl Transport for Server {
+        fn send(&self, _: Request<Bytes>, traffic: Traffic) -> BoxFuture<'_, anyhow::Result<Response<Body>>> {
+            Box::pin(async move {
+                if traffic == Traffic::Watch {
+                    return std::future::pending().await;
+                }
+                let (respond, response) = oneshot::channel();
+                self.0.send(PendingList(respond)).ok().unwrap();
+                let (code, body) = response.await?;
+                Ok(Response::builder().status(code).body(whole_body(body))?)
+            })
+        }
+
+        fn fork(self: Arc<Self>) -> Arc<dyn Transport> {
+            self
+        }
+    }
+
     impl PendingList {
         fn complete(self, version: u64) {
-            let metadata = json!({"name": "a", "resourceVersion": version.to_string()});
+            self.complete_with_object_at(version, version);
+        }
+
+        fn complete_with_object_at(self, version: u64, object_version: u64) {
+            let metadata = json!({"name": "a", "resourceVersion": object_version.to_string()});
             let list = json!({"metadata": {"resourceVersion": version.to_string()}, "items": [{"metadata": metadata}]});
             self.0.send((200, list.to_string())).unwrap();
         }
@@ -234,22 +247,9 @@ mod tests {
     impl Fixture {
         async fn new() -> Self {
             let (sender, lists) = mpsc::unbounded_channel();
-            let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-                let sender = sender.clone();
-                async move {
-                    if request.uri().to_string().contains("watch=true") {
-                        std::future::pending::<()>().await;
-                    }
-                    let (respond, response) = oneshot::channel();
-                    sender.send(PendingList(respond)).ok().unwrap();
-                    let (code, body) = response.await.unwrap();
-                    let body = kube::client::Body::from(body.into_bytes());
-                    Ok::<_, Infallible>(http::Response::builder().status(code).body(body).unwrap())
-                }
-            });
-            let api = Arc::new(Api::over(kube::Client::new(service, "default")));
+            let api = Arc::new(Api::over(Arc::new(Server(sender))));
             let store = Arc::new(Store::new(Arc::new(Resource::new("v1", "Node", "nodes", false))));
-            let reflector = Reflector { api, store: store.clone(), scope: Scope::default() };
+            let reflector = Reflector { api, store: store.clone(), scope: Scope::default(), restores: Arc::default() };
             let mut fixture = Self { store, lists, _reflector: AbortOnDropHandle::new(tokio::spawn(reflector.run())) };
             fixture.next_list().await.complete(10);
             fixture.until_readable().await;
@@ -325,6 +325,20 @@ mod tests {
         });
         let error = timeout(AN_HOUR, store.refill()).await.expect("the waiter was forgotten").unwrap_err();
         assert!(error.to_string().contains("410"), "{error}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_from_another_history_replaces_what_is_cached() {
+        // The restored server is still behind us, or has passed our version with other writes.
+        for version in [8, 12] {
+            let mut fixture = Fixture::new().await;
+            fixture.start_list().await.complete_with_object_at(version, 7);
+            let second = fixture.next_list().await;
+            assert!(fixture.store.check().is_err());
+            second.complete_with_object_at(version, 7);
+            fixture.until_readable().await;
+            assert_eq!(fixture.store.get(&Key::new("", "a")).unwrap().unwrap().version(), 7);
+        }
     }
 
     #[tokio::test(start_paused = true)]

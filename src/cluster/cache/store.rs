@@ -1,13 +1,15 @@
 //! The cache of one resource, shared by its subscribers.
 //!
 //! A store keeps the bodies that its subscribers want, tells them of changes, and knows whether it can be trusted.
-//! Reads fail until the first list has completed, and while lists fail.
+//! Reads fail until the first list has completed, while lists fail, and while the watch cannot reconnect.
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::CacheError;
 use super::indexer::{Indexer, Upsert};
@@ -15,6 +17,9 @@ use crate::cluster::client::{Api, ApiError};
 use crate::object::{Key, Object, Query, Resource};
 
 type Result<T, E = CacheError> = std::result::Result<T, E>;
+
+/// For so long after its watch broke, a store is merely not synced. Only then does that count as a failure.
+const RECONNECT_GRACE: Duration = Duration::from_secs(10);
 
 /// The event handler of one user of a store. Its methods are called with a lock held, so they must be quick and must
 /// not call the store.
@@ -40,8 +45,22 @@ struct ListState {
     started: u64,
     /// The last list that completed, or 0.
     completed: u64,
+    /// The lists up to this one do not count, since they are from before a restore of etcd.
+    invalidated: u64,
     /// Why the store cannot be read, until a list completes.
     failure: Option<Arc<ApiError>>,
+    /// Since when and why the watch is down, until it resumes or a list completes.
+    interruption: Option<(Instant, Arc<ApiError>)>,
+    /// Why the resource is polled, if it is.
+    watch_refusal: Option<Arc<ApiError>>,
+}
+
+/// How much one store holds.
+pub struct CacheUsage {
+    pub resource: Arc<Resource>,
+    pub objects: usize,
+    /// Of the objects' headers and bodies, without the indexes.
+    pub bytes: usize,
 }
 
 pub struct Store {
@@ -62,26 +81,47 @@ impl Store {
         }
     }
 
-    /// Whether the first list has neither completed nor failed yet.
-    pub fn is_syncing(&self) -> bool {
-        let list_state = self.list_state.borrow();
-        list_state.completed == 0 && list_state.failure.is_none()
-    }
-
     /// Locks the indexer for reading. A store that has not synced, or is no longer watched, must not pass for empty.
     fn read_if_synced(&self) -> Result<RwLockReadGuard<'_, Indexer>> {
         self.check()?;
         Ok(self.indexer.read())
     }
 
+    /// Like `read_if_synced`, for those who have waited for a list. A watch that is just reconnecting is no failure.
+    fn read_if_listed(&self) -> Result<RwLockReadGuard<'_, Indexer>> {
+        match self.check() {
+            Ok(()) | Err(CacheError::NotSynced(_)) => Ok(self.indexer.read()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Fails unless the store can be read.
     pub fn check(&self) -> Result<()> {
-        let ListState { completed, failure, .. } = self.list_state.borrow().clone();
-        match failure {
+        let state = self.list_state.borrow();
+        let failed =
+            |cause: &Arc<ApiError>| CacheError::WatchFailed { resource: self.resource.clone(), cause: cause.clone() };
+        let is_listing = state.started > state.completed;
+        match (&state.failure, &state.interruption) {
+            (Some(cause), _) => Err(failed(cause)),
+            (None, Some((since, cause))) if since.elapsed() > RECONNECT_GRACE && !is_listing => Err(failed(cause)),
+            (None, None) if state.completed > state.invalidated => Ok(()),
+            _ => Err(CacheError::NotSynced(self.resource.clone())),
+        }
+    }
+
+    /// Like `check`, but also fails if the store is polled for want of the permission to watch.
+    pub fn check_watch(&self) -> Result<()> {
+        self.check()?;
+        match self.list_state.borrow().watch_refusal.clone().filter(|cause| cause.code == 403) {
             Some(cause) => Err(CacheError::WatchFailed { resource: self.resource.clone(), cause }),
-            None if completed == 0 => Err(CacheError::NotSynced(self.resource.clone())),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn usage(&self) -> CacheUsage {
+        let indexer = self.indexer.read();
+        let bytes = indexer.iter().map(|object| object.bytes_in_memory()).sum();
+        CacheUsage { resource: self.resource.clone(), objects: indexer.iter().count(), bytes }
     }
 
     pub fn get(&self, key: &Key) -> Result<Option<Arc<Object>>> {
@@ -103,8 +143,9 @@ impl Store {
     /// Waits for the first list, and lists again if bodies that `subscriber` wants were dropped before it
     /// subscribed.
     pub(super) async fn wait_for_sync(&self, subscriber: &dyn Subscriber) -> Result<()> {
-        self.wait_for_list(1).await;
-        let lacks_bodies = self.read_if_synced()?.iter().any(|object| !object.has_body() && subscriber.wants(object));
+        let is_decided = |state: &ListState| state.completed > state.invalidated || state.failure.is_some();
+        _ = self.list_state.subscribe().wait_for(is_decided).await;
+        let lacks_bodies = self.read_if_listed()?.iter().any(|object| !object.has_body() && subscriber.wants(object));
         if lacks_bodies { self.refill().await } else { Ok(()) }
     }
 
@@ -116,7 +157,7 @@ impl Store {
             state.requested = next_list;
         });
         self.wait_for_list(next_list).await;
-        self.check()
+        self.read_if_listed().map(drop)
     }
 
     /// Waits until the list with this number or a later one has completed, or the store has failed.
@@ -193,31 +234,77 @@ impl Store {
         }
     }
 
-    pub(super) fn begin_list(&self) {
-        self.indexer.write().begin_list();
-        self.list_state.send_modify(|list_state| list_state.started += 1);
+    pub(super) fn newest_version(&self) -> u64 {
+        self.indexer.read().newest_version()
     }
 
-    /// Empties the store if a list is older than what the watch has delivered. After etcd is restored from a backup,
-    /// cached resourceVersions cannot be compared with new ones.
-    pub(super) fn clear_if_rewound(&self, list_version: u64) {
-        if self.indexer.read().is_rewound(list_version) {
-            self.fail(ApiError::plain("the API server went back to an earlier state".into()));
-            self.remove(|indexer| indexer.end_list(u64::MAX, &HashSet::new()));
-            self.set_last_sync_version(0);
+    pub(super) fn is_contradicted_by(&self, listed: &Object, list_version: u64) -> bool {
+        self.indexer.read().is_contradicted_by(listed, list_version)
+    }
+
+    /// Makes the store unreadable, until it has been emptied and listed again.
+    pub(super) fn invalidate(&self) {
+        self.list_state.send_modify(|state| {
+            state.invalidated = state.started;
+            state.requested = state.started + 1;
+        });
+    }
+
+    pub(super) fn begin_list(&self) {
+        let mut is_invalid = false;
+        self.list_state.send_modify(|state| {
+            is_invalid = state.invalidated == state.started;
+            state.started += 1;
+        });
+        if is_invalid {
+            self.remove(Indexer::clear);
         }
+        self.indexer.write().begin_list();
     }
 
     pub(super) fn end_list(&self, version: u64, listed: &HashSet<Key>) {
         self.remove(|indexer| indexer.end_list(version, listed));
-        let was_readable = self.check().is_ok();
-        self.list_state.send_modify(|state| {
+        self.recover(|state| {
             state.completed = state.started;
             state.failure = None;
         });
-        if !was_readable {
+    }
+
+    pub(super) fn set_watching(&self) {
+        self.recover(|state| state.watch_refusal = None);
+    }
+
+    /// Ends an interruption, applies `change`, and tells the subscribers if that has made the store readable.
+    fn recover(&self, change: impl FnOnce(&mut ListState)) {
+        let was_readable = self.check().is_ok();
+        self.list_state.send_modify(|state| {
+            state.interruption = None;
+            change(state);
+        });
+        if !was_readable && self.check().is_ok() {
             self.subscribers.read().iter().for_each(|subscriber| subscriber.synced());
         }
+    }
+
+    pub(super) fn set_polled(&self, refusal: ApiError) {
+        self.list_state.send_modify(|state| state.watch_refusal = Some(refusal.into()));
+    }
+
+    pub(super) fn is_polled(&self) -> bool {
+        self.list_state.borrow().watch_refusal.is_some()
+    }
+
+    /// Makes the store unreadable until its watch resumes. It misses changes meanwhile, and nothing may be deleted on
+    /// such a view.
+    pub(super) fn interrupt(&self, cause: ApiError) {
+        self.list_state.send_modify(|state| {
+            let since = state.interruption.take().map_or_else(Instant::now, |(since, _)| since);
+            state.interruption = Some((since, cause.into()));
+        });
+    }
+
+    pub(super) fn interrupted_for(&self) -> Duration {
+        self.list_state.borrow().interruption.as_ref().map_or(Duration::ZERO, |(since, _)| since.elapsed())
     }
 
     /// Makes the store unreadable until a list completes.

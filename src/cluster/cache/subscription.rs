@@ -11,17 +11,20 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::reflector::Reflector;
+use super::restores::Restores;
 use super::store::Store;
-use super::{CacheError, Subscriber};
+use super::{CacheError, CacheUsage, Subscriber};
 use crate::cluster::client::{Api, ApiError, Scope};
 use crate::object::{Key, Object, Query, Resource};
 
 type Result<T, E = CacheError> = std::result::Result<T, E>;
-type WatchKey = (Arc<Resource>, Scope);
+/// No `Arc`, since a key outlasts its watch, and would keep discovery from forgetting the resource.
+type WatchKey = (Resource, Scope);
 
 /// The running watches of one identity.
 pub struct Watches {
     api: Arc<Api>,
+    restores: Arc<Restores>,
     running: Mutex<HashMap<WatchKey, Weak<Watch>>>,
 }
 
@@ -40,8 +43,13 @@ pub struct Subscription {
 }
 
 impl Watches {
-    pub fn new(api: Arc<Api>) -> Self {
-        Self { api, running: Mutex::default() }
+    pub fn new(api: Arc<Api>, restores: Arc<Restores>) -> Self {
+        Self { api, restores, running: Mutex::default() }
+    }
+
+    pub fn usage(&self) -> Vec<CacheUsage> {
+        let running = Vec::from_iter(self.running.lock().values().filter_map(Weak::upgrade));
+        running.iter().map(|watch| watch.store.usage()).collect()
     }
 
     /// Subscribes to `resource` in each of `scopes`, no two of which may share a namespace.
@@ -56,7 +64,7 @@ impl Watches {
         let mut watches = BTreeMap::new();
         for scope in scopes {
             let namespace = scope.namespace.clone();
-            let entry = running.entry((resource.clone(), scope.clone())).or_default();
+            let entry = running.entry((Resource::clone(resource), scope.clone())).or_default();
             let watch = match entry.upgrade() {
                 Some(watch) => {
                     watch.store.subscribe(subscriber.clone());
@@ -66,8 +74,14 @@ impl Watches {
                     // Subscribed before the first list starts, so that the list keeps the wanted bodies.
                     let store = Arc::new(Store::new(resource.clone()));
                     store.subscribe(subscriber.clone());
-                    let task = tokio::spawn(Reflector { api: self.api.clone(), store: store.clone(), scope }.run());
-                    Arc::new(Watch { store, _task: AbortOnDropHandle::new(task) })
+                    self.restores.register(&store);
+                    let reflector = Reflector {
+                        api: self.api.clone(),
+                        store: store.clone(),
+                        scope,
+                        restores: self.restores.clone(),
+                    };
+                    Arc::new(Watch { store, _task: AbortOnDropHandle::new(tokio::spawn(reflector.run())) })
                 }
             };
             *entry = Arc::downgrade(&watch);
@@ -118,14 +132,9 @@ impl Subscription {
         try_join_all(self.stores().map(Store::refill)).await.map(drop)
     }
 
-    /// Whether any store's first list has neither completed nor failed yet.
-    pub fn is_syncing(&self) -> bool {
-        self.stores().any(Store::is_syncing)
-    }
-
-    /// Fails unless every store can be read.
+    /// Fails unless every store can be read, and has the permission to watch.
     pub fn check(&self) -> Result<()> {
-        self.stores().try_for_each(Store::check)
+        self.stores().try_for_each(Store::check_watch)
     }
 
     pub fn get(&self, key: &Key) -> Result<Option<Arc<Object>>> {

@@ -1,32 +1,25 @@
-//! Requests to the API server, over raw JSON.
-//!
-//! kube supplies only the connection and the credentials. Every request passes through `Api::open`, which applies
-//! impersonation, the rate limit and the fence, and retries when the server throttles.
+//! The verbs of the Kubernetes API, over raw JSON.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT};
-use http::{Method, Request, Response, StatusCode};
-use kube::client::Body;
-use parking_lot::Mutex;
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use http::{Method, Request, Response};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
 use url::form_urlencoded::byte_serialize;
 
-use super::ApiError;
 use super::fence::{Fence, Lapsed};
 use super::list::{Page, Scope, decode};
+use super::sender::{Limits, Sender};
+use super::{ApiError, yaml_safe};
+use crate::cluster::connection::{Body, ClusterConfig, HttpTransport, Transport};
 use crate::merge::managers::FIELD_MANAGER;
-use crate::metrics::METRICS;
+use crate::net;
 use crate::object::{Key, Object, Resource};
-use crate::pace::Bucket;
 
-/// A little longer than the 60 s after which the server gives up on a request.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
-const TRIES_WHEN_THROTTLED: u32 = 10;
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const JSON: &str = "application/json";
 /// Objects per page of a list. A page is in memory whole, including the bodies that no subscriber wants.
 const PAGE_SIZE: &str = "250";
@@ -38,13 +31,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 /// A client of one API server. Its clones share their connections.
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
-    limit: Option<Arc<Mutex<Bucket>>>,
-    fence: Option<Fence>,
-    /// The label of this client's request metrics.
-    host: String,
-    /// Whom to impersonate.
-    user: Option<HeaderValue>,
+    sender: Sender,
     kubeconfig_impersonates: bool,
     write_policy: WritePolicy,
 }
@@ -68,27 +55,38 @@ pub enum Mode {
 }
 
 impl Api {
-    pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
-        // kube would repeat a write whose outcome is unknown.
-        config.default_retry = false;
-        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("boathook/", env!("CARGO_PKG_VERSION")))));
-        let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
-        let host = authority.rsplit_once('@').map_or(authority, |(_credentials, host)| host).to_owned();
-        let kubeconfig_impersonates = config.auth_info.impersonate.is_some();
-        Ok(Self { host, kubeconfig_impersonates, ..Self::over(config.try_into()?) })
+    /// Reads the credentials, which may run a plugin. It opens no connection yet.
+    pub async fn new(config: ClusterConfig) -> anyhow::Result<Self> {
+        let host = net::address(&config.server).to_owned();
+        let kubeconfig_impersonates = config.impersonates();
+        let api = Self::over(Arc::new(HttpTransport::new(config).await?));
+        Ok(Self { sender: Sender { host, ..api.sender }, kubeconfig_impersonates, ..api })
     }
 
-    /// Wraps an existing client, such as one whose server is in memory.
-    pub fn over(client: kube::Client) -> Self {
-        Self {
-            client,
-            limit: None,
-            fence: None,
-            host: String::new(),
-            user: None,
-            kubeconfig_impersonates: false,
-            write_policy: WritePolicy::Sent,
-        }
+    /// A client of any transport, such as a server in memory.
+    pub fn over(transport: Arc<dyn Transport>) -> Self {
+        let sender =
+            Sender { transport, limits: Limits::default(), host: String::new(), user: None, is_http2: Arc::default() };
+        Self { sender, kubeconfig_impersonates: false, write_policy: WritePolicy::Sent }
+    }
+
+    fn with_sender(&self, sender: Sender) -> Self {
+        Self { sender, ..*self }
+    }
+
+    /// Returns a client that shares no connection with this one, so that neither's traffic can delay the other.
+    pub fn with_own_connection(&self) -> Self {
+        self.with_sender(Sender { transport: self.sender.transport.clone().fork(), ..self.sender.clone() })
+    }
+
+    /// Makes later requests open new connections. Call it when a request has hung, since its connection may be dead.
+    pub fn reconnect(&self) {
+        self.sender.transport.reconnect();
+    }
+
+    /// Whether pings find a dead connection. That takes HTTP/2, which some proxies do not offer.
+    pub(in crate::cluster) fn has_pings(&self) -> bool {
+        self.sender.is_http2.load(Ordering::Relaxed)
     }
 
     /// Returns a client whose writes are all dry runs.
@@ -119,66 +117,53 @@ impl Api {
         parse_object(resource, reply).map(|object| if self.is_dry() { object.without_version() } else { object })
     }
 
-    /// Returns a client that has a rate limit, and that writes only while `fence` is open.
-    pub fn restricted(&self, limit: Option<Bucket>, fence: Option<Fence>) -> Self {
-        Self { limit: limit.map(|limit| Arc::new(Mutex::new(limit))), fence, ..self.clone() }
+    pub fn restricted(&self, limits: Limits) -> Self {
+        self.with_sender(Sender { limits, ..self.sender.clone() })
     }
 
-    /// Returns a client with the permissions of `user`, and with the same rate limit and fence.
+    /// Returns a client with the permissions of `user`, and with the same limits.
     pub(in crate::cluster) fn impersonating(&self, user: &str) -> anyhow::Result<Self> {
-        // kube's header would replace ours, and with it the confinement.
+        // The kubeconfig's header would replace ours, and with it the confinement.
         anyhow::ensure!(!self.kubeconfig_impersonates, "the kubeconfig impersonates another user already");
-        Ok(Self { user: Some(user.try_into()?), ..self.clone() })
+        Ok(self.with_sender(Sender { user: Some(user.try_into()?), ..self.sender.clone() }))
     }
 
     pub fn check_fence(&self) -> std::result::Result<(), Lapsed> {
-        self.fence.as_ref().map_or(Ok(()), Fence::check)
+        self.sender.limits.fence.as_ref().map_or(Ok(()), Fence::check)
     }
 
-    /// Sends a request, and retries while the server answers 429. The body of a successful reply is left unread,
-    /// since it may be a watch.
-    pub(in crate::cluster) async fn open(&self, mut request: Request<Bytes>) -> Result<Response<Body>> {
-        if let Some(user) = &self.user {
-            request.headers_mut().insert("impersonate-user", user.clone());
-        }
-        let mut tries = 1;
-        loop {
-            if let Some(wait) = self.limit.as_ref().map(|limit| limit.lock().reserve()) {
-                sleep(wait).await;
-            }
-            if request.method() != Method::GET {
-                self.check_fence().map_err(ApiError::no_reply)?;
-            }
-            let reply = with_timeout(self.client.send(request.clone().map(Body::from))).await;
-            let code = reply.as_ref().map_or("<error>".into(), |reply| reply.status().as_str().to_owned());
-            let labels = vec![("code", code), ("method", request.method().to_string()), ("host", self.host.clone())];
-            METRICS.api_requests.get_or_create(&labels).inc();
-            let reply = reply?;
-            let status = reply.status();
-            if status.is_success() || status == StatusCode::NOT_MODIFIED {
-                return Ok(reply);
-            }
-            let retry_after = reply.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            let error = ApiError::from_reply(status, &read(reply).await?);
-            if status != StatusCode::TOO_MANY_REQUESTS || tries == TRIES_WHEN_THROTTLED {
-                return Err(error);
-            }
-            sleep(Duration::from_secs(retry_after.unwrap_or(1))).await;
-            tries += 1;
-        }
+    /// Sends a request that is about no resource, such as one for a schema.
+    pub(in crate::cluster) async fn call(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        self.sender.call(request, None).await
     }
 
     /// GETs a path, and returns the body.
     pub async fn fetch(&self, path: &str) -> Result<Bytes> {
-        read(self.open(get_request(path)?).await?).await
+        Ok(self.call(get_request(path)?).await?.into_body())
     }
 
-    async fn send(&self, method: Method, path: String, content_type: &str, body: &impl Serialize) -> Result<Bytes> {
-        let body = serde_json::to_vec(body).map_err(ApiError::no_reply)?;
+    /// Starts the watch at `path`.
+    pub(in crate::cluster) async fn watch(&self, path: &str) -> Result<Response<Body>> {
+        self.sender.watch(get_request(path)?).await
+    }
+
+    async fn write(
+        &self,
+        resource: &Resource,
+        method: Method,
+        path: String,
+        content_type: &str,
+        body: &impl Serialize,
+    ) -> Result<Bytes> {
+        let mut body = serde_json::to_string(body).map_err(ApiError::no_reply)?;
         if self.write_policy == WritePolicy::Simulated {
             return Ok(body.into());
         }
-        read(self.open(request_with_body(method, &path, content_type, body)?).await?).await
+        if content_type == APPLY_PATCH {
+            body = yaml_safe::escape(body);
+        }
+        let request = request_with_body(method, &path, content_type, body)?;
+        Ok(self.sender.call(request, Some(resource)).await?.into_body())
     }
 
     /// Asks whether this client may list `resource` in `namespace`, as `kubectl auth can-i` does. Trying the list
@@ -187,14 +172,15 @@ impl Api {
         let attributes =
             json!({"verb": "list", "group": resource.group(), "resource": resource.plural, "namespace": namespace});
         let review = json!({"spec": {"resourceAttributes": attributes}});
-        let request = request_with_body(Method::POST, ACCESS_REVIEWS, JSON, review.to_string().into())?;
-        let reply = read(self.open(request).await?).await?;
+        let request = request_with_body(Method::POST, ACCESS_REVIEWS, JSON, review.to_string())?;
+        let reply = self.call(request).await?.into_body();
         let review: Value = serde_json::from_slice(&reply).map_err(ApiError::no_reply)?;
         Ok(review["status"]["allowed"] == true)
     }
 
     pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<Object>> {
-        match parse_object(resource, self.fetch(&resource.object_path(key)).await) {
+        let reply = self.sender.call(get_request(&resource.object_path(key))?, Some(resource)).await;
+        match parse_object(resource, reply.map(Response::into_body)) {
             Err(error) if error.is_gone() => Ok(None),
             reply => reply.map(Some),
         }
@@ -210,12 +196,7 @@ impl Api {
     ) -> Result<String> {
         let mut continue_token = String::new();
         loop {
-            let mut request =
-                get_request(&scope.path(resource, &[("limit", PAGE_SIZE), ("continue", &continue_token)]))?;
-            if scope.metadata_only {
-                request.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
-            }
-            let body = read(self.open(request).await?).await?;
+            let body = self.page(resource, scope, &[("limit", PAGE_SIZE), ("continue", &continue_token)]).await?;
             let Page { metadata, items } = serde_json::from_slice(&body).map_err(ApiError::no_reply)?;
             let objects = items.into_iter().flatten().filter_map(|item| decode(resource, item));
             on_page(
@@ -227,6 +208,21 @@ impl Api {
                 return Ok(metadata.resource_version);
             }
         }
+    }
+
+    /// The resourceVersion that a list would have now, or 0 if it is no number.
+    pub(in crate::cluster) async fn current_version(&self, resource: &Resource, scope: &Scope) -> Result<u64> {
+        let body = self.page(resource, &Scope { metadata_only: true, ..scope.clone() }, &[("limit", "1")]).await?;
+        let Page { metadata, .. } = serde_json::from_slice(&body).map_err(ApiError::no_reply)?;
+        Ok(metadata.resource_version.parse().unwrap_or(0))
+    }
+
+    async fn page(&self, resource: &Resource, scope: &Scope, parameters: &[(&str, &str)]) -> Result<Bytes> {
+        let mut request = get_request(&scope.path(resource, parameters))?;
+        if scope.metadata_only {
+            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        }
+        Ok(self.sender.call(request, Some(resource)).await?.into_body())
     }
 
     /// Lists in pages, and returns the objects for which `is_kept` holds.
@@ -241,15 +237,21 @@ impl Api {
         Ok(kept)
     }
 
-    pub async fn create(&self, resource: &Resource, namespace: &str, body: &Value, mode: Mode) -> Result<Object> {
+    pub async fn create(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        body: &impl Serialize,
+        mode: Mode,
+    ) -> Result<Object> {
         let path = resource.collection_path(namespace) + &self.write_query(mode, FIELD_MANAGER);
-        self.parse_written(resource, self.send(Method::POST, path, JSON, body).await)
+        self.parse_written(resource, self.write(resource, Method::POST, path, JSON, body).await)
     }
 
     /// Replaces an object. The resourceVersion in `body` is the precondition.
     pub async fn update(&self, resource: &Resource, key: &Key, body: &impl Serialize, mode: Mode) -> Result<Object> {
         let path = resource.object_path(key) + &self.write_query(mode, FIELD_MANAGER);
-        self.parse_written(resource, self.send(Method::PUT, path, JSON, body).await)
+        self.parse_written(resource, self.write(resource, Method::PUT, path, JSON, body).await)
     }
 
     /// Replaces an object's status, through the subresource if the resource has one.
@@ -262,7 +264,7 @@ impl Api {
     ) -> Result<Object> {
         let subresource = if resource.has_status { "/status" } else { "" };
         let path = resource.object_path(key) + subresource + &self.write_query(mode, FIELD_MANAGER);
-        self.parse_written(resource, self.send(Method::PUT, path, JSON, body).await)
+        self.parse_written(resource, self.write(resource, Method::PUT, path, JSON, body).await)
     }
 
     /// Sends a server-side apply that takes over conflicting fields.
@@ -270,17 +272,20 @@ impl Api {
         &self,
         resource: &Resource,
         key: &Key,
-        body: &Value,
+        body: &impl Serialize,
         manager: &str,
         mode: Mode,
     ) -> Result<Object> {
         let path = resource.object_path(key) + &self.write_query(mode, manager) + "&force=true";
-        self.parse_written(resource, self.send(Method::PATCH, path, "application/apply-patch+yaml", body).await)
+        self.parse_written(resource, self.write(resource, Method::PATCH, path, APPLY_PATCH, body).await)
     }
 
     pub async fn merge_patch(&self, resource: &Resource, key: &Key, patch: &Value) -> Result<Object> {
         let path = resource.object_path(key) + &self.write_query(Mode::Write, FIELD_MANAGER);
-        self.parse_written(resource, self.send(Method::PATCH, path, "application/merge-patch+json", patch).await)
+        self.parse_written(
+            resource,
+            self.write(resource, Method::PATCH, path, "application/merge-patch+json", patch).await,
+        )
     }
 
     pub async fn delete(&self, resource: &Resource, live: &Object) -> Result<Option<Object>> {
@@ -303,7 +308,7 @@ impl Api {
             "propagationPolicy": propagation,
             "preconditions": {"uid": live.uid(), "resourceVersion": version},
         });
-        match self.send(Method::DELETE, resource.object_path(live.key()), JSON, &options).await {
+        match self.write(resource, Method::DELETE, resource.object_path(live.key()), JSON, &options).await {
             Err(error) if error.is_gone() => Ok(None),
             Ok(body) if serde_json::from_slice(&body).is_ok_and(|reply: Reply| reply.kind == "Status") => Ok(None),
             reply => {
@@ -318,21 +323,9 @@ pub(in crate::cluster) fn get_request(path: &str) -> Result<Request<Bytes>> {
     Request::get(path).header(ACCEPT, JSON).body(Bytes::new()).map_err(ApiError::no_reply)
 }
 
-fn request_with_body(method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<Request<Bytes>> {
+fn request_with_body(method: Method, path: &str, content_type: &str, body: String) -> Result<Request<Bytes>> {
     let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON).header(CONTENT_TYPE, content_type);
     request.body(body.into()).map_err(ApiError::no_reply)
-}
-
-pub(in crate::cluster) async fn read(reply: Response<Body>) -> Result<Bytes> {
-    with_timeout(reply.into_body().collect_bytes()).await
-}
-
-async fn with_timeout<T>(future: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    timeout(REQUEST_TIMEOUT, future).await.map_err(ApiError::no_reply)?.map_err(|error| match error {
-        // kube's own message repeats its source.
-        kube::Error::Service(source) => ApiError::no_reply(anyhow::Error::from_boxed(source)),
-        other => ApiError::no_reply(other),
-    })
 }
 
 fn parse_object(resource: &Resource, reply: Result<Bytes>) -> Result<Object> {

@@ -20,6 +20,9 @@ use crate::object::{Resource, version_path};
 
 /// For how long a lookup that found nothing is answered from the cache.
 const MISS_TTL: Duration = Duration::from_secs(1);
+/// A group version is forgotten once nothing has held or asked for its resources for this long. It is longer than the
+/// pause between two attempts to start a controller, so that one which waits for its CRD keeps it.
+const UNUSED_LIFETIME: Duration = Duration::from_secs(10);
 
 pub struct Discovery {
     api: Arc<Api>,
@@ -34,8 +37,16 @@ struct GroupVersion {
     /// Resources that this process has seen, and that are no longer served.
     removed: Vec<Arc<Resource>>,
     fetched_at: Option<Instant>,
+    asked_at: Option<Instant>,
     /// Why the last fetch failed, if it did.
     failure: Option<String>,
+}
+
+impl GroupVersion {
+    fn is_in_use(&self) -> bool {
+        self.asked_at.is_some_and(|asked_at| asked_at.elapsed() < UNUSED_LIFETIME)
+            || self.resources.iter().chain(&self.removed).any(|resource| Arc::strong_count(resource) > 1)
+    }
 }
 
 impl Discovery {
@@ -87,8 +98,16 @@ impl Discovery {
         self.changes.subscribe()
     }
 
-    /// Fetches every cached group version again.
+    pub fn is_cached(&self, api_version: &str) -> bool {
+        self.versions.lock().contains_key(api_version)
+    }
+
+    /// Forgets the group versions that are no longer in use, and fetches the others again.
     pub async fn refresh(&self) {
+        // A lookup that is under way has a reference of its own.
+        self.versions.lock().retain(|_, cached| {
+            Arc::strong_count(cached) > 1 || cached.try_lock().is_ok_and(|cached| cached.is_in_use())
+        });
         let versions = self.versions.lock().clone();
         let refreshes = versions.iter().map(async |(api_version, cached)| {
             // The lock is taken afterwards, so that a slow API does not delay lookups of its cached resources.
@@ -101,6 +120,7 @@ impl Discovery {
     async fn find(&self, api_version: &str, matches: impl Fn(&Resource) -> bool) -> Result<Option<Arc<Resource>>> {
         let cached = self.versions.lock().entry(api_version.to_owned()).or_default().clone();
         let mut cached = cached.lock().await;
+        cached.asked_at = Some(Instant::now());
         let search = |cached: &GroupVersion| cached.resources.iter().find(|resource| matches(resource)).cloned();
         if search(&cached).is_none() && cached.fetched_at.is_none_or(|fetched_at| fetched_at.elapsed() > MISS_TTL) {
             let fetched = self.fetch(api_version).await;
@@ -116,6 +136,9 @@ impl Discovery {
     fn update(&self, cached: &mut GroupVersion, fetched: Result<Vec<Arc<Resource>>>) {
         cached.failure = fetched.as_ref().err().map(|error| format!("{error:#}"));
         if let Some(resources) = fetched.ok().filter(|resources| *resources != cached.resources) {
+            // A resource that has not changed stays the same `Arc`, whose count shows whether it is in use.
+            let known = |new: Arc<Resource>| cached.resources.iter().find(|old| **old == new).cloned().unwrap_or(new);
+            let resources = resources.into_iter().map(known).collect();
             let earlier = std::mem::replace(&mut cached.resources, resources);
             cached.removed.extend(earlier);
             cached.removed.retain(|old| cached.resources.iter().all(|served| served.plural != old.plural));

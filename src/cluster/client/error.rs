@@ -56,6 +56,11 @@ impl ApiError {
         Self { message, ..Self::default() }
     }
 
+    /// An error that calls for a new list, as the server's 410 does.
+    pub(in crate::cluster) fn expired(message: &str) -> Self {
+        Self { code: 410, ..Self::plain(message.into()) }
+    }
+
     pub(in crate::cluster) fn no_reply(error: impl Into<anyhow::Error>) -> Self {
         Self::plain(format!("no reply from the API server: {:#}", error.into()))
     }
@@ -81,17 +86,19 @@ impl ApiError {
         self.code == 404 && !self.details.name.is_empty() && !self.is_from_webhook()
     }
 
+    /// Whether the request lost a race. An admission webhook may deny with the same code, and means it.
     pub fn is_conflict(&self) -> bool {
-        self.code == 409
+        self.code == 409 && !self.is_from_webhook()
     }
 
     pub fn is_already_exists(&self) -> bool {
-        self.reason == "AlreadyExists"
+        self.reason == "AlreadyExists" && !self.is_from_webhook()
     }
 
     /// Whether the server objects to the content of the request, and not to who sent it or when.
     pub fn is_refusal(&self) -> bool {
-        (400..500).contains(&self.code) && !matches!(self.code, 401 | 404 | 409 | 429) && !self.lacks_permission()
+        let is_about_content = !matches!(self.code, 401 | 404 | 409 | 429) && !self.lacks_permission();
+        (400..500).contains(&self.code) && (is_about_content || self.is_from_webhook())
     }
 
     /// Whether the request needs a permission that its user does not have.
@@ -242,7 +249,8 @@ mod tests {
             ("policy-403", "refusal withheld"),
             ("policy-422", "refusal withheld"),
             ("webhook-403", "refusal withheld"),
-            ("webhook-404", "withheld"),
+            ("webhook-404", "refusal withheld"),
+            ("webhook-409", "refusal withheld"),
             ("webhook-422", "refusal withheld"),
         ] {
             assert_eq!(classes(&reply(name)), expected, "{name}");

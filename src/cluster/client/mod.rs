@@ -7,6 +7,9 @@ mod error;
 mod fence;
 pub(super) mod list;
 mod openapi;
+mod seats;
+mod sender;
+mod yaml_safe;
 
 pub use api::{Api, Mode};
 pub use catalog::Catalog;
@@ -15,3 +18,5 @@ pub use error::ApiError;
 pub use fence::{Fence, RENEW_DEADLINE};
 pub use list::Scope;
 pub use openapi::OpenApi;
+pub use seats::Seats;
+pub use sender::Limits;

@@ -8,10 +8,11 @@ use anyhow::{Context, Result};
 use http::StatusCode;
 use http::header::{ETAG, HeaderValue, IF_NONE_MATCH};
 use parking_lot::Mutex;
-use tracing::warn;
+use tokio::time::timeout;
+use tracing::{debug, warn};
 
 use super::Api;
-use super::api::{get_request, read};
+use super::api::get_request;
 use crate::merge::{KindSchema, Schemas};
 use crate::object::{Resource, version_path};
 
@@ -19,6 +20,9 @@ use crate::object::{Resource, version_path};
 /// published.
 const WAITS_FOR_A_NEW_KIND: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(200), Duration::from_millis(800), Duration::from_secs(2)];
+
+/// For how long a merge waits to learn whether a cached schema has changed.
+const REVALIDATION_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct OpenApi {
     api: Arc<Api>,
@@ -45,8 +49,12 @@ impl OpenApi {
     pub async fn schema(&self, resource: &Resource) -> Result<KindSchema> {
         let document = self.versions.lock().entry(resource.api_version.clone()).or_default().clone();
         let mut document = document.lock().await;
-        if document.is_stale {
-            self.fetch(&resource.api_version, &mut document).await?;
+        if std::mem::take(&mut document.is_stale) {
+            // Schemas rarely change, so the cached one is better than no merge at all.
+            let revalidation = timeout(REVALIDATION_TIMEOUT, self.fetch(&resource.api_version, &mut document)).await;
+            if let Err(error) = revalidation.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+                debug!("using the cached schema of {}: {error:#}", resource.api_version);
+            }
         }
         if let Some(schema) = document.kinds.get(&resource.kind) {
             return Ok(schema.clone());
@@ -67,9 +75,12 @@ impl OpenApi {
         Ok(schema)
     }
 
-    /// Makes the next merge ask the server whether a schema has changed, since a CRD can be edited.
-    pub fn expire(&self) {
-        for mut document in self.versions.lock().values().filter_map(|document| document.try_lock().ok()) {
+    /// Makes the next merge ask the server whether a schema has changed, since a CRD can be edited. Forgets the
+    /// group versions that are no longer in use.
+    pub fn expire(&self, is_in_use: impl Fn(&str) -> bool) {
+        let mut versions = self.versions.lock();
+        versions.retain(|api_version, _| is_in_use(api_version));
+        for mut document in versions.values().filter_map(|document| document.try_lock().ok()) {
             document.is_stale = true;
         }
     }
@@ -80,18 +91,17 @@ impl OpenApi {
             request.headers_mut().insert(IF_NONE_MATCH, etag.clone());
         }
         let failed = || format!("cannot read the schema of {api_version}");
-        match self.api.open(request).await {
+        match self.api.call(request).await {
             Err(error) if error.code == 404 => {}
             Ok(reply) if reply.status() == StatusCode::NOT_MODIFIED => {}
             reply => {
                 let reply = reply.with_context(failed)?;
                 let etag = reply.headers().get(ETAG).cloned();
-                document.schemas = Arc::new(Schemas::parse(&read(reply).await?).with_context(failed)?);
+                document.schemas = Arc::new(Schemas::parse(reply.body()).with_context(failed)?);
                 document.etag = etag;
                 document.kinds.clear();
             }
         }
-        document.is_stale = false;
         Ok(())
     }
 }

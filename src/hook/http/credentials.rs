@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::transport::{Credentials, Transport};
 use crate::api::webhook::{self, CaBundle, Connection, ObjectReference};
 use crate::cluster::{ApiError, Cluster, Scope, Subscriber, Subscription};
+use crate::net::{Identity, Login, Trust};
 use crate::object::{Key, Object, Resource};
 
 /// How often a source that cannot be watched, or could not be read, is read again.
@@ -132,12 +133,14 @@ impl Sources {
     async fn credentials(&mut self, connection: &Connection) -> Result<Credentials> {
         let mut credentials = Credentials::default();
         if let Some(bundle) = &connection.ca_bundle {
-            credentials.ca_bundle = self.ca_bundle(bundle).await.map_err(|error| error.at("caBundle"))?;
+            let pem = self.ca_bundle(bundle).await.map_err(|error| error.at("caBundle"))?;
+            credentials.tls.trust = pem.map_or(Trust::System, Trust::Bundle);
         }
         if let Some(tls) = &connection.client_tls {
             let keys = [or(&tls.cert_key, webhook::CERT_KEY), or(&tls.private_key_key, webhook::PRIVATE_KEY_KEY)];
             let pair = self.read(SourceKind::Secret, &tls.secret_ref, keys).await;
-            credentials.identity = Some(pair.map_err(|error| error.at("clientTLS"))?.join(&b'\n'));
+            let [certificate, key] = pair.map_err(|error| error.at("clientTLS"))?;
+            credentials.tls.identity = Some(Identity { certificate, key });
         }
         credentials.authorization = self.authorization(connection).await?;
         Ok(credentials)
@@ -165,7 +168,7 @@ impl Sources {
                 if username.contains(&b':') {
                     return Err(unavailable("basicAuth: the username has a colon"));
                 }
-                Ok(Some(format!("Basic {}", BASE64_STANDARD.encode([username, password].join(&b':'))).into()))
+                Ok(Some(Login { user: username, password }.basic().into()))
             }
         }
     }

@@ -3,17 +3,21 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use http::Uri;
 use url::Url;
 
 use crate::api::duration;
 use crate::api::webhook::{Connection, Decoding, EndpointConfig, HookVersion, Webhook};
 use crate::hook::seam::Dialect;
+use crate::net::{self, Login};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Debug)]
 pub struct Endpoint {
-    pub url: Url,
+    /// Without `user:password@`.
+    pub url: Uri,
+    /// The `user:password@` that the URL was written with.
+    pub login: Option<Login>,
     /// The URL as it was written, but without a password.
     pub label: String,
     pub dialect: Dialect,
@@ -34,10 +38,15 @@ impl Endpoint {
             }
             _ => bail!("give either url, or service and path"),
         };
-        let url = Url::parse(&text).context("invalid URL")?;
-        ensure!(matches!(url.scheme(), "http" | "https"), "the URL must begin with http:// or https://");
-        let mut redacted = url.clone();
-        let has_password = url.password().is_some() && redacted.set_password(Some("xxxxx")).is_ok();
+        ensure!(
+            text.trim().split_once("://").is_some_and(|(scheme, _)| is_http(scheme)),
+            "the URL must begin with http:// or https://"
+        );
+        let written = net::parse_url(&text).context("invalid URL")?;
+        let url = with_server(&written, written.scheme_str().unwrap_or_default(), net::address(&written))?;
+        let user =
+            written.authority().and_then(|it| it.as_str().rsplit_once('@')?.0.split_once(':')).map(|(user, _)| user);
+        let redacted = user.map(|user| url.to_string().replacen("://", &format!("://{user}:xxxxx@"), 1));
         let timeout = webhook.timeout.as_deref().map(duration::parse).transpose().context("timeout")?;
         let shared = configs.iter().find(|config| serves(&config.host, &url)).map(|config| &config.connection);
         let own = Some(&webhook.connection).filter(|own| **own != Connection::default());
@@ -46,7 +55,8 @@ impl Endpoint {
             HookVersion::V2 => Decoding::Strict,
         });
         Ok(Self {
-            label: if has_password { redacted.into() } else { text },
+            label: redacted.unwrap_or(text),
+            login: Login::of(&written),
             dialect: Dialect { version, decoding },
             timeout: timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT),
             etag_lifetime: webhook.etag.as_ref().filter(|etag| etag.enabled).map(|etag| {
@@ -61,20 +71,29 @@ impl Endpoint {
     }
 
     /// Sends calls to a local server instead, which needs no credentials. The path stays.
-    pub fn redirected_to(self, server: &Url) -> Self {
-        let mut url = server.clone();
-        url.set_path(self.url.path());
-        url.set_query(self.url.query());
-        Self { label: url.to_string(), url, connection: Connection::default(), ..self }
+    pub fn redirected_to(self, server: &Url) -> Result<Self> {
+        let server = net::parse_url(server.as_str())?;
+        let url = with_server(&self.url, server.scheme_str().unwrap_or_default(), net::address(&server))?;
+        Ok(Self { label: url.to_string(), url, login: Login::of(&server), connection: Connection::default(), ..self })
     }
 }
 
+fn is_http(scheme: &str) -> bool {
+    scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
+}
+
+/// The path and query of `url` on another server.
+fn with_server(url: &Uri, scheme: &str, address: &str) -> Result<Uri> {
+    let path = url.path_and_query().map_or("/", |path| path.as_str());
+    Ok(Uri::builder().scheme(scheme).authority(address).path_and_query(path).build()?)
+}
+
 /// Whether the `host` of an endpoint config stands for the server of `url`.
-fn serves(host: &str, url: &Url) -> bool {
-    let name = url.host_str().unwrap_or_default();
-    let with_port = format!("{name}:{}", url.port_or_known_default().unwrap_or_default());
-    // `port` is `None` for the scheme's default.
-    host.eq_ignore_ascii_case(&with_port) || (url.port().is_none() && host.eq_ignore_ascii_case(name))
+fn serves(host: &str, url: &Uri) -> bool {
+    let name = url.host().unwrap_or_default();
+    let port = net::port(url);
+    let is_default_port = port == if net::is_https(url) { 443 } else { 80 };
+    host.eq_ignore_ascii_case(&format!("{name}:{port}")) || (is_default_port && host.eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]
@@ -96,6 +115,9 @@ mod tests {
             (json!({"service": service, "path": "/y"}), Some("http://s.n:80/y")),
             (json!({"service": secure, "path": "/y"}), Some("https://s.n:80/y")),
             (json!({"url": "http://ann:hunter2@a/x"}), Some("http://ann:xxxxx@a/x")),
+            (json!({"service": {"name": "s", "namespace": "1234"}, "path": "/y"}), Some("http://s.1234:80/y")),
+            (json!({"url": "http://ann:hunter2@s.0x1f/a"}), Some("http://ann:xxxxx@s.0x1f/a")),
+            (json!({"url": "http://a/b c"}), Some("http://a/b c")),
             (json!({"service": service}), None),
             (json!({"url": "a.n:80/sync"}), None),
             (json!({"url": "http://a", "timeout": "1d"}), None),

@@ -1,16 +1,17 @@
 //! The metrics of one hook. Connections are shared, so a task-local value says whose call is connecting.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use http::{Response, StatusCode};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
-use reqwest::dns::{Name, Resolve, Resolving};
-use reqwest::{ClientBuilder, Response, StatusCode};
-use tower::util::MapResponseLayer;
 
-use crate::metrics::{Histograms, HookFamilies, Labels};
+use crate::metrics::{HookFamilies, Labels, Series};
+use crate::net::ConnectEvent;
 
 tokio::task_local! {
     static CALL: (Arc<Meters>, Instant);
@@ -19,30 +20,32 @@ tokio::task_local! {
 pub struct Meters {
     families: &'static HookFamilies,
     labels: Labels,
-    uses_tls: bool,
-    successes: Counter,
-    in_flight: Gauge,
-    duration: Histogram,
+    in_flight: Series<Gauge>,
+    duration: Series<Histogram>,
+    replies: Mutex<HashMap<StatusCode, Series<Counter>>>,
+    /// By the label `event`.
+    events: Mutex<HashMap<&'static str, Series<Histogram>>>,
 }
 
 impl Meters {
     pub fn new(families: &'static HookFamilies, url: &str, controller: &str, controller_kind: &str) -> Arc<Self> {
         let labels = [("url", url), ("controller_name", controller), ("controller_type", controller_kind)];
         let labels: Labels = labels.map(|(name, value)| (name, value.to_owned())).into();
+        let successes = Series::new(&families.requests, &with(&labels, &[("code", "200"), POST]));
         Arc::new(Self {
             families,
-            uses_tls: url.starts_with("https"),
-            successes: families.requests.get_or_create_owned(&with(&labels, &[("code", "200"), POST])),
-            in_flight: families.in_flight.get_or_create_owned(&labels),
-            duration: families.duration.get_or_create_owned(&with(&labels, &[POST])),
+            in_flight: Series::new(&families.in_flight, &labels),
+            duration: Series::new(&families.duration, &with(&labels, &[POST])),
+            replies: Mutex::new([(StatusCode::OK, successes)].into()),
+            events: Mutex::default(),
             labels,
         })
     }
 
-    pub(super) async fn measure(
+    pub(super) async fn measure<B, E>(
         self: &Arc<Self>,
-        call: impl Future<Output = reqwest::Result<Response>>,
-    ) -> reqwest::Result<Response> {
+        call: impl Future<Output = Result<Response<B>, E>>,
+    ) -> Result<Response<B>, E> {
         struct InFlight<'a>(&'a Gauge);
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {
@@ -54,10 +57,9 @@ impl Meters {
         let started = Instant::now();
         let reply = CALL.scope((self.clone(), started), call).await?;
         self.duration.observe(started.elapsed().as_secs_f64());
-        match reply.status() {
-            StatusCode::OK => self.successes.inc(),
-            other => self.families.requests.get_or_create(&with(&self.labels, &[("code", other.as_str()), POST])).inc(),
-        };
+        let status = reply.status();
+        let new = || Series::new(&self.families.requests, &with(&self.labels, &[("code", status.as_str()), POST]));
+        self.replies.lock().entry(status).or_insert_with(new).inc();
         Ok(reply)
     }
 }
@@ -69,29 +71,15 @@ fn with(labels: &Labels, more: &[(&'static str, &str)]) -> Labels {
 }
 
 /// Records how far into the current call `event` happened.
-fn mark(event: &str, family: impl FnOnce(&Meters) -> Option<&Histograms>) {
+pub(super) fn mark(event: ConnectEvent) {
     _ = CALL.try_with(|(meters, started)| {
-        let labels = with(&meters.labels, &[("event", event)]);
-        family(meters).map(|family| family.get_or_create(&labels).observe(started.elapsed().as_secs_f64()))
+        let (name, family) = match event {
+            ConnectEvent::DnsStart => ("dns_start", &meters.families.dns),
+            ConnectEvent::DnsDone => ("dns_done", &meters.families.dns),
+            ConnectEvent::TlsStart => ("tls_handshake_start", &meters.families.tls),
+            ConnectEvent::TlsDone => ("tls_handshake_done", &meters.families.tls),
+        };
+        let new = || Series::new(family, &with(&meters.labels, &[("event", name)]));
+        meters.events.lock().entry(name).or_insert_with(new).observe(started.elapsed().as_secs_f64());
     });
-}
-
-pub(super) fn instrument(builder: ClientBuilder) -> ClientBuilder {
-    builder.dns_resolver(TimedResolver).connector_layer(MapResponseLayer::new(|connection| {
-        mark("tls_handshake_done", |meters| meters.uses_tls.then_some(&meters.families.tls));
-        connection
-    }))
-}
-
-struct TimedResolver;
-
-impl Resolve for TimedResolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            mark("dns_start", |meters| Some(&meters.families.dns));
-            let addresses = tokio::net::lookup_host((name.as_str().to_owned(), 0)).await;
-            mark("dns_done", |meters| Some(&meters.families.dns));
-            Ok(Box::new(addresses?) as _)
-        })
-    }
 }

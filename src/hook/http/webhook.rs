@@ -7,8 +7,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::header::{CONNECTION, CONTENT_TYPE, ETAG, IF_NONE_MATCH, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_TYPE, ETAG, IF_NONE_MATCH, RETRY_AFTER};
+use http::response::Parts;
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Body;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tokio::sync::Mutex;
@@ -20,8 +23,10 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use super::credentials::Keyring;
 use super::endpoint::Endpoint;
 use super::timing::Meters;
-use super::transport::{PendingCall, Reuse, Transport};
+use super::transport::{PendingCall, ReplyBody, Reuse, Transport};
+use crate::hook::memory::Reservation;
 use crate::hook::seam::{CachedReply, Call, Dialect, Hook, HookError, HookName, Reply, may_hold_secrets};
+use crate::net;
 use crate::trace::{TRACES, traced};
 
 /// How much of an error reply is quoted in the Event.
@@ -54,21 +59,22 @@ impl Hook for Webhook {
 }
 
 impl Webhook {
-    async fn post(&self, Call { request, cached, involves_secrets }: Call<'_>) -> Result<Reply, HookError> {
+    async fn post(&self, Call { request, cached, involves_secrets, memory }: Call<'_>) -> Result<Reply, HookError> {
         let Endpoint { etag_lifetime, timeout: time_limit, .. } = self.endpoint;
         let transport = self.keyring.lock().await.transport().await;
         let cached =
             cached.filter(|cached| etag_lifetime.is_some_and(|lifetime| cached.received.elapsed() <= lifetime));
-        let exchange = timeout(time_limit, self.exchange(&transport, request.clone(), cached.map(|it| &it.etag))).await;
-        let (status, headers, body) = exchange.map_err(|_| anyhow!("no reply within {time_limit:?}"))??;
+        let mut deadline = Deadline { time_limit, rest: time_limit };
+        let reply = deadline.run(self.send(&transport, &request, cached.map(|it| &it.etag))).await??;
+        let (Parts { status, headers, .. }, body) = reply.into_parts();
+        let body = self.read(body, &mut deadline, memory).await?;
         if tracing::enabled!(tracing::Level::TRACE) && !may_hold_secrets(involves_secrets, &body) {
             trace!(request = %String::from_utf8_lossy(&request), reply = %String::from_utf8_lossy(&body), "called the hook");
         }
         match (status, cached) {
             (StatusCode::OK, _) => {
                 let etag = headers.get(ETAG).filter(|_| etag_lifetime.is_some());
-                let fresh =
-                    etag.map(|etag| CachedReply { etag: etag.clone(), body: body.clone(), received: Instant::now() });
+                let fresh = etag.and_then(|etag| CachedReply::new(etag, &body));
                 Ok(Reply { body, to_cache: fresh.or_else(|| cached.cloned()) })
             }
             (StatusCode::NOT_MODIFIED | StatusCode::PRECONDITION_FAILED, Some(cached)) => {
@@ -79,44 +85,100 @@ impl Webhook {
         }
     }
 
-    /// Sends the request, and reads the whole reply.
-    async fn exchange(
+    /// Sends the request, and returns the reply with its body unread.
+    async fn send(
         &self,
         transport: &Transport,
-        body: Bytes,
+        body: &Bytes,
         tag: Option<&HeaderValue>,
-    ) -> Result<(StatusCode, HeaderMap, Bytes)> {
+    ) -> Result<Response<ReplyBody>, HookError> {
         let send = async |reuse| {
             let pending = PendingCall::begin(&self.endpoint.url);
-            let mut request = transport.post(&self.endpoint.url, reuse)?.header(CONTENT_TYPE, "application/json");
-            for (name, value) in trace_context() {
-                request = request.header(name, value);
-            }
-            if let Some(tag) = tag {
-                request = request.header(IF_NONE_MATCH, tag);
-            }
-            if pending.keeps_others_waiting {
-                request = request.header(CONNECTION, "close");
-            }
-            anyhow::Ok(self.meters.measure(request.body(body.clone()).send()).await)
+            let request = self.request(transport, body, tag, pending.keeps_others_waiting)?;
+            anyhow::Ok(self.meters.measure(transport.send(request, reuse)).await)
         };
-        let mut reply = match send(Reuse::Allowed).await? {
+        let reply = match send(Reuse::Allowed).await? {
             // A server may close a kept-alive connection at any moment. Hooks have no side effects to repeat.
-            Err(error) if error.is_request() && !error.is_connect() => send(Reuse::Never).await?,
+            Err(error) if !error.is_connect() => send(Reuse::Never).await?,
             reply => reply,
-        }
-        .map_err(reqwest::Error::without_url)?;
+        };
+        reply.map_err(|error| {
+            let is_unreachable = error.is_connect();
+            // hyper's own message names only the phase.
+            let causes = Vec::from_iter(anyhow::Error::from(error).chain().skip(1).map(ToString::to_string)).join(": ");
+            let server = net::address(&self.endpoint.url);
+            if is_unreachable {
+                HookError::Unreachable(anyhow!("cannot connect to {server}: {causes}"))
+            } else {
+                anyhow!("no reply from {server}: {causes}").into()
+            }
+        })
+    }
 
-        let limit = self.largest_reply;
-        let too_large = || format!("the reply is larger than --max-hook-response-bytes, which is {limit}");
-        let announced = reply.content_length().unwrap_or_default();
-        ensure!(announced <= limit as u64, too_large());
-        let mut body = Vec::with_capacity(announced as usize);
-        while let Some(chunk) = reply.chunk().await.map_err(reqwest::Error::without_url)? {
-            ensure!(body.len() + chunk.len() <= limit, too_large());
-            body.extend_from_slice(&chunk);
+    fn request(
+        &self,
+        transport: &Transport,
+        body: &Bytes,
+        tag: Option<&HeaderValue>,
+        closes_connection: bool,
+    ) -> Result<Request<Full<Bytes>>> {
+        let mut request =
+            Request::post(&self.endpoint.url).header(CONTENT_TYPE, "application/json").header(ACCEPT, "*/*");
+        if let Some(value) = &transport.authorization {
+            request = request.header(AUTHORIZATION, value);
+        } else if let Some(login) = &self.endpoint.login {
+            request = request.header(AUTHORIZATION, net::secret_header(login.basic())?);
         }
-        Ok((reply.status(), std::mem::take(reply.headers_mut()), body.into()))
+        for (name, value) in trace_context() {
+            request = request.header(name, value);
+        }
+        if let Some(tag) = tag {
+            request = request.header(IF_NONE_MATCH, tag);
+        }
+        if closes_connection {
+            request = request.header(CONNECTION, "close");
+        }
+        Ok(request.body(Full::new(body.clone()))?)
+    }
+
+    /// Reads a body, and reserves memory for it first. Waiting for memory is not the hook's fault, so the deadline
+    /// leaves that time out.
+    async fn read(&self, mut body: ReplyBody, deadline: &mut Deadline, memory: &mut Reservation) -> Result<Bytes> {
+        let limit = self.largest_reply;
+        let mut bytes = Vec::new();
+        let mut reserved = 0;
+        let mut make_room = async |bytes: &mut Vec<u8>, length: usize| {
+            ensure!(length <= limit, "the reply is larger than --max-hook-response-bytes, which is {limit}");
+            if length > reserved {
+                memory.grow_for_reading(reserved, length).await;
+                bytes.reserve(length - bytes.len());
+                reserved = length;
+            }
+            Ok(())
+        };
+        make_room(&mut bytes, body.size_hint().lower().try_into()?).await?;
+        while let Some(frame) = deadline.run(body.frame()).await? {
+            let Ok(chunk) = frame.map_err(anyhow::Error::from_boxed)?.into_data() else { continue };
+            let length = bytes.len() + chunk.len();
+            make_room(&mut bytes, length).await?;
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes.into())
+    }
+}
+
+/// The time that a hook has left for one call.
+struct Deadline {
+    time_limit: Duration,
+    rest: Duration,
+}
+
+impl Deadline {
+    async fn run<T>(&mut self, step: impl Future<Output = T>) -> Result<T> {
+        let started = Instant::now();
+        let result = timeout(self.rest, step).await;
+        self.rest = self.rest.saturating_sub(started.elapsed());
+        result.map_err(|_| anyhow!("no reply within {:?}", self.time_limit))
     }
 }
 

@@ -1,13 +1,17 @@
 //! Decodes a reply. Errors name the place and the cause, and never quote a value: it may be secret.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
+use super::text::repaired;
+use crate::api::protocol::{CustomizeReply, check_size, is_repeated_key};
 use crate::api::webhook::Decoding;
+use crate::object::Shape;
 
 /// Safely under the limit of the parser that builds trees.
 const DEEPEST: usize = 120;
@@ -16,31 +20,45 @@ pub(super) fn is_null(body: &[u8]) -> bool {
     body.trim_ascii() == b"null"
 }
 
+/// Reads the reply of a sync or finalize hook, whose children and status each have a limit on their size.
+pub(super) fn decode<R: DeserializeOwned>(body: &[u8], decoding: Decoding) -> Result<R> {
+    read(&repaired(body), decoding, |text| {
+        Ok(serde_json::to_string(&serde_json::from_str::<BTreeMap<String, &RawValue>>(text)?)?)
+    })
+}
+
+/// Reads the reply of a customize hook, which is remembered whole, and so is limited as one object is.
+pub fn decode_rules(body: &[u8], decoding: Decoding) -> Result<CustomizeReply> {
+    let text = repaired(body);
+    check_size(&text)?;
+    read(&text, decoding, |text| Ok(serde_json::from_str::<Value>(text)?.to_string()))
+}
+
 /// Reads a reply whole, or fails. A body of `null` is an empty reply, as it is for Go's decoder.
-pub fn decode<R: DeserializeOwned>(body: &[u8], decoding: Decoding) -> Result<R> {
-    let body = match body.trim_ascii() {
-        _ if is_null(body) => b"{}",
-        [b'{', ..] => body,
+///
+/// Derived code refuses a repeated key, while Go keeps the later one. So does `without_repeats`.
+fn read<R: DeserializeOwned>(text: &str, decoding: Decoding, without_repeats: fn(&str) -> Result<String>) -> Result<R> {
+    let text = match text.as_bytes().trim_ascii() {
+        body if is_null(body) => "{}",
+        [b'{', ..] => text,
         [] => bail!("the body is empty"),
         [b'<', ..] => bail!("the body is HTML or XML, not JSON"),
         _ => bail!("the body is not a JSON object"),
     };
-    ensure!(!is_too_deep(body), "the body is nested more than {DEEPEST} levels deep");
+    ensure!(!is_too_deep(text.as_bytes()), "the body is nested more than {DEEPEST} levels deep");
     if decoding == Decoding::Strict {
-        let mut json = Deserializer::from_slice(body);
-        UniqueKeys { is_top: true }.deserialize(&mut json)?;
+        UniqueKeys { is_top: true }.deserialize(&mut Deserializer::from_str(text))?;
     }
-    typed(body, decoding).or_else(|error| {
-        // Derived code refuses a repeated key, while a tree keeps the later one.
-        ensure!(error.to_string().contains("duplicate field"), error);
-        typed(&serde_json::to_vec(&serde_json::from_slice::<Value>(body)?)?, decoding)
-    })
+    match typed(text, decoding) {
+        Err(error) if is_repeated_key(&error) => typed(&without_repeats(text)?, decoding),
+        reply => reply,
+    }
 }
 
-fn typed<R: DeserializeOwned>(body: &[u8], decoding: Decoding) -> Result<R> {
+fn typed<R: DeserializeOwned>(text: &str, decoding: Decoding) -> Result<R> {
     let mut unknown = None;
     let mut note_unknown = |path: serde_ignored::Path| _ = unknown.get_or_insert_with(|| path.to_string());
-    let mut json = Deserializer::from_slice(body);
+    let mut json = Deserializer::from_str(text);
     let reply = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&mut json, &mut note_unknown))
         .map_err(|error| anyhow!(without_values(&error.to_string())))?;
     json.end()?;
@@ -62,22 +80,8 @@ fn without_values(message: &str) -> String {
 }
 
 fn is_too_deep(body: &[u8]) -> bool {
-    let mut depth = 0;
-    let mut in_string = false;
-    let mut is_escaped = false;
     // Most replies have too few brackets to be worth the scan.
-    memchr::memchr2_iter(b'{', b'[', body).count() > DEEPEST
-        && body.iter().any(|byte| {
-            match byte {
-                _ if is_escaped => is_escaped = false,
-                b'\\' => is_escaped = true,
-                b'"' => in_string = !in_string,
-                b'{' | b'[' if !in_string => depth += 1,
-                b'}' | b']' if !in_string => depth -= usize::from(depth > 0),
-                _ => {}
-            }
-            depth > DEEPEST
-        })
+    memchr::memchr2_iter(b'{', b'[', body).count() > DEEPEST && Shape::of(body).depth > DEEPEST
 }
 
 /// Refuses a repeated key anywhere but inside children.
@@ -133,7 +137,7 @@ impl<'de> Visitor<'de> for UniqueKeys {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::protocol::{CompositeReply, CustomizeReply};
+    use crate::api::protocol::CompositeReply;
 
     const POD: &str = r#""apiVersion":"v1","kind":"Pod""#;
 
@@ -173,6 +177,23 @@ mod tests {
     }
 
     #[test]
+    fn a_reply_past_a_limit_is_refused_and_white_space_does_not_count() {
+        let child = |spec: String| format!(r#"{{POD,"metadata":{{"name":"a"}},"spec":{spec}}}"#);
+        let list = |item: &str, count| format!("[{}]", vec![item; count].join(","));
+        for (children, expected) in [
+            (list(&child(format!("{}1", " ".repeat(4 << 20))), 1), ""),
+            (list(&child(format!(r#""{}""#, r"\u003c".repeat(1 << 20))), 1), ""),
+            (list(&child(format!(r#""{}""#, "x".repeat(3 << 20))), 1), "children[0]: larger than 3 MiB"),
+            (list(&child(list("0", 1_000_000)), 1), "children[0]: it has over 1000000 JSON values"),
+            (list(&child(list("{}", 100_000)), 1), "children[0]: it has over 100000 JSON objects and lists"),
+            (list(&child("1".into()), 100_001), "children: over 100000 children"),
+        ] {
+            let found = error(&format!(r#"{{"children":{children}}}"#), Decoding::Loose).unwrap_or_default();
+            assert!(found.starts_with(expected) && found.is_empty() == expected.is_empty(), "{expected}: {found}");
+        }
+    }
+
+    #[test]
     fn only_strict_decoding_minds_unknown_and_repeated_keys() {
         let brackets = format!(r#"{{"status":{{"text":"\"{}"}}}}"#, "[".repeat(200));
         for (body, strict) in [
@@ -191,7 +212,7 @@ mod tests {
         let later: CompositeReply = decode(br#"{"finalized":true,"finalized":false}"#, Decoding::Loose).unwrap();
         assert_eq!(later.finalized, Some(false));
         let rule = br#"{"relatedResources":[{"apiVersion":"v1","resource":"pods","labelSelector":{"app":"a"}}]}"#;
-        let error = decode::<CustomizeReply>(rule, Decoding::Strict).unwrap_err();
+        let error = decode_rules(rule, Decoding::Strict).unwrap_err();
         assert_eq!(error.to_string(), r#"unknown key "relatedResources.0.labelSelector.app""#);
     }
 }

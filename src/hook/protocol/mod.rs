@@ -4,7 +4,8 @@ mod decode;
 pub mod events;
 mod request;
 mod response;
+mod text;
 
-pub use decode::decode;
+pub use decode::decode_rules;
 pub use request::{SyncRequest, controller_for_hooks};
 pub use response::SyncResponse;

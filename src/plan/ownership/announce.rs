@@ -27,8 +27,8 @@ pub fn with_ledger_entries(mut plan: Plan, observed: &Observed, children: &[Chil
     };
     for action in plan.actions.iter_mut().filter(|action| is_announced(action)) {
         if let Verb::Create(write) = &mut action.verb {
-            write.body_mut()["metadata"]["labels"][CLAIM_LABEL] =
-                ledger.announce(&action.object, environment.nonce).into();
+            let claim = ledger.announce(&action.object, environment.nonce);
+            *write.body_mut() = write.body().edited(|body| body["metadata"]["labels"][CLAIM_LABEL] = claim.into());
             action.precondition = Some(Precondition::LedgerIsSaved);
         }
     }

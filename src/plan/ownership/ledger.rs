@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use crate::api::ledger::{CLAIM_LABEL, Contents, Entry, FORMAT, NAMESPACE, Place, Proof};
 use crate::api::{API_VERSION, revision};
-use crate::merge::Path;
+use crate::merge::{Packed, Path};
 use crate::object::{Key, Object, ObjectRef, Resource};
 use crate::plan::action::{Action, Operation, Phase, Precondition, Role, Verb};
 use crate::plan::applied::AppliedWrite;
@@ -166,10 +166,13 @@ impl Ledger {
         let resource = Arc::new(revision::resource());
         let verb = match self.body()? {
             None => return Ok(Some(Action::delete(phase, Role::Ledger, &resource, &self.object))),
-            Some(body) if !self.is_stored => Verb::Create(Write::Exact(body)),
+            Some(body) if !self.is_stored => Verb::Create(Write::Exact(Packed::new(&body))),
             Some(body) => {
-                let change =
-                    Change { paths: vec![Path::parse("parentPatch")], write: Write::Exact(body), recreates: false };
+                let change = Change {
+                    paths: vec![Path::parse("parentPatch")],
+                    write: Write::Exact(Packed::new(&body)),
+                    recreates: false,
+                };
                 Verb::Update { live: self.object.clone(), change: Arc::new(change) }
             }
         };

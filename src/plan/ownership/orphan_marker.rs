@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::ledger::name_digest;
 use crate::api::{API_VERSION, revision};
+use crate::merge::Packed;
 use crate::object::{Key, Object, ObjectRef, Resource};
 use crate::plan::action::{Action, Phase, Role, Verb};
 use crate::plan::change::Write;
@@ -42,7 +43,7 @@ pub fn create(parent: &ParentContext) -> Action {
     let metadata = json!({"name": key.name(), "namespace": key.namespace(), "ownerReferences": [owner]});
     let body = json!({"apiVersion": API_VERSION, "kind": revision::KIND, "metadata": metadata, "parentPatch": {}});
     let object = ObjectRef { resource: self::resource(), key };
-    Action::new(Phase::Prepare, Role::OrphanMarker, object, Verb::Create(Write::Exact(body)))
+    Action::new(Phase::Prepare, Role::OrphanMarker, object, Verb::Create(Write::Exact(Packed::new(&body))))
 }
 
 pub fn delete(marker: &Arc<Object>) -> Action {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::revision::{ClaimedName, Revision, Revisions};
 use super::step::{Rolling, Step, step};
 use crate::api::revision::Claims;
-use crate::merge::Path;
+use crate::merge::{Packed, Path};
 use crate::object::ObjectRef;
 use crate::plan::action::{Action, Phase, Role, Verb};
 use crate::plan::change::{Change, Write};
@@ -76,7 +76,7 @@ fn revision_writes(parent: &ParentContext, revisions: &Revisions, step: &Step) -
             }
         }
         if is_changed {
-            let write = Write::Exact(revision.body(parent, &claims)?);
+            let write = Write::Exact(Packed::new(&revision.body(parent, &claims)?));
             let verb = match revision.stored.clone() {
                 None => Verb::Create(write),
                 Some(live) => {
@@ -171,9 +171,9 @@ mod tests {
     fn revision_writes(plan: &Plan) -> Vec<String> {
         let describe = |action: &Action| {
             let names = match &action.verb {
-                Verb::Create(write) => &write.body()["children"][0]["names"],
-                Verb::Update { change, .. } => &change.write.body()["children"][0]["names"],
-                _ => &Value::Null,
+                Verb::Create(write) => write.body().tree()["children"][0]["names"].take(),
+                Verb::Update { change, .. } => change.write.body().tree()["children"][0]["names"].take(),
+                _ => Value::Null,
             };
             let names: String = names.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
             format!("{} {}:{names}", action.operation(), action.object.key)

@@ -15,7 +15,7 @@ use crate::plan::response::Response;
 use crate::plan::rollout::older::assign_revisions;
 use crate::plan::spec::ApplyStrategy;
 use crate::plan::{body, recreate};
-use crate::sync::concurrency::concurrently;
+use crate::sync::concurrency::concurrently_by_size;
 use crate::sync::error::{Result, SyncError};
 use crate::sync::observe::holders;
 use crate::sync::observe::reader::Reader;
@@ -80,7 +80,8 @@ async fn compare_all<'a>(
     }
 
     let runs = comparisons.iter().map(|(_, comparison, last_match)| compare(reader, comparison, *last_match));
-    let results = Box::pin(concurrently(runs.collect())).await;
+    let largest = comparisons.iter().map(|(_, comparison, _)| comparison.desired.raw.get().len()).max();
+    let results = Box::pin(concurrently_by_size(runs.collect(), largest)).await;
     let mut matches = Vec::new();
     let mut interruption = None;
     for ((position, comparison, _), result) in comparisons.iter().zip(results) {

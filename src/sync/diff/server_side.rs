@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::comparison::Comparison;
 use crate::api::ledger::CLAIM_LABEL;
 use crate::cluster::Mode;
-use crate::merge::{self, Path, last_applied, managers};
+use crate::merge::{self, Packed, Path, last_applied, managers};
 use crate::object::ObjectRef;
 use crate::plan::body;
 use crate::plan::change::{Change, Write};
@@ -22,7 +22,11 @@ pub async fn change(comparison: &Comparison<'_>, field_manager: &str) -> Result<
     let recreates = recreate::recreates(kind, has_last_applied || our_fields.is_some());
     let has_our_fields = |other: &Value| managers::applied_by(other, field_manager) == our_fields;
 
-    let body = body_for_live(comparison)?;
+    let mut body = body_for_live(comparison)?;
+    // A hook need not repeat the `generateName` once it gives the name, and that must not recreate the child.
+    if recreates && body["metadata"]["generateName"].is_null() && live["metadata"]["generateName"].is_string() {
+        body["metadata"]["generateName"] = live["metadata"]["generateName"].clone();
+    }
     let paths = match destination.api.apply(resource, key, &body, field_manager, Mode::DryRun).await {
         Ok(reply) => {
             let reply = reply.tree()?;
@@ -44,7 +48,7 @@ pub async fn change(comparison: &Comparison<'_>, field_manager: &str) -> Result<
     {
         return Ok(None);
     }
-    let write = Write::Applied { body, field_manager: field_manager.into(), has_last_applied };
+    let write = Write::Applied { body: Packed::new(&body), field_manager: field_manager.into(), has_last_applied };
     Ok(Some(Change { paths, write, recreates }))
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::comparison::Comparison;
 use crate::cluster::{ApiError, Mode};
-use crate::merge::{self, KindSchema, Merge, last_applied};
+use crate::merge::{self, KindSchema, Merge, Packed, PackedMerge, last_applied};
 use crate::plan::change::{Change, Write};
 use crate::plan::recreate::{self, would_come_back_the_same};
 use crate::sync::error::Result;
@@ -18,6 +18,9 @@ pub async fn change(comparison: &Comparison<'_>, stamped: Value, schema: KindSch
     let Comparison { desired, kind, live, destination, .. } = comparison;
     let mut merge = Box::new(Merge::new(comparison.live_tree().await?, stamped, schema)?);
     let recreates = recreate::recreates(kind, last_applied::text(merge.live()).is_some());
+    if recreates {
+        *merge = merge.ignoring_new_name();
+    }
     // A hook that returns the child it was sent changes its reply whenever the child changes. That alone must not
     // recreate the child, so the server is asked whether anything but the record would change.
     let is_changed_echo = merge.desired_changed() && recreates && merge.is_echo() && !live.is_terminating();
@@ -26,15 +29,19 @@ pub async fn change(comparison: &Comparison<'_>, stamped: Value, schema: KindSch
     }
     let body = merge.result();
     if merge.desired_changed() && !is_changed_echo {
-        return Ok(Some(as_merged(body, merge, recreates)));
+        return Ok(Some(as_merged(&body, &merge, recreates)));
     }
     if body == *merge.live() || live.is_terminating() {
         return Ok(None);
     }
 
-    let accepted = match update_merged(destination.api, &desired.object, &body, &merge, Mode::DryRun).await {
+    let packed_body = Packed::new(&body);
+    let packed_merge = Box::new(PackedMerge::new(&merge));
+    let accepted = match update_merged(destination.api, &desired.object, &packed_body, &packed_merge, Mode::DryRun)
+        .await
+    {
         Ok(accepted) => accepted,
-        Err(error) if error.is_refusal() && is_changed_echo => return Ok(Some(as_merged(body, merge, recreates))),
+        Err(error) if error.is_refusal() && is_changed_echo => return Ok(Some(as_merged(&body, &merge, recreates))),
         Err(error) if recreates && leaves_the_child(comparison, &merge, &body, &error).await? => return Ok(None),
         Err(error) => return Err(destination.failure(error)),
     };
@@ -49,16 +56,16 @@ pub async fn change(comparison: &Comparison<'_>, stamped: Value, schema: KindSch
         return Ok(None);
     }
     let write = match accepted.alternative {
-        Some(alternative) => Write::Merged { body: alternative, merge, refused: Some(body) },
-        None => Write::Merged { body, merge, refused: None },
+        Some(alternative) => Write::Merged { body: alternative, merge: packed_merge, refused: Some(packed_body) },
+        None => Write::Merged { body: packed_body, merge: packed_merge, refused: None },
     };
     Ok(Some(Change { paths, write, recreates }))
 }
 
-fn as_merged(body: Value, merge: Box<Merge>, recreates: bool) -> Change {
+fn as_merged(body: &Value, merge: &Merge, recreates: bool) -> Change {
     Change {
-        paths: merge::differences(merge.live(), &body),
-        write: Write::Merged { body, merge, refused: None },
+        paths: merge::differences(merge.live(), body),
+        write: Write::Merged { body: Packed::new(body), merge: PackedMerge::new(merge).into(), refused: None },
         recreates,
     }
 }

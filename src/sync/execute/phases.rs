@@ -11,7 +11,7 @@ use crate::plan::action::{Action, Precondition, Role};
 use crate::plan::applied::{AppliedWrite, Effect};
 use crate::plan::output::Plan;
 use crate::plan::parent::ParentContext;
-use crate::sync::concurrency::concurrently;
+use crate::sync::concurrency::concurrently_by_size;
 use crate::sync::error::{Result, SyncError};
 use crate::sync::report::SyncReport;
 use crate::sync::target::{StaleKeys, Targets};
@@ -55,7 +55,8 @@ impl Executor<'_> {
                 self.confirm_parent().await?;
             }
 
-            let results = concurrently(batch.iter().map(|action| self.send(action)).collect()).await;
+            let largest = batch.iter().filter_map(Action::changed_body).map(|body| body.raw().get().len()).max();
+            let results = concurrently_by_size(batch.iter().map(|action| self.send(action)).collect(), largest).await;
             let mut errors = Vec::new();
             for (action, result) in batch.into_iter().zip(results) {
                 is_ledger_saved &= action.role != Role::Ledger || result.is_ok();

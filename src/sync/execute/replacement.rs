@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::cluster::Mode;
 use crate::object::{Object, ObjectRef};
-use crate::plan::replacement::{drop_held_allocation, fits_quota_without};
+use crate::plan::replacement::{drop_held_allocation, drop_held_default, fits_quota_without};
 use crate::sync::error::{Result, SyncError};
 use crate::sync::target::Destination;
 
@@ -20,6 +20,9 @@ pub async fn check(destination: &Destination<'_>, live: &Object, mut replacement
         };
         if error.code == 403 && fits_quota_without(&old, &error.message) {
             return Ok(());
+        }
+        if drop_held_default(&mut replacement, &old, &error.message) {
+            continue;
         }
         let mut causes = error.details.causes.iter();
         if !causes.any(|cause| drop_held_allocation(&mut replacement, &old, &cause.field, &cause.message)) {

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::{replacement, update};
 use crate::cluster::{ApiError, Mode};
 use crate::object::{Object, ObjectRef};
@@ -72,8 +70,7 @@ async fn create(destination: &Destination<'_>, write: &Write) -> Result<Object, 
         return destination.api.create(resource, key.namespace(), write.body(), Mode::Write).await;
     };
     // An apply that creates ignores this version. An object that exists has another, so it is not overwritten.
-    let mut body: Value = body.clone();
-    body["metadata"]["resourceVersion"] = "1".into();
+    let body = body.edited(|body| body["metadata"]["resourceVersion"] = "1".into());
     destination.api.apply(resource, key, &body, field_manager, Mode::Write).await
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, Mode};
 use crate::merge::managers::{self, FIELD_MANAGER};
-use crate::merge::{self, Path, last_applied};
+use crate::merge::{self, Packed, Path, last_applied};
 use crate::object::{Object, ObjectRef};
 use crate::plan::change::Write;
 use crate::plan::output::{Warning, WarningReason};
@@ -37,12 +37,8 @@ pub async fn update(
             let mut warning = None;
             if refused.is_some() || accepted.alternative.is_some() {
                 let first = refused.as_ref().unwrap_or(body);
-                warning = removed_fields(
-                    destination.object,
-                    merge.live(),
-                    first,
-                    accepted.alternative.as_ref().unwrap_or(body),
-                );
+                let last = accepted.alternative.as_ref().unwrap_or(body);
+                warning = removed_fields(destination.object, &merge.live.tree(), &first.tree(), &last.tree());
             }
             Ok((destination.learn(accepted.object), warning))
         }
@@ -59,13 +55,13 @@ pub async fn update(
 async fn apply(
     destination: &Destination<'_>,
     observed: &Arc<Object>,
-    body: &Value,
+    body: &Packed,
     field_manager: &str,
     has_last_applied: bool,
 ) -> Result<Arc<Object>> {
     let mut live = observed.clone();
     for _ in 0..APPLY_ATTEMPTS {
-        match apply_to_version(destination, &live, body.clone(), field_manager, has_last_applied).await {
+        match apply_to_version(destination, &live, body.tree(), field_manager, has_last_applied).await {
             Err(error) if error.is_conflict() => {}
             reply => return Ok(destination.learn(reply.map_err(|error| destination.failure(error))?)),
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use crate::object::ParentId;
 use crate::object::{Object, Query, Resource, fingerprint};
-use crate::sync::parent_id::ParentId;
 
 /// Why a parent cares about an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

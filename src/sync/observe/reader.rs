@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::interests::{Interest, Interests, Reason};
 use crate::cluster::{Api, Subscription};
+use crate::object::ParentId;
 use crate::object::{Key, Object, ObjectGroup};
 use crate::plan::ownership::ledger::ledger_key;
 use crate::plan::spec::ResolvedSpec;
 use crate::sync::concurrency::concurrently;
 use crate::sync::error::{Result, SyncError};
-use crate::sync::parent_id::ParentId;
 use crate::sync::target::Targets;
 
 /// With more bodies missing than this, one list is cheaper than a GET for each.

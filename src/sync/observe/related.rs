@@ -7,10 +7,10 @@ use tokio::time::Instant;
 
 use super::interests::{Interest, Reason};
 use super::reader::Reader;
-use crate::api::protocol::{CustomizeReply, CustomizeRequest, RelatedRule};
+use crate::api::protocol::{CustomizeRequest, RelatedRule};
 use crate::api::webhook::HookVersion;
 use crate::hook::HookName;
-use crate::hook::protocol::decode;
+use crate::hook::protocol::decode_rules;
 use crate::object::{ObjectGroup, Query, group_of};
 use crate::plan::parent::ParentContext;
 use crate::plan::related::RelatedQuery;
@@ -51,7 +51,7 @@ pub(in crate::sync) async fn rules(
     let request = CustomizeRequest { controller: &caller.hooks.controller, parent: parent.object.body()? };
     let body = serde_json::to_vec(&request).map_err(anyhow::Error::from)?;
     let request = Request { hook, revision: None, body, involves_secrets: parent.spec.involves_secrets() };
-    let reply = caller.call(request, decode::<CustomizeReply>).await?;
+    let reply = caller.call(request, decode_rules).await?;
     let mut queries = Vec::new();
     for (index, rule) in reply.related_resources.iter().flatten().enumerate() {
         let query = resolve(reader, parent, rule, caller.version(hook)?).await;

@@ -1,13 +1,11 @@
 //! Under `Recreate`, a dry-run update tells drift from the server's own spelling. A refusal of that dry run settles
 //! the child only if it names an invalid field.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 
 use super::common::*;
+use crate::support::admission::review;
 use crate::support::client::MERGE_PATCH;
-use crate::support::hook::Hook;
-use crate::support::serve::Authority;
 use crate::support::*;
 
 /// Returns a world whose settled parent has the ConfigMap `child` under `Recreate`, and that child.
@@ -52,35 +50,18 @@ async fn until_dry_runs_are_denied(world: &World) -> Value {
     .await
 }
 
-/// Admits every request, except for dry runs during a freeze. So the test's own update passes, and Boathook's does not.
-fn review(call: &Call, is_frozen: bool) -> Value {
-    let request = &call.body["request"];
-    let mut response = json!({"uid": request["uid"], "allowed": true});
-    if is_frozen && request["dryRun"] == true {
-        response = patched(response, json!({"allowed": false, "status": {"message": "changes are frozen"}}));
-    }
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
-}
-
 #[tokio::test]
 async fn drift_is_repaired_once_an_admission_webhook_stops_denying_the_dry_run() {
     let (world, child) = with_child("--apply-strategy=dynamic-apply").await;
-    let authority = Authority::generate();
-    let admission = Hook::start(Some(authority.server(false))).await;
-    admission.answer(|call| review(call, true));
-    let webhook = json!({
-        "name": "freeze.example.com",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "namespaceSelector": world.selector(),
-        "clientConfig": {"url": admission.url("admit"), "caBundle": BASE64_STANDARD.encode(authority.pem())},
-        "rules": [{"operations": ["UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}],
+    let admission = world.admission_webhook().await;
+    // Only updates that are dry runs are denied. So the test's own update passes, and Boathook's does not.
+    admission.answer(|call| {
+        let is_denied = call.body["request"]["dryRun"] == true && call.body["request"]["operation"] == "UPDATE";
+        review(call, json!({"allowed": !is_denied, "status": {"message": "changes are frozen"}}))
     });
-    let kind = "ValidatingWebhookConfiguration";
-    world.create(object("admissionregistration.k8s.io/v1", kind, &world.name, json!({"webhooks": [webhook]}))).await;
     assert_eq!(until_dry_runs_are_denied(&world).await["code"], 400);
 
-    let end_freeze = async || admission.answer(|call| review(call, false));
+    let end_freeze = async || admission.answer(|call| review(call, json!({})));
     assert_repaired_after_refusal(&world, &child, "changes are frozen", end_freeze).await;
 }
 

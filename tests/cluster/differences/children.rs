@@ -230,15 +230,6 @@ async fn a_namespace_on_a_cluster_scoped_child_is_ignored() {
 }
 
 #[tokio::test]
-async fn a_generated_name_is_refused() {
-    let world = World::with_composite(json!({})).await;
-    answer(&world, &[json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "a-"}})]);
-    world.thing(json!({})).await;
-    world.until_event(&["SyncError", "children[0]", "name"]).await;
-    assert_eq!(world.proxy.writes_since(0), NOTHING);
-}
-
-#[tokio::test]
 async fn a_composite_leaves_a_decorators_attachments_alone() {
     let mut world = World::with_composite(json!({})).await;
     world.witnesses = BOTH_KINDS;

@@ -127,7 +127,7 @@ async fn only_the_leader_works_and_a_standby_takes_over() {
     world.settle().await;
     let holder = world.get("Lease", "metacontroller").await["spec"]["holderIdentity"].clone();
 
-    let proxy = Proxy::start((*world).clone()).await;
+    let proxy = Proxy::start(world.as_account()).await;
     let standby = world.launch(&under_test(), proxy.url(), &flags);
     until("the standby has asked twice", async || {
         proxy.since(0).iter().filter(|it| it.path.contains("/leases")).count() > 1

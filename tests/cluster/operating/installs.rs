@@ -174,6 +174,8 @@ async fn the_alerts_and_the_dashboard_use_metrics_that_exist() {
     world.settle().await;
     let metrics = page(port, "/metrics").await;
     let rules = world.get("PrometheusRule", "boathook").await["spec"]["groups"][0]["rules"].take();
+    let down = format!(r#"absent(boathook_build_info{{namespace="{}",job="boathook"}})"#, world.name);
+    assert_eq!((&rules[0]["alert"], &rules[0]["expr"]), (&json!("BoathookDown"), &json!(down)));
     let dashboard: Value =
         serde_json::from_str(text(&world.get("ConfigMap", "boathook").await["data"]["boathook.json"])).unwrap();
     let panels = dashboard["panels"].as_array().unwrap().iter().map(|panel| &panel["targets"][0]);
@@ -184,6 +186,28 @@ async fn the_alerts_and_the_dashboard_use_metrics_that_exist() {
             .collect();
         let exists = |name: &&str| ["{", " ", "="].iter().any(|after| metrics.contains(&format!("{name}{after}")));
         assert!(!names.is_empty() && names.iter().all(exists), "{query}");
+    }
+}
+
+#[tokio::test]
+async fn the_flow_schemas_give_lease_requests_the_level_of_leader_election() {
+    let world = World::new().await;
+    world.create(object("v1", "ServiceAccount", "boathook", json!({}))).await;
+    let account = world.with_token(world.token("boathook").await);
+    let level_of = async |kind| {
+        let reply = account.request(http::Method::GET, &world.path(kind, "any")).send().await.unwrap();
+        reply.headers()["x-kubernetes-pf-prioritylevel-uid"].to_str().unwrap().to_owned()
+    };
+    let wanted = world.get("PriorityLevelConfiguration", "leader-election").await;
+    let plain = fs::read_to_string(in_repository("manifests/minimal/flow-schema.yaml")).unwrap();
+    let plain = plain.replace("namespace: boathook", &format!("namespace: {}", world.name));
+    let line = format!("template boathook manifests/chart -n {} -s templates/flow-schema.yaml", world.name);
+    for schema in [plain.replace("[boathook]", &format!("[{}]", world.name)), helm(None, &line, "").await] {
+        until("no schema applies", async || level_of("Lease").await != uid(&wanted)).await;
+        world.kubectl("apply -f -", &schema).await.ok();
+        until("the schema applies", async || level_of("Lease").await == uid(&wanted)).await;
+        assert_ne!(level_of("ConfigMap").await, uid(&wanted));
+        world.kubectl("delete -f -", &schema).await.ok();
     }
 }
 

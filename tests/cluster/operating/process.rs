@@ -14,7 +14,7 @@ use crate::support::proxy::Proxy;
 use crate::support::serve::{respond, serve};
 use crate::support::*;
 
-async fn until_readyz(port: u16, code: u16, part: &str) {
+pub async fn until_readyz(port: u16, code: u16, part: &str) {
     let client = http_client();
     eventually(&format!("/readyz answers {code} {part}"), async || {
         let reply = client.get(format!("http://127.0.0.1:{port}/readyz")).send().await.map_err(|it| it.to_string())?;
@@ -50,7 +50,7 @@ async fn a_clean_stop_frees_the_lease_and_a_crash_lets_it_run_out() {
     world.start(&flags);
     world.settle().await;
 
-    let (proxy, port) = (Proxy::start((*world).clone()).await, free_port().unwrap());
+    let (proxy, port) = (Proxy::start(world.as_account()).await, free_port().unwrap());
     let probes = format!("--health-probe-bind-address=127.0.0.1:{port}");
     let mut standby = world.launch(BOATHOOK.as_ref(), proxy.url(), &[&flags[..], &[&probes]].concat());
     until_readyz(port, 200, "ok").await;
@@ -63,6 +63,34 @@ async fn a_clean_stop_frees_the_lease_and_a_crash_lets_it_run_out() {
     assert_eq!(exit_code(&mut standby).await, Some(0));
     let lease = world.get("Lease", "metacontroller").await["spec"].take();
     assert_eq!((&lease["holderIdentity"], &lease["leaseTransitions"]), (&json!(""), &json!(1)));
+}
+
+#[tokio::test]
+async fn the_heap_profile_has_the_size_of_each_cache() {
+    /// A part of pprof's `profile.proto`.
+    #[derive(Message)]
+    struct Profile {
+        #[prost(message, repeated, tag = 2)]
+        samples: Vec<Sample>,
+        #[prost(string, repeated, tag = 6)]
+        strings: Vec<String>,
+    }
+    #[derive(Message)]
+    struct Sample {
+        #[prost(uint64, repeated, tag = 2)]
+        values: Vec<u64>,
+    }
+    let (world, port) = (World::new().await, free_port().unwrap());
+    world.composite(json!({})).await;
+    world.thing(json!({})).await;
+    world.hook.answer(|_| json!({"children": [config_map("a", json!({"k": "x".repeat(500_000)}))]}));
+    world.start(&[&format!("--pprof-address=127.0.0.1:{port}"), "--namespace", &world.name]);
+    world.settle().await;
+    let reply = http_client().get(format!("http://127.0.0.1:{port}/debug/pprof/heap")).send().await.unwrap();
+    let profile = Profile::decode(reply.bytes().await.unwrap()).unwrap();
+    let names = profile.strings.iter().filter(|text| text.starts_with("cache of"));
+    let (_, sample) = names.zip(&profile.samples).find(|(name, _)| *name == "cache of ConfigMap.v1").unwrap();
+    assert!((500_000..510_000).contains(&sample.values[1]), "{profile:?}");
 }
 
 #[tokio::test]

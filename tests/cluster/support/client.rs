@@ -16,7 +16,10 @@ pub const MERGE_PATCH: &str = "application/merge-patch+json";
 pub struct Access {
     pub url: String,
     pub ca: Vec<u8>,
+    /// An administrator's. Priority and fairness leaves it alone.
     pub token: String,
+    /// That of a ServiceAccount with the same rights, which the controller under test runs as.
+    pub account_token: String,
     /// By kind.
     pub kinds: Arc<Mutex<HashMap<String, Resource>>>,
 }
@@ -24,7 +27,7 @@ pub struct Access {
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
-    access: Access,
+    pub access: Access,
     namespace: String,
 }
 
@@ -42,12 +45,18 @@ impl Client {
     /// A new token of a ServiceAccount in this namespace.
     pub async fn token(&self, account: &str) -> String {
         let path = self.path("ServiceAccount", account) + "/token";
-        let reply = self.send(Method::POST, &path, "application/json", &serde_json::json!({"spec": {}})).await;
+        // A day, since the long fault runs outlast the default of an hour.
+        let request = serde_json::json!({"spec": {"expirationSeconds": 86_400}});
+        let reply = self.send(Method::POST, &path, "application/json", &request).await;
         text(&reply.unwrap()["status"]["token"]).to_owned()
     }
 
     pub fn with_token(&self, token: String) -> Self {
         Self { access: Access { token, ..self.access.clone() }, ..self.clone() }
+    }
+
+    pub fn as_account(&self) -> Self {
+        self.with_token(self.access.account_token.clone())
     }
 
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {

@@ -1,13 +1,17 @@
 //! What the tests stand on. Each gets a `World`, and waits on conditions.
 
+pub mod admission;
 pub mod browser;
+pub mod certificates;
 pub mod client;
 pub mod command;
 pub mod dev;
 pub mod hook;
+pub mod kubeconfig;
 pub mod objects;
 pub mod program;
 pub mod proxy;
+pub mod relay;
 pub mod serve;
 pub mod server;
 mod settle;

@@ -31,14 +31,7 @@ pub struct Program {
 
 /// Writes a kubeconfig without credentials, whose only context is `test`.
 pub fn kubeconfig(dir: &Path, server: &str) -> PathBuf {
-    let kubeconfig = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": server}}],
-        "users": [{"name": "test", "user": {}}],
-    });
+    let kubeconfig = super::kubeconfig::document(json!({"server": server}), json!({}));
     fs::write(dir.join("kubeconfig"), kubeconfig.to_string()).unwrap();
     dir.join("kubeconfig")
 }
@@ -65,10 +58,10 @@ fn spare_port() -> u16 {
 }
 
 impl Program {
-    /// Those of `flags` that begin with `OTEL_` are variables.
+    /// Those of `flags` that begin with a capital letter are variables.
     pub fn start(path: &Path, server: &str, flags: &[String]) -> Self {
         let (dir, mut command) = (Scratch::new().unwrap(), Tethered::command(path));
-        let (variables, flags): (Vec<_>, Vec<_>) = flags.iter().partition(|flag| flag.starts_with("OTEL_"));
+        let (variables, flags): (Vec<_>, Vec<_>) = flags.iter().partition(|flag| flag.starts_with(char::is_uppercase));
         command.arg("--kubeconfig").arg(kubeconfig(dir.path(), server));
         command.env_clear().envs(variables.iter().filter_map(|variable| variable.split_once('=')));
         let address = metrics_address(&flags).unwrap_or_else(|| format!("127.0.0.1:{}", spare_port()));

@@ -9,7 +9,8 @@ use boathook::sandbox::Sandbox;
 use serde_json::{Value, json};
 
 use super::client::{Access, Client, text};
-use super::objects::definition;
+use super::objects::{definition, object};
+use super::until;
 
 pub struct Server {
     pub sandbox: Sandbox,
@@ -38,7 +39,7 @@ impl Server {
         definitions.push(definition("Realm", json!({"scope": "Cluster"})));
         sandbox.apply_all(&definitions).await.unwrap();
         let access = access(&sandbox.kubeconfig()).await;
-        Self { sandbox, access }
+        Self { sandbox, access: Access { account_token: powerful_account(&access).await, ..access } }
     }
 }
 
@@ -47,7 +48,13 @@ pub async fn access(kubeconfig: &Path) -> Access {
     let cluster = &config["clusters"][0]["cluster"];
     let ca = BASE64_STANDARD.decode(text(&cluster["certificate-authority-data"])).unwrap();
     let token = text(&config["users"][0]["user"]["token"]).to_owned();
-    let access = Access { url: text(&cluster["server"]).to_owned(), ca, token, kinds: Default::default() };
+    let access = Access {
+        url: text(&cluster["server"]).to_owned(),
+        ca,
+        token,
+        account_token: String::new(),
+        kinds: Default::default(),
+    };
     let client = Client::new(&access, "");
     for group in client.fetch("/apis").await.unwrap()["groups"].as_array().unwrap() {
         client.discover(text(&group["preferredVersion"]["groupVersion"])).await;
@@ -55,4 +62,20 @@ pub async fn access(kubeconfig: &Path) -> Access {
     // Last, since another group has an Event too.
     client.discover("v1").await;
     access
+}
+
+/// Creates a ServiceAccount that may do anything, and returns its token. Unlike `system:masters`, it is subject to
+/// priority and fairness, as Boathook is in a real cluster.
+async fn powerful_account(access: &Access) -> String {
+    let (client, name) = (Client::new(access, "default"), "controller-under-test");
+    let group = "rbac.authorization.k8s.io";
+    let binding = json!({
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": name}],
+    });
+    client.create(object("v1", "ServiceAccount", name, json!({}))).await;
+    client.create(object(&format!("{group}/v1"), "ClusterRoleBinding", name, binding)).await;
+    let account = client.with_token(client.token(name).await);
+    until("the account has its rights", async || account.fetch(&account.collection("Secret")).await.is_ok()).await;
+    account.access.token
 }

@@ -50,7 +50,7 @@ impl World {
     pub async fn on(server: &Server) -> Self {
         let name = format!("test-{}", COUNTER.fetch_add(1, Ordering::Relaxed));
         let client = Client::new(&server.access, &name);
-        let (hook, proxy) = (Hook::start(None).await, Proxy::start(client.clone()).await);
+        let (hook, proxy) = (Hook::start(None).await, Proxy::start(client.as_account()).await);
         let world = Self {
             name,
             hook,

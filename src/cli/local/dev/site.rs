@@ -55,7 +55,7 @@ impl Site {
         // The garbage collector learns of later kinds only after half a minute.
         sandbox.apply_files(folder.objects.iter().filter(|it| it.is_definition())).await?;
         sandbox.start_controller_manager().await?;
-        let api = Api::new(sandbox.config().await?)?;
+        let api = sandbox.api().await?;
         let nodes = options.fake_ready.then(|| Arc::new(FakeNodes::new(api.clone())));
         let nodes = nodes.map(|nodes| (nodes.clone(), AbortOnDropHandle::new(tokio::spawn(nodes.run()))));
         let local = Local { nodes, api: api.clone(), sandbox, applied: HashMap::new(), is_announced: false };

@@ -1,6 +1,9 @@
 //! Prometheus metrics, under the names that Metacontroller and its libraries use, so that dashboards and alerts keep
 //! working.
 
+mod bounds;
+mod series;
+
 use std::fmt;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
@@ -13,7 +16,9 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::{Family, MetricConstructor};
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
+pub use series::Series;
 
 pub type Labels = Vec<(&'static str, String)>;
 pub type Histograms = Family<Labels, Histogram, Buckets>;
@@ -23,7 +28,13 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 const REQUEST_SECONDS: Buckets = Buckets(&[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0]);
 const DNS_SECONDS: Buckets = Buckets(&[0.005, 0.01, 0.025, 0.05]);
 const TLS_SECONDS: Buckets = Buckets(&[0.05, 0.1, 0.25, 0.5]);
-const QUEUE_SECONDS: Buckets = Buckets(&[1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0]);
+const RECONCILE_SECONDS: Buckets = Buckets(&[
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5,
+    1.75, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0,
+]);
+/// Go gets these by multiplying, hence the two that are not round.
+const QUEUE_SECONDS: Buckets =
+    Buckets(&[1e-8, 1e-7, 1e-6, 9.999999999999999e-6, 9.999999999999999e-5, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0]);
 
 /// The upper bounds of a histogram's buckets.
 #[derive(Clone, Copy)]
@@ -91,6 +102,8 @@ impl Metrics {
         let queues = Arc::new(QueueCollector::default());
         registry.register_collector(Box::new(queues.clone()));
         registry.register_collector(Box::new(ProcessCollector));
+        let build = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        registry.register("boathook_build", "Present for as long as the process runs", build);
         let r = &mut registry;
         let reconcile = |suffix| format!("controller_runtime_reconcile{suffix}");
         Self {
@@ -103,7 +116,7 @@ impl Metrics {
             queue_work: histogram(r, "workqueue_work_duration_seconds", "Time of a sync", QUEUE_SECONDS),
             reconciles: register(r, &reconcile(""), "Attempts to start a controller", Family::default()),
             reconcile_errors: register(r, &reconcile("_errors"), "Failed starts of a controller", Family::default()),
-            reconcile_time: histogram(r, &reconcile("_time_seconds"), "Time to start a controller", REQUEST_SECONDS),
+            reconcile_time: histogram(r, &reconcile("_time_seconds"), "Time to start a controller", RECONCILE_SECONDS),
             api_requests: register(r, "rest_client_requests", "Requests to the API server", Family::default()),
             leader: register(r, "leader_election_master_status", "1 on the leader, else 0", Family::default()),
             ready: register(r, "boathook_controller_ready", "1 while the controller runs, else 0", Family::default()),
@@ -123,7 +136,7 @@ impl Metrics {
     /// The page that `/metrics` serves.
     pub fn render(&self) -> Result<String, fmt::Error> {
         let mut page = String::new();
-        text::encode(&mut page, &self.registry).map(|()| page)
+        text::encode(&mut page, &self.registry).map(|()| bounds::respelled(&page))
     }
 }
 

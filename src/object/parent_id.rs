@@ -1,6 +1,6 @@
 //! The name of a parent within its controller.
 
-use crate::object::Key;
+use super::Key;
 
 /// What the queue carries. A sync reads everything else afresh.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -1,0 +1,16 @@
+//! How the API server is reached: the kubeconfig, the credentials that it leads to, and the open connections.
+//!
+//! ```text
+//! kubeconfig ─▶ ClusterConfig ─▶ Authenticator ─▶ Session ─▶ HttpTransport ─▶ Api
+//! ```
+
+mod authenticator;
+mod credentials;
+mod exec;
+mod http_transport;
+mod kubeconfig;
+mod transport;
+
+pub use http_transport::HttpTransport;
+pub use kubeconfig::ClusterConfig;
+pub use transport::{Body, Traffic, Transport, whole_body};
