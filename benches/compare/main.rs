@@ -2,6 +2,7 @@
 
 mod hook;
 mod latency;
+mod recovery;
 mod replies;
 mod rig;
 #[allow(dead_code, unused_imports)]
@@ -42,6 +43,7 @@ enum Workload {
     Wide,
     Controllers,
     Defaults,
+    Recovery,
     Replies,
 }
 
@@ -101,6 +103,7 @@ async fn main() {
             match workload {
                 Workload::Converge => bench.converge().await,
                 Workload::Settled => bench.settled().await,
+                Workload::Recovery => bench.recovery().await,
                 Workload::Wide => bench.wide().await,
                 Workload::Controllers => bench.controllers().await,
                 Workload::Unrelated if round == 0 => bench.unrelated(rounds).await,

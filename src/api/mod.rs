@@ -7,6 +7,7 @@ pub mod controller;
 pub mod crds;
 pub mod duration;
 pub mod ledger;
+pub mod limits;
 pub mod protocol;
 pub mod revision;
 pub mod status;

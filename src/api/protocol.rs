@@ -4,21 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, schema_for};
-use serde::de::{Error, SeqAccess, Unexpected, Visitor};
+use serde::de::{Error, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::object::Shape;
+use super::limits;
 use crate::object::selector::LabelSelector;
-
-/// The largest request that an API server takes.
-const LARGEST_OBJECT_BYTES: usize = 3 << 20;
-/// More values than this do not fit into etcd, which takes 1.5 MiB. The largest CRDs have about 30,000.
-const MOST_VALUES: usize = 1_000_000;
-/// The limit on the objects and lists in one child, each of which takes hundreds of bytes in a tree.
-const MOST_CONTAINERS: usize = 100_000;
-const MOST_CHILDREN: usize = 100_000;
 
 type AnyObject = Map<String, Value>;
 type AnyObjects = BTreeMap<String, BTreeMap<String, AnyObject>>;
@@ -83,7 +75,7 @@ pub struct CompositeReply {
     /// Replaces the parent's status. `observedGeneration` is added.
     pub status: Option<RawObject>,
     /// Every child that should exist. Observed children that are not listed are deleted, also if this key is absent.
-    #[serde(default, deserialize_with = "children")]
+    #[serde(default, deserialize_with = "limits::children")]
     pub children: Option<Vec<Child>>,
     /// Sync this parent again after so many seconds, once.
     pub resync_after_seconds: Option<f64>,
@@ -105,7 +97,7 @@ pub struct DecoratorReply {
     /// Replaces the target's status. Null leaves it alone.
     pub status: Option<RawObject>,
     /// Every attachment that should exist. Observed ones that are not listed are deleted, also if this key is absent.
-    #[serde(default, deserialize_with = "children")]
+    #[serde(default, deserialize_with = "limits::children")]
     pub attachments: Option<Vec<Child>>,
     /// Sync this target again after so many seconds, once.
     pub resync_after_seconds: Option<f64>,
@@ -143,7 +135,7 @@ pub struct RawObject(pub Box<RawValue>);
 impl<'de> Deserialize<'de> for RawObject {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = <&RawValue>::deserialize(deserializer)?;
-        check_size(raw.get()).map_err(D::Error::custom)?;
+        limits::check_size(raw.get()).map_err(D::Error::custom)?;
         let found = match raw.get().as_bytes() {
             [b'{', ..] => return Ok(Self(raw.to_owned())),
             [b'[', ..] => "list",
@@ -154,55 +146,6 @@ impl<'de> Deserialize<'de> for RawObject {
         };
         Err(D::Error::invalid_type(Unexpected::Other(found), &"an object"))
     }
-}
-
-/// Refuses an object that is too large to be stored, before a tree is built of it.
-pub fn check_size(json: &str) -> anyhow::Result<()> {
-    // A container takes two bytes at least, so a short text cannot pass any limit.
-    if json.len() <= 2 * MOST_CONTAINERS {
-        return Ok(());
-    }
-    let Shape { compact_bytes, values, containers, .. } = Shape::of(json.as_bytes());
-    let excess = if compact_bytes > LARGEST_OBJECT_BYTES {
-        format!("larger than {} MiB, which is all that an API server takes", LARGEST_OBJECT_BYTES >> 20)
-    } else if values > MOST_VALUES {
-        format!("it has over {MOST_VALUES} JSON values")
-    } else if containers > MOST_CONTAINERS {
-        format!("it has over {MOST_CONTAINERS} JSON objects and lists")
-    } else {
-        return Ok(());
-    };
-    anyhow::bail!("{excess}. Split it, or keep the data outside the cluster")
-}
-
-/// Reads a list of children, and stops as soon as there are too many.
-fn children<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Child>>, D::Error> {
-    struct List(Vec<Child>);
-    impl<'de> Deserialize<'de> for List {
-        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-            deserializer.deserialize_seq(List(Vec::new()))
-        }
-    }
-    impl<'de> Visitor<'de> for List {
-        type Value = Self;
-
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("a sequence")
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-            while let Some(child) = items.next_element()? {
-                if self.0.len() == MOST_CHILDREN {
-                    return Err(A::Error::custom(format!(
-                        "over {MOST_CHILDREN} children. Split them among several parents"
-                    )));
-                }
-                self.0.push(child);
-            }
-            Ok(self)
-        }
-    }
-    Ok(Option::<List>::deserialize(deserializer)?.map(|list| list.0))
 }
 
 /// A Kubernetes object with the fields that the hook cares about.

@@ -63,6 +63,7 @@ struct Run {
 
 pub async fn run(options: Options) -> Result<ExitCode> {
     let (api, namespace) = options.connection.open().await?;
+    let api = Arc::new(api.restricted(Flags::defaults().request_limits(None)));
     let mut controllers = Declaration::list(&api).await?;
     let all = controllers.clone();
     if let Some(name) = &options.controller {

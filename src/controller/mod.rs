@@ -8,7 +8,6 @@ mod declaration;
 mod hooks;
 mod hot_loop;
 mod instance;
-mod lanes;
 mod ledger_search;
 mod origin;
 mod outage;

@@ -26,8 +26,9 @@ use crate::sync::error::SyncError;
 const NEW_FAILURES: u32 = 10;
 const FIRST_PROBE_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PROBE_PAUSE: Duration = Duration::from_secs(1);
-/// An outage is reported when it is this old, and so many probes have failed.
-const REPORT_AFTER: (Duration, u32) = (Duration::from_secs(5), 3);
+/// An outage has lasted, and is no false alarm, when it is this old and so many probes have failed.
+const LASTING_AGE: Duration = Duration::from_secs(5);
+const LASTING_PROBES: u32 = 3;
 
 /// The state of each of a controller's hooks, by `HookName`. A channel fires only when an outage begins or ends.
 #[derive(Default)]
@@ -48,6 +49,12 @@ struct Outage {
     cause: String,
 }
 
+impl Outage {
+    fn has_lasted(&self) -> bool {
+        self.since.elapsed() >= LASTING_AGE && self.failed_probes >= LASTING_PROBES
+    }
+}
+
 impl Outages {
     fn state(&self, hook: HookName) -> &watch::Sender<State> {
         &self.0[hook as usize]
@@ -64,9 +71,8 @@ impl Outages {
 
     fn report_of(&self, hook: HookName) -> Option<String> {
         let state = self.state(hook).borrow();
-        let Outage { since, failed_probes, cause } = state.outage.as_ref()?;
-        let has_lasted = since.elapsed() >= REPORT_AFTER.0 && *failed_probes >= REPORT_AFTER.1;
-        has_lasted.then(|| format!("the {hook} hook is down: {cause}"))
+        let outage = state.outage.as_ref().filter(|outage| outage.has_lasted())?;
+        Some(format!("the {hook} hook is down: {}", outage.cause))
     }
 
     /// Probes `hook` whenever it is down, and never returns.
@@ -97,9 +103,16 @@ impl Outages {
     }
 
     fn end(&self, hook: HookName, queue: &Queue) {
-        if self.state(hook).send_if_modified(|state| state.outage.take().is_some()) {
-            queue.wake_waiting(hook);
+        let mut ended = None;
+        self.state(hook).send_if_modified(|state| {
+            ended = state.outage.take();
+            ended.is_some()
+        });
+        let Some(outage) = ended else { return };
+        if outage.has_lasted() {
+            queue.forget_slowness(hook);
         }
+        queue.wake_waiting(hook);
     }
 }
 

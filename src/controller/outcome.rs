@@ -18,6 +18,8 @@ use crate::sync::report::SyncReport;
 
 /// A sync that loses so many races in a row is reported after all.
 const QUIET_CONFLICTS: u32 = 10;
+/// A problem is kept for as long as its parent fails, and the server's message may quote megabytes of a child.
+const LONGEST_PROBLEM: usize = 16 << 10;
 
 pub enum Outcome {
     /// The parent is gone, or no longer of interest.
@@ -155,5 +157,9 @@ fn report_failure(controller: &Controller, id: &ParentId, failure: Failure) {
 
 fn set_problem(controller: &Controller, id: &ParentId, problem: Option<Failure>) {
     let kind = &controller.spec.parents[id.kind].resource.kind;
-    controller.states.set_problem(id, problem.map(|problem| problem.context(format!("{kind} {}", id.key))));
+    let problem = problem.map(|Failure { message, is_forbidden }| Failure {
+        message: format!("{kind} {}: {}", id.key, &message[..message.floor_char_boundary(LONGEST_PROBLEM)]),
+        is_forbidden,
+    });
+    controller.states.set_problem(id, problem);
 }

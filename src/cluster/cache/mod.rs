@@ -10,6 +10,7 @@
 
 mod error;
 mod indexer;
+mod list_state;
 mod reflector;
 mod restores;
 mod store;

@@ -13,13 +13,11 @@ use tokio::time::Instant;
 
 use super::CacheError;
 use super::indexer::{Indexer, Upsert};
+use super::list_state::ListState;
 use crate::cluster::client::{Api, ApiError};
 use crate::object::{Key, Object, Query, Resource};
 
 type Result<T, E = CacheError> = std::result::Result<T, E>;
-
-/// For so long after its watch broke, a store is merely not synced. Only then does that count as a failure.
-const RECONNECT_GRACE: Duration = Duration::from_secs(10);
 
 /// The event handler of one user of a store. Its methods are called with a lock held, so they must be quick and must
 /// not call the store.
@@ -32,27 +30,6 @@ pub trait Subscriber: Send + Sync {
 
     /// Called when the store has become readable, for the first time or after an outage.
     fn synced(&self) {}
-}
-
-/// The progress of a store's lists, which are numbered from 1 in the order in which they start.
-///
-/// A waiter names the first list that will do, and any later list does too. So a list that never completes, or a
-/// state that the waiter never sees, cannot leave it waiting.
-#[derive(Clone, Default)]
-struct ListState {
-    /// The list that a waiter needs. It is due if it has not started.
-    requested: u64,
-    started: u64,
-    /// The last list that completed, or 0.
-    completed: u64,
-    /// The lists up to this one do not count, since they are from before a restore of etcd.
-    invalidated: u64,
-    /// Why the store cannot be read, until a list completes.
-    failure: Option<Arc<ApiError>>,
-    /// Since when and why the watch is down, until it resumes or a list completes.
-    interruption: Option<(Instant, Arc<ApiError>)>,
-    /// Why the resource is polled, if it is.
-    watch_refusal: Option<Arc<ApiError>>,
 }
 
 /// How much one store holds.
@@ -97,16 +74,7 @@ impl Store {
 
     /// Fails unless the store can be read.
     pub fn check(&self) -> Result<()> {
-        let state = self.list_state.borrow();
-        let failed =
-            |cause: &Arc<ApiError>| CacheError::WatchFailed { resource: self.resource.clone(), cause: cause.clone() };
-        let is_listing = state.started > state.completed;
-        match (&state.failure, &state.interruption) {
-            (Some(cause), _) => Err(failed(cause)),
-            (None, Some((since, cause))) if since.elapsed() > RECONNECT_GRACE && !is_listing => Err(failed(cause)),
-            (None, None) if state.completed > state.invalidated => Ok(()),
-            _ => Err(CacheError::NotSynced(self.resource.clone())),
-        }
+        self.list_state.borrow().check(&self.resource)
     }
 
     /// Like `check`, but also fails if the store is polled for want of the permission to watch.

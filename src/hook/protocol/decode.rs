@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
 use super::text::repaired;
-use crate::api::protocol::{CustomizeReply, check_size, is_repeated_key};
+use crate::api::limits::check_size;
+use crate::api::protocol::{CustomizeReply, is_repeated_key};
 use crate::api::webhook::Decoding;
 use crate::object::Shape;
 

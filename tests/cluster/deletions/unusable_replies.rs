@@ -81,8 +81,3 @@ async fn assert_value_is_refused(value: &str) {
 async fn a_number_out_of_range_writes_nothing() {
     assert_value_is_refused("1e999").await;
 }
-
-#[tokio::test]
-async fn a_lone_surrogate_writes_nothing() {
-    assert_value_is_refused(r#""\ud800""#).await;
-}

@@ -229,7 +229,7 @@ async fn seeded_fault_schedules_end_like_the_run_without_faults() {
     let (first, end) = seeds.split_once("..").expect("BOATHOOK_TEST_SCHEDULES is a range, such as 0..1000");
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
     assert!(!seeds.is_empty(), "BOATHOOK_TEST_SCHEDULES holds no seed");
-    let server = server::shared();
+    let server = server::for_faults();
     let reference_of = |seed| (seed / SCHEDULES_PER_SEQUENCE, variant(seed));
     let references: BTreeMap<_, _> = seeds.clone().map(|seed| (reference_of(seed), OnceCell::new())).collect();
     let counts = Counts::default();
@@ -260,7 +260,7 @@ async fn seeded_fault_schedules_end_like_the_run_without_faults() {
 #[tokio::test]
 async fn a_rolling_parent_is_finalized_after_an_orphaning_deletion() {
     let variant = Variant::default();
-    let world = scenario::set_up(server::shared(), variant.is_composed).await;
+    let world = scenario::set_up(server::for_faults(), variant.is_composed).await;
     scenario::start(&world, variant);
     scenario::create_parent(&world, scenario::first_spec(variant.is_composed)).await;
     scenario::settled_state(&world).await;
@@ -281,9 +281,9 @@ async fn a_kill_after_any_write_loses_no_child_that_has_no_owner() {
 async fn kill_after_each_write(composed: bool, survivors: &[&str]) {
     let changes = [Change::Spec(json!({"extras": ["y"], "value": 1, "template": {"v": 2}}))];
     let variant = Variant { is_composed: composed, is_server_side: false };
-    let (states, writes) = without_faults(server::shared(), &changes, variant).await;
+    let (states, writes) = without_faults(server::for_faults(), &changes, variant).await;
     let failed = failures(1..=writes, async |fatal| {
-        let world = scenario::set_up(server::shared(), composed).await;
+        let world = scenario::set_up(server::for_faults(), composed).await;
         scenario::start(&world, variant);
         let (process, mut count) = (world.program.lock().as_ref().unwrap().id(), 0);
         world.proxy.inject(move |request| {

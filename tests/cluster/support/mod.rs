@@ -64,7 +64,8 @@ pub async fn eventually_within<T>(limit: Duration, what: &str, mut probe: impl A
 
 /// A client for the endpoints that a test starts on loopback. Each request has a deadline.
 pub fn http_client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().timeout(patience()).build().unwrap()
+    // Without an empty list of roots, each client would load the system's, which takes longer than most requests.
+    reqwest::Client::builder().tls_certs_only([]).no_proxy().timeout(patience()).build().unwrap()
 }
 
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {

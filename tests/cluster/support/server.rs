@@ -19,10 +19,20 @@ pub struct Server {
 
 /// For all tests that do not disturb others. It ends with the process.
 pub fn shared() -> &'static Server {
-    static SERVER: LazyLock<Server> = LazyLock::new(|| {
-        std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(Server::start())).join().unwrap()
-    });
+    static SERVER: LazyLock<Server> = LazyLock::new(start_for_ever);
     &SERVER
+}
+
+/// For the fault schedules. They start the controller hundreds of times, and each start would list all that other
+/// tests have left on the shared server.
+pub fn for_faults() -> &'static Server {
+    static SERVER: LazyLock<Server> = LazyLock::new(start_for_ever);
+    &SERVER
+}
+
+/// On a runtime of its own, since that of a test ends with the test.
+fn start_for_ever() -> Server {
+    std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(Server::start())).join().unwrap()
 }
 
 impl Server {

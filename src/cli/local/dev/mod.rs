@@ -114,7 +114,7 @@ impl Session {
         let (mut site, api) = Site::open(options, &folder).await?;
         let defaults = Flags::defaults();
         let observer = Some(inspector.observer());
-        let cluster = Cluster::new(api, defaults.event_limit());
+        let cluster = Cluster::new(api.restricted(defaults.request_limits(None)), defaults.event_limit());
         let manager = site.manager(&cluster, Settings { hook_server: Some(url), observer, ..defaults.settings()? });
         inspector.follow(&manager);
         site.apply(&folder, &manager).await?;
