@@ -13,7 +13,10 @@ use std::sync::{Arc, Weak};
 
 pub use cache::{CacheError, CacheUsage, Restores, Subscriber, Subscription, WatchEvent, Watches};
 pub use client::{Api, ApiError, Catalog, Discovery, Fence, Limits, Mode, OpenApi, RENEW_DEADLINE, Scope, Seats};
-pub use connection::{Body, ClusterConfig, Traffic, Transport, whole_body};
+pub use connection::ClusterConfig;
+// For the API servers in memory, which only `render`, `test` and unit tests have.
+#[cfg(any(test, feature = "sandbox"))]
+pub use connection::{Body, Traffic, Transport, whole_body};
 pub use events::Recorder;
 use parking_lot::Mutex;
 

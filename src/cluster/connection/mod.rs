@@ -13,4 +13,6 @@ mod transport;
 
 pub use http_transport::HttpTransport;
 pub use kubeconfig::ClusterConfig;
-pub use transport::{Body, Traffic, Transport, whole_body};
+#[cfg(any(test, feature = "sandbox"))]
+pub use transport::whole_body;
+pub use transport::{Body, Traffic, Transport};

@@ -7,7 +7,6 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
 
 pub type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 
@@ -29,6 +28,8 @@ pub enum Traffic {
     Watch,
 }
 
+#[cfg(any(test, feature = "sandbox"))]
 pub fn whole_body(bytes: impl Into<Bytes>) -> Body {
+    use http_body_util::{BodyExt, Full};
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
 }

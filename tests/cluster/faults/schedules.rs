@@ -66,20 +66,35 @@ impl Orphaning {
     }
 }
 
-/// The state after the parent's creation and after each change, and the number of writes.
-async fn without_faults(server: &Server, changes: &[Change], variant: Variant) -> (Vec<State>, usize) {
+/// What a parent's life looks like without faults. Its stages are the creation, each change, and the deletion.
+struct Reference {
+    /// The state after each stage but the deletion.
+    states: Vec<State>,
+    /// The number of writes in each stage.
+    writes: Vec<usize>,
+}
+
+async fn without_faults(server: &Server, changes: &[Change], variant: Variant) -> Reference {
     let world = scenario::set_up(server, variant.is_composed).await;
+    let (mut writes, mut mark) = (Vec::new(), 0);
+    let mut end_stage = || {
+        let requests = world.proxy.since(mark);
+        mark += requests.len();
+        writes.push(requests.iter().filter(|request| request.is_write()).count());
+    };
     scenario::start(&world, variant);
     scenario::create_parent(&world, scenario::first_spec(variant.is_composed)).await;
     let mut states = vec![scenario::settled_state(&world).await];
+    end_stage();
     for change in changes {
         scenario::make(&world, change).await;
         states.push(scenario::settled_state(&world).await);
+        end_stage();
     }
     scenario::delete_parent(&world).await;
-    let writes = world.proxy.since(0).iter().filter(|request| request.is_write()).count();
+    end_stage();
     scenario::clean_up(world).await;
-    (states, writes)
+    Reference { states, writes }
 }
 
 fn variant(seed: u64) -> Variant {
@@ -236,8 +251,7 @@ async fn seeded_fault_schedules_end_like_the_run_without_faults() {
     let failed = failures(seeds.clone(), async |seed| {
         let changes = scenario::changes(seed / SCHEDULES_PER_SEQUENCE);
         let reference = references[&reference_of(seed)].get_or_init(|| without_faults(server, &changes, variant(seed)));
-        let (states, _) = reference.await;
-        with_faults(server, seed, &changes, states, &counts).await;
+        with_faults(server, seed, &changes, &reference.await.states, &counts).await;
     });
     let failed = failed.await;
     let counts = counts.0.lock();
@@ -278,23 +292,36 @@ async fn a_kill_after_any_write_loses_no_child_that_has_no_owner() {
     kill_after_each_write(true, &["ConfigMap kept", "ConfigMap kept-volume"]).await;
 }
 
+/// Kills the process once the `fatal`-th write from now on has gone through.
+fn kill_after_write(world: &World, fatal: usize) {
+    let (program, mut count) = (world.program.clone(), 0);
+    world.proxy.inject(move |request| {
+        count += usize::from(request.is_write());
+        let is_fatal = request.is_write() && count == fatal;
+        if is_fatal { program.lock().as_ref().map_or(Fault::None, |it| Fault::Kill(it.id())) } else { Fault::None }
+    });
+}
+
+/// The n-th run is killed after the n-th write of each stage. That reaches every write with far fewer runs than one
+/// kill per run would.
 async fn kill_after_each_write(composed: bool, survivors: &[&str]) {
     let changes = [Change::Spec(json!({"extras": ["y"], "value": 1, "template": {"v": 2}}))];
     let variant = Variant { is_composed: composed, is_server_side: false };
-    let (states, writes) = without_faults(server::for_faults(), &changes, variant).await;
-    let failed = failures(1..=writes, async |fatal| {
+    let Reference { states, writes } = without_faults(server::for_faults(), &changes, variant).await;
+    let failed = failures(1..=*writes.iter().max().unwrap(), async |fatal| {
         let world = scenario::set_up(server::for_faults(), composed).await;
         scenario::start(&world, variant);
-        let (process, mut count) = (world.program.lock().as_ref().unwrap().id(), 0);
-        world.proxy.inject(move |request| {
-            count += usize::from(request.is_write());
-            if request.is_write() && count == fatal { Fault::Kill(process) } else { Fault::None }
-        });
+        kill_after_write(&world, fatal);
         scenario::create_parent(&world, scenario::first_spec(composed)).await;
         scenario::until_state(&world, &states[0]).await;
+        scenario::assert_safe_and_quiet(&world, &states[0], &changes).await;
+
+        kill_after_write(&world, fatal);
         scenario::make(&world, &changes[0]).await;
         scenario::until_state(&world, &states[1]).await;
         scenario::assert_safe_and_quiet(&world, &states[1], &changes).await;
+
+        kill_after_write(&world, fatal);
         scenario::delete_parent(&world).await;
         eventually("only what is kept is left", async || {
             world.revive();
@@ -304,8 +331,8 @@ async fn kill_after_each_write(composed: bool, survivors: &[&str]) {
         .await;
         scenario::clean_up(world).await;
     });
-    println!("killed after each of {writes} writes");
-    assert_eq!(failed.await, [0; 0], "a kill after these writes went wrong");
+    println!("the writes of the creation, the change and the deletion: {writes:?}");
+    assert_eq!(failed.await, [0; 0], "a kill after these writes of a stage went wrong");
 }
 
 #[tokio::test]
@@ -313,7 +340,7 @@ async fn the_api_server_may_restart_and_crds_may_go_and_come_back() {
     let mut server = Server::start().await;
     let changes =
         [0, 1].map(|value| Change::Spec(json!({"extras": ["y", "z"], "value": value, "template": {"v": value + 5}})));
-    let (states, _) = without_faults(&server, &changes, Variant::default()).await;
+    let states = without_faults(&server, &changes, Variant::default()).await.states;
     let world = scenario::set_up(&server, false).await;
     world.start_program(program::BOATHOOK.as_ref(), &["--discovery-interval=1s"]);
     scenario::create_parent(&world, scenario::first_spec(false)).await;

@@ -22,7 +22,7 @@ pub struct World {
     pub name: String,
     pub hook: Hook,
     pub proxy: Proxy,
-    pub program: Mutex<Option<Program>>,
+    pub program: Arc<Mutex<Option<Program>>>,
     /// If a parent has several controllers, the kinds that `poke` and `settle` wait for.
     pub witnesses: &'static [&'static str],
     /// An administrator's.
@@ -55,7 +55,7 @@ impl World {
             name,
             hook,
             proxy,
-            program: Mutex::default(),
+            program: Arc::default(),
             witnesses: &[],
             kubeconfig: server.sandbox.kubeconfig(),
             client,
@@ -291,7 +291,7 @@ impl Drop for World {
         if std::thread::panicking() {
             let requests = self.proxy.since(0).into_iter().filter(|it| it.is_from_a_sync() || it.is_write());
             let requests: Vec<_> = requests.map(|it| format!("{} {}", it.brief(), it.code)).collect();
-            let status = self.program.get_mut().as_mut().and_then(Program::exit_status);
+            let status = self.program.lock().as_mut().and_then(Program::exit_status);
             let log = self.log();
             let lines: Vec<_> = log.lines().map(|line| &line[..line.floor_char_boundary(500)]).collect();
             eprintln!(
