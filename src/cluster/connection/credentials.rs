@@ -97,7 +97,8 @@ fn data_or_file(name: &str, data: Option<&str>, file: &Option<String>) -> Result
         (Some(data), _) => {
             // Go's decoder skips line breaks, which `base64` puts in by default.
             let decoded = BASE64_STANDARD.decode(data.replace(['\n', '\r'], "")).ok();
-            decoded.with_context(|| format!("{name}-data is not base64")).map(Some)
+            let problem = || format!("the kubeconfig's {name}-data is not base64: encode it, or give a file as {name}");
+            decoded.with_context(problem).map(Some)
         }
         (None, Some(path)) => std::fs::read(path).with_context(|| format!("cannot read the {name} {path}")).map(Some),
         (None, None) => Ok(None),

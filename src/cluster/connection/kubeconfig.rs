@@ -102,7 +102,10 @@ fn merged(files: &[PathBuf]) -> Result<Kubeconfig> {
     existing.into_iter().try_fold(Kubeconfig::default(), |earlier, file| {
         let mut next = Kubeconfig::read_from(file).map_err(|error| match error {
             // The parser's message quotes the file, which holds credentials.
-            KubeconfigError::Parse(_) => anyhow!("{} is not valid YAML of that form", file.display()),
+            KubeconfigError::Parse(cause) => {
+                let place = cause.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+                anyhow!("{} is malformed{place}: check it with `kubectl config view`", file.display())
+            }
             KubeconfigError::ReadConfig(cause, _) => anyhow!("cannot read {}: {cause}", file.display()),
             other => other.into(),
         })?;

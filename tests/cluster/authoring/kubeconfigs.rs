@@ -66,7 +66,7 @@ async fn a_plugin_runs_once_for_a_command() {
     let (world, dir) = (World::new().await, Scratch::new().unwrap());
     issue(dir.path(), json!({"token": world.access.account_token}));
     let config = document(cluster(&world.access.url, &world.access.ca), plugin(dir.path()));
-    run_with(&under_test(), "status", &dir, &[config, Value::Null]).await.ok();
+    run_with(&under_test(), "status", &dir, &[config, json!({})]).await.ok();
     assert_eq!(fs::read_to_string(dir.path().join("runs")).unwrap().lines().count(), 1);
 }
 
@@ -80,6 +80,8 @@ async fn a_mistake_is_named_with_its_remedy_and_without_a_credential() {
         (Value::Null, "there is no such file. Name a kubeconfig with --kubeconfig"),
         (patched(with_cluster(json!({})), json!({"current-context": ""})), "kubectl config use-context"),
         (with_cluster(json!({"server": world.access.url.trim_start_matches("https://")})), "put https:// before it"),
+        (json!({"users": "hunter2"}), "a is malformed at line 1: check it with `kubectl config view`"),
+        (with_cluster(json!({"certificate-authority-data": "hunter2!"})), "is not base64: encode it"),
         (with_cluster(json!({"server": "https://"})), "is not a URL"),
         (with_cluster(json!({"proxy-url": "ftp://ann:hunter2@127.0.0.1"})), "invalid proxy-url"),
         (

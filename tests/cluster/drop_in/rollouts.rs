@@ -49,7 +49,9 @@ async fn the_first_revision_claims_every_child() {
     let parent = world.get("Thing", "p").await;
     let patch = r#"{"spec":{"template":{"metadata":{"labels":{"app":"p"}},"v":1}}}"#;
     let name = format!("things.{TEST_GROUP}-{}", hex::encode(Sha1::digest([uid(&parent), patch].concat())));
-    let revision = world.get("ControllerRevision", &name).await;
+    let mut revision = world.get("ControllerRevision", &name).await;
+    // Metacontroller lists the names in any order.
+    revision["children"][0]["names"].as_array_mut().unwrap().sort_by_key(Value::to_string);
     assert_eq!(revision["parentPatch"], serde_json::from_str::<Value>(patch).unwrap());
     assert_eq!(revision["children"], json!([{"apiGroup": TEST_GROUP, "kind": "Gadget", "names": ["g0", "g1"]}]));
     let labels =

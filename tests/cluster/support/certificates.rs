@@ -32,14 +32,15 @@ impl SelfSigned {
     /// cut out of one of its certificates, and the rest is signed again.
     pub fn version_1() -> Self {
         const VERSION_3: &[u8] = &[0xa0, 3, 2, 1, 2];
-        // ecdsa-with-SHA256
-        const ALGORITHM: &[u8] = &[0x30, 10, 6, 8, 0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3, 2];
         let Self { der, key } = Self::new("client", |_| {});
         let (_, parsed) = parse_x509_certificate(&der).unwrap();
         let end_of = |part: &[u8]| memchr::memmem::find(&der, part).unwrap() + part.len();
         let signed = tagged(0x30, &der[end_of(VERSION_3)..end_of(parsed.public_key().raw)]);
         let signature = tagged(3, &[&[0][..], &key.sign(&signed).unwrap()].concat());
-        let der = tagged(0x30, &[&signed, ALGORITHM, &signature].concat());
+        // The name of the signature's algorithm follows what is signed, and its second byte is its length.
+        let rest = &der[end_of(parsed.tbs_certificate.as_ref())..];
+        let algorithm = &rest[..2 + usize::from(rest[1])];
+        let der = tagged(0x30, &[&signed, algorithm, &signature].concat());
         assert_eq!(parse_x509_certificate(&der).unwrap().1.version().0, 0);
         Self { der, key }
     }
