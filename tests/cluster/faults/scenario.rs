@@ -272,18 +272,10 @@ pub async fn assert_safe_and_quiet(world: &World, expected: &State, changes: &[C
     assert_eq!(wrong, NOTHING);
 }
 
-/// So that the lists of later runs stay short.
+/// Removes the children and ledgers that the garbage collector would leave, so that the lists of later runs stay short.
 pub async fn clean_up(world: World) {
     world.kill();
     let last = world.find("Thing", "p").await.unwrap_or_else(|| json!({"metadata": {"uid": "none"}}));
-    _ = world
-        .send(
-            http::Method::PATCH,
-            &world.path("Thing", "p"),
-            client::MERGE_PATCH,
-            &json!({"metadata": {"finalizers": null}}),
-        )
-        .await;
     // A Realm that was let go has lost the label of its parent.
     for realm in world.list("Realm").await.iter().filter(|it| name(it).starts_with(&format!("{}-", world.name))) {
         world.request(http::Method::DELETE, &world.path("Realm", name(realm))).send().await.unwrap();
@@ -293,7 +285,6 @@ pub async fn clean_up(world: World) {
         .map(|kind| world.collection(kind))
         .into_iter()
         .chain([world.within("kube-system").collection("ControllerRevision") + &parent])
-        .chain(BOTH_KINDS.iter().map(|kind| world.path(kind, &world.name)))
     {
         world.request(http::Method::DELETE, &path).send().await.unwrap();
     }

@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod browser;
 pub mod certificates;
+mod cleanup;
 pub mod client;
 pub mod command;
 pub mod dev;

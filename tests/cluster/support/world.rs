@@ -15,7 +15,7 @@ use super::objects::{TEST_API, labelled, name, object, patched, rule};
 use super::program::{self, Program};
 use super::proxy::Proxy;
 use super::server::{self, Server};
-use super::{eventually, until};
+use super::{cleanup, eventually, until};
 
 pub struct World {
     /// Of the namespace and the controllers, and the value of the label `test` that they select by.
@@ -303,5 +303,7 @@ impl Drop for World {
             eprintln!("last requests: {:?}", &requests[requests.len().saturating_sub(30)..]);
             eprintln!("last log lines:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
         }
+        self.kill();
+        cleanup::remove_in_background(self.access.clone(), self.name.clone());
     }
 }
