@@ -3,30 +3,32 @@
 //! The detector wraps a sync: it reads what the sync began with and what it wrote, and never changes either. A *round*
 //! is a sync that nothing but our earlier writes caused, and that made the same writes again to no effect.
 
+mod warning;
+
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::merge::managers::FIELD_MANAGER;
-use crate::merge::{Path, managers};
+use self::warning::RepeatedWrites;
 use crate::object::{Identity, Object, ObjectGroup, fingerprint};
 use crate::pace::backoff;
 use crate::plan::action::{Operation, Role};
 use crate::plan::applied::{AppliedWrite, Effect};
 use crate::plan::observed::Observed;
-use crate::plan::output::{Warning, WarningReason};
+use crate::plan::output::Warning;
 
 /// The rounds before the first pause.
 const FREE_ROUNDS: u32 = 10;
+/// The warning describes the rounds after this one. Earlier rounds are common, and not worth the cost of the text.
+const UNDESCRIBED_ROUNDS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// A parent that writes nothing for this long, when it could, has settled.
 const CALM: Duration = Duration::from_secs(30);
 /// Bounds the memory of a parent whose children keep getting new names.
 const MOST_REMEMBERED: usize = 1024;
-const WRITES_NAMED: usize = 3;
 
 /// What a sync began with.
 pub struct SyncInputs<'a> {
@@ -50,6 +52,7 @@ pub struct HotLoopDetector {
     all_versions: u64,
     rounds: u32,
     paused_until: Instant,
+    repeated: RepeatedWrites,
     warning: Option<Warning>,
 }
 
@@ -75,6 +78,7 @@ impl HotLoopDetector {
             all_versions: 0,
             rounds: 0,
             paused_until: Instant::now(),
+            repeated: RepeatedWrites::default(),
             warning: None,
         }
     }
@@ -198,12 +202,13 @@ impl HotLoopDetector {
         self.note_touches(inputs, writes, is_repeat, is_our_own_doing);
         self.rounds += u32::from(is_round);
         self.paused_until = Instant::now();
-        if is_repeat && self.rounds > FREE_ROUNDS {
-            if is_round && self.warning.is_none() {
-                self.warning = Some(Warning { reason: WarningReason::NotSettling, message: describe(writes) });
-            }
-            if self.recreating.is_empty() {
-                self.paused_until += backoff(FIRST_PAUSE, self.rounds - FREE_ROUNDS - 1, LONGEST_PAUSE);
+        if is_repeat && self.rounds > FREE_ROUNDS && self.recreating.is_empty() {
+            self.paused_until += backoff(FIRST_PAUSE, self.rounds - FREE_ROUNDS - 1, LONGEST_PAUSE);
+        }
+        if is_round && self.rounds > UNDESCRIBED_ROUNDS && self.warning.is_none() {
+            self.repeated.add_round(writes);
+            if self.rounds > FREE_ROUNDS {
+                self.warning = Some(std::mem::take(&mut self.repeated).into_warning());
             }
         }
     }
@@ -271,24 +276,6 @@ fn has_finished(write: &AppliedWrite, child: &Object) -> bool {
         }),
         _ => false,
     }
-}
-
-fn describe(writes: &[&AppliedWrite]) -> String {
-    let line = |AppliedWrite { action, before, .. }: &AppliedWrite| {
-        let live = before.as_ref().and_then(|live| live.tree().ok()).unwrap_or_default();
-        let managers_of = |path: &Path| managers::of(&live, path);
-        let mut other = action.paths().iter().flat_map(managers_of).find(|name| *name != FIELD_MANAGER);
-        // Whoever removes a field does not manage it, so the last writer is the best guess.
-        if other.is_none() && action.paths().iter().any(|path| path.get(&live).is_none()) {
-            other = managers::latest_other(&live, FIELD_MANAGER);
-        }
-        match other {
-            Some(other) => format!("{action}, which {other:?} also writes"),
-            None => action.to_string(),
-        }
-    };
-    let lines = Vec::from_iter(writes.iter().take(WRITES_NAMED).map(|write| line(write)));
-    format!("Syncs are slowed down, since each makes the same writes again: {}", lines.join("; "))
 }
 
 #[cfg(test)]
@@ -450,6 +437,24 @@ mod tests {
             }
             let detector = world.detector.unwrap();
             assert_eq!((detector.is_pausing(), detector.warning().is_some()), (is_loop, is_loop), "{name}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_warning_names_each_write_of_a_loop_that_takes_several_syncs() {
+        let ops = [Op::Create("a"), Op::Update("b", 1), Op::Delete("a")];
+        // Any of the three syncs may be the one that reaches the limit.
+        for first in 0..ops.len() {
+            let mut world = World::new();
+            world.put("a", "Pending");
+            world.put("b", "Pending");
+            for op in ops.iter().cycle().skip(first).take(FREE_ROUNDS as usize * 3) {
+                world.sync(&[*op]);
+            }
+            let message = world.detector.unwrap().warning.unwrap().message;
+            for line in ["create Pod a", "update Pod b", "delete Pod a"] {
+                assert_eq!(message.matches(line).count(), 1, "{line}: {message}");
+            }
         }
     }
 
