@@ -21,8 +21,9 @@ use crate::plan::output::Warning;
 
 /// The rounds before the first pause.
 const FREE_ROUNDS: u32 = 10;
-/// The warning describes the rounds after this one. Earlier rounds are common, and not worth the cost of the text.
-const UNDESCRIBED_ROUNDS: u32 = 5;
+/// How many rounds pass before their writes are collected for the warning. Describing a write parses the live object,
+/// and a parent that settles after a few rounds should not pay for that.
+const ROUNDS_BEFORE_COLLECTING: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// A parent that writes nothing for this long, when it could, has settled.
@@ -52,7 +53,8 @@ pub struct HotLoopDetector {
     all_versions: u64,
     rounds: u32,
     paused_until: Instant,
-    repeated: RepeatedWrites,
+    /// The writes that the warning will name. Empty again once `warning` is set.
+    repeated_writes: RepeatedWrites,
     warning: Option<Warning>,
 }
 
@@ -78,7 +80,7 @@ impl HotLoopDetector {
             all_versions: 0,
             rounds: 0,
             paused_until: Instant::now(),
-            repeated: RepeatedWrites::default(),
+            repeated_writes: RepeatedWrites::default(),
             warning: None,
         }
     }
@@ -205,10 +207,10 @@ impl HotLoopDetector {
         if is_repeat && self.rounds > FREE_ROUNDS && self.recreating.is_empty() {
             self.paused_until += backoff(FIRST_PAUSE, self.rounds - FREE_ROUNDS - 1, LONGEST_PAUSE);
         }
-        if is_round && self.rounds > UNDESCRIBED_ROUNDS && self.warning.is_none() {
-            self.repeated.add_round(writes);
+        if is_round && self.rounds > ROUNDS_BEFORE_COLLECTING && self.warning.is_none() {
+            self.repeated_writes.add_round(writes);
             if self.rounds > FREE_ROUNDS {
-                self.warning = Some(std::mem::take(&mut self.repeated).into_warning());
+                self.warning = Some(std::mem::take(&mut self.repeated_writes).into_warning());
             }
         }
     }

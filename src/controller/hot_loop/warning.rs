@@ -8,13 +8,14 @@ use crate::plan::action::Role;
 use crate::plan::applied::AppliedWrite;
 use crate::plan::output::{Warning, WarningReason};
 
+/// The most writes that one warning names.
 const WRITES_NAMED: usize = 3;
 
-/// The writes of a loop's latest rounds. One round does not tell the cause, since a loop may take several syncs, and
-/// one of them may write nothing but the parent's status.
+/// The writes of a loop's latest rounds. A loop may take several syncs, so a single round can hide the cause: that
+/// sync may write nothing but the parent's status.
 #[derive(Default)]
 pub struct RepeatedWrites {
-    /// The latest round comes first.
+    /// Each write's role and description, with the latest round first.
     lines: Vec<(Role, String)>,
 }
 
@@ -24,7 +25,7 @@ impl RepeatedWrites {
     }
 
     pub fn into_warning(mut self) -> Warning {
-        // Children come first, since the status of a parent mostly follows them.
+        // Children come first, since a parent's status usually changes only because its children did.
         self.lines.sort_by_key(|(role, _)| *role == Role::Parent);
         let mut seen = HashSet::new();
         let distinct = self.lines.iter().map(|(_, line)| line.as_str()).filter(|line| seen.insert(*line));
@@ -34,7 +35,7 @@ impl RepeatedWrites {
     }
 }
 
-/// The write, and the other field manager that it fights with.
+/// Describes a write, and names another field manager that writes the same fields, if there is one.
 fn describe(AppliedWrite { action, before, .. }: &AppliedWrite) -> String {
     let live = before.as_ref().and_then(|live| live.tree().ok()).unwrap_or_default();
     let managers_of = |path: &Path| managers::of(&live, path);

@@ -272,7 +272,8 @@ pub async fn assert_safe_and_quiet(world: &World, expected: &State, changes: &[C
     assert_eq!(wrong, NOTHING);
 }
 
-/// Removes the children and ledgers that the garbage collector would leave, so that the lists of later runs stay short.
+/// Deletes the scenario's objects, so that the lists of later runs stay short. Dropping the `World` is not enough: it
+/// removes controllers and parents, but leaves orphaned children and ledgers.
 pub async fn clean_up(world: World) {
     world.kill();
     let last = world.find("Thing", "p").await.unwrap_or_else(|| json!({"metadata": {"uid": "none"}}));

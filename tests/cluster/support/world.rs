@@ -303,6 +303,7 @@ impl Drop for World {
             eprintln!("last requests: {:?}", &requests[requests.len().saturating_sub(30)..]);
             eprintln!("last log lines:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
         }
+        // The process goes first, or it would recreate children and finalizers during the clean-up.
         self.kill();
         cleanup::remove_in_background(self.access.clone(), self.name.clone());
     }
