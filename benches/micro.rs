@@ -6,8 +6,9 @@ use boathook::WatchEvent;
 use boathook::api::controller::ControllerKind;
 use boathook::api::webhook::HookVersion;
 use boathook::hook::protocol::SyncRequest;
-use boathook::merge::{self, KindSchema, Merge};
+use boathook::merge::{self, Merge};
 use boathook::object::{Object, ObjectGroup, Resource};
+use boathook::schema::KindSchema;
 use divan::Bencher;
 use serde_json::{Value, json};
 

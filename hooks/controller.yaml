@@ -1,14 +1,21 @@
-# A Note keeps its text in a ConfigMap.
+# Each Note keeps its text in a ConfigMap.
 apiVersion: metacontroller.k8s.io/v1alpha1
 kind: CompositeController
 metadata:
   name: notes
 spec:
   generateSelector: true
+  # A misspelt field in the hook's reply fails the sync, instead of being dropped.
+  fieldValidation: Strict
+  # Each Note gets a Ready condition, for `kubectl wait` and for alerts.
+  readyCondition: true
   parentResource: {apiVersion: starter.example.com/v1, resource: notes}
+  # Give each kind a method. Without one, its children are never updated.
   childResources:
     - {apiVersion: v1, resource: configmaps, updateStrategy: {method: InPlace}}
   hooks:
     sync:
+      # Children are sent by namespace/name, and a misspelt key in the reply is refused.
+      version: v2
       webhook:
         url: http://hook.notes/sync

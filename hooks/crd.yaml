@@ -11,6 +11,10 @@ spec:
       served: true
       storage: true
       subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
           type: object
@@ -23,4 +27,11 @@ spec:
                 text: {type: string}
             status:
               type: object
-              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                # Each field that the hook returns in its status must be listed here.
+                configMaps: {type: integer}
+                # Boathook writes these two.
+                observedGeneration: {type: integer}
+                conditions:
+                  type: array
+                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}

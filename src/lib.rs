@@ -39,5 +39,7 @@ mod trace;
 
 pub mod merge;
 
+pub mod schema;
+
 pub mod api;
 pub mod object;

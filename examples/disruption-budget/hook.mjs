@@ -42,8 +42,8 @@ createServer(async (request, response) => {
     const reply = JSON.stringify(sync(JSON.parse(await text(request))));
     response.writeHead(200, { "Content-Type": "application/json" }).end(reply);
   } catch (error) {
-    // Any code but 200 leaves the children alone, and puts this text into an Event.
+    // Any code but 200 leaves the children alone. The detail is published, so keep secrets out of errors.
     console.error(error);
-    response.writeHead(500).end(String(error));
+    response.writeHead(500, { "Content-Type": "application/problem+json" }).end(JSON.stringify({ detail: String(error) }));
   }
 }).listen(Number(process.env.PORT ?? 8080), process.env.HOST);

@@ -4,10 +4,12 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"log"
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 )
 
 type object = map[string]any
@@ -68,16 +70,31 @@ func sync(request hookRequest) object {
 // serve decodes a request for hook and encodes its reply.
 func serve[Request any](hook func(Request) object) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				log.Printf("%v\n%s", cause, debug.Stack())
+				fail(w, http.StatusInternalServerError, cause)
+			}
+		}()
 		var request Request
 		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
-			// Any code but 200 leaves the children alone, and puts this text into an Event.
-			http.Error(w, err.Error(), http.StatusBadRequest)
+			fail(w, http.StatusBadRequest, err)
 			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		if err := json.NewEncoder(w).Encode(hook(request)); err != nil {
-			log.Print(err)
-		}
+		reply(w, http.StatusOK, "application/json", hook(request))
+	}
+}
+
+// fail answers with an error, which leaves the children alone. The detail is published, so keep secrets out of it.
+func fail(w http.ResponseWriter, code int, cause any) {
+	reply(w, code, "application/problem+json", object{"detail": fmt.Sprint(cause)})
+}
+
+func reply(w http.ResponseWriter, code int, contentType string, body object) {
+	w.Header().Set("Content-Type", contentType)
+	w.WriteHeader(code)
+	if err := json.NewEncoder(w).Encode(body); err != nil {
+		log.Print(err)
 	}
 }
 

@@ -5,18 +5,20 @@ metadata:
 spec:
   generateSelector: true
   readyCondition: true
+  fieldValidation: Strict
   parentResource: {apiVersion: webapp.example.com/v1, resource: webapps}
   childResources:
     # These two outlive their WebApp, and the next one of its name takes them over.
-    - {apiVersion: v1, resource: secrets, adoptExisting: true}
+    - {apiVersion: v1, resource: secrets, adoptExisting: true, updateStrategy: {method: OnDelete}}
     - apiVersion: v1
       resource: persistentvolumeclaims
       adoptExisting: true
+      updateStrategy: {method: OnDelete}
       # Many storage classes bind a claim only once a Pod uses it.
       readyWhen: "@.status.phase != 'Lost'"
     - {apiVersion: v1, resource: services, updateStrategy: {method: InPlace}}
     - {apiVersion: apps/v1, resource: statefulsets, updateStrategy: {method: InPlace}}
-    - {apiVersion: batch/v1, resource: jobs}
+    - {apiVersion: batch/v1, resource: jobs, updateStrategy: {method: OnDelete}}
     - {apiVersion: apps/v1, resource: deployments, updateStrategy: {method: InPlace}}
   hooks:
     sync:

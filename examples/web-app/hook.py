@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import secrets
+import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -81,10 +82,23 @@ def child(kind: str, name: str, annotations: Object, **content: Object) -> Objec
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "annotations": annotations}, **content}
 
 
+HOOKS = {"/sync": sync}
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        reply = json.dumps(sync(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
-        self.send_response(200)
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path not in HOOKS:
+            self.send_error(404)
+            return
+        try:
+            code, reply = 200, json.dumps(HOOKS[self.path](json.loads(body)))
+        except Exception as error:  # noqa: BLE001
+            # Any code but 200 leaves the children alone. The detail is published, so keep secrets out of exceptions.
+            traceback.print_exc()
+            code, reply = 500, json.dumps({"detail": repr(error)})
+        self.send_response(code)
+        self.send_header("Content-Type", "application/json" if code == 200 else "application/problem+json")
         self.end_headers()
         self.wfile.write(reply.encode())
 

@@ -33,10 +33,11 @@ class Handler(BaseHTTPRequestHandler):
         try:
             code, reply = 200, json.dumps(HOOKS[self.path](json.loads(body)))
         except Exception as error:  # noqa: BLE001
-            # Any code but 200 leaves the children alone, and puts this text into an Event.
+            # Any code but 200 leaves the children alone. The detail is published, so keep secrets out of exceptions.
             traceback.print_exc()
-            code, reply = 500, repr(error)
+            code, reply = 500, json.dumps({"detail": repr(error)})
         self.send_response(code)
+        self.send_header("Content-Type", "application/json" if code == 200 else "application/problem+json")
         self.end_headers()
         self.wfile.write(reply.encode())
 

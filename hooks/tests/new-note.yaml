@@ -1,4 +1,4 @@
-# A Note without children gets its ConfigMap. `boathook test --update` rewrites `expect`.
+# This Note has no children, so it gets its ConfigMap. `boathook test --update` rewrites `expect`.
 apiVersion: boathook/v1
 kind: Case
 parent:
@@ -17,5 +17,10 @@ expect:
       name: first
 - action: set status of Note default/first
   status:
+    conditions:
+    - observedGeneration: 1
+      reason: ChildrenReady
+      status: "True"
+      type: Ready
     configMaps: 0
     observedGeneration: 1

@@ -23,7 +23,7 @@ env: []
 
 rbac:
   create: true
-# What controllers may do. With no rules, grant each what `boathook rbac` prints.
+# What controllers may do. With no rules, grant each what `boathook rbac --controllers-only` prints.
 clusterRole:
   aggregationRule: {}
   rules:

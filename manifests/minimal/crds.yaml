@@ -29,6 +29,9 @@ spec:
     - jsonPath: .status.failing
       name: Failing
       type: integer
+    - jsonPath: .status.notReady
+      name: NotReady
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -76,7 +79,9 @@ spec:
                       description: What happens to a child that differs from the hook's answer.
                       properties:
                         method:
-                          description: How a differing child is updated. The default, OnDelete, leaves it alone.
+                          description: >-
+                            How a differing child is updated. OnDelete leaves it alone. So does giving no
+                            method, with a NotUpdated Event.
                           enum:
                           - OnDelete
                           - Recreate
@@ -219,6 +224,14 @@ spec:
                   - host
                   type: object
                 type: array
+              fieldValidation:
+                description: |-
+                  What happens to a reply with a field that its schema lacks, or with an unknown `boathook/` annotation. Under Warn,
+                  the default, the parent gets an Event. Under Strict, the sync fails before any of the reply is written.
+                enum:
+                - Warn
+                - Strict
+                type: string
               generateSelector:
                 description: >-
                   Select children by a `controller-uid` label that is added for you, instead of
@@ -1186,6 +1199,11 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              notReady:
+                description: How many of them are not ready. Only a controller with `readyCondition` has it.
+                format: int64
+                minimum: 0
+                type: integer
               observedGeneration:
                 description: The `metadata.generation` that this status is about.
                 format: int64
@@ -1205,6 +1223,10 @@ spec:
                       type: integer
                     message:
                       type: string
+                    notReady:
+                      format: int64
+                      minimum: 0
+                      type: integer
                     observedGeneration:
                       format: int64
                       type: integer
@@ -1262,6 +1284,9 @@ spec:
     - jsonPath: .status.failing
       name: Failing
       type: integer
+    - jsonPath: .status.notReady
+      name: NotReady
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1313,7 +1338,9 @@ spec:
                       description: What happens to an attachment that differs from the hook's answer.
                       properties:
                         method:
-                          description: How a differing child is updated. The default, OnDelete, leaves it alone.
+                          description: >-
+                            How a differing child is updated. OnDelete leaves it alone. So does giving no
+                            method, with a NotUpdated Event.
                           enum:
                           - OnDelete
                           - Recreate
@@ -1438,6 +1465,14 @@ spec:
                   - host
                   type: object
                 type: array
+              fieldValidation:
+                description: |-
+                  What happens to a reply with a field that its schema lacks, or with an unknown `boathook/` annotation. Under Warn,
+                  the default, the parent gets an Event. Under Strict, the sync fails before any of the reply is written.
+                enum:
+                - Warn
+                - Strict
+                type: string
               hooks:
                 description: The hooks that hold the controller's logic.
                 properties:
@@ -2069,6 +2104,11 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              notReady:
+                description: How many of them are not ready. Only a controller with `readyCondition` has it.
+                format: int64
+                minimum: 0
+                type: integer
               observedGeneration:
                 description: The `metadata.generation` that this status is about.
                 format: int64
@@ -2088,6 +2128,10 @@ spec:
                       type: integer
                     message:
                       type: string
+                    notReady:
+                      format: int64
+                      minimum: 0
+                      type: integer
                     observedGeneration:
                       format: int64
                       type: integer

@@ -1,4 +1,5 @@
-# Boathook with only the rights of the process itself. `boathook rbac` prints those of each controller.
+# Boathook with only the rights of the process itself. `boathook rbac --controllers-only` prints those of
+# each controller.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

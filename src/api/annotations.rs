@@ -19,6 +19,9 @@ pub const LAST_APPLIED: &str = "metacontroller.k8s.io/last-applied-configuration
 const SERVICE_ACCOUNT: &str = "boathook/service-account";
 const SYNC_REQUESTED: &str = "boathook/sync-requested";
 
+/// Every annotation that a hook may mean to set. A child can itself be a parent or a controller.
+pub const KNOWN: [&str; 5] = [DEPENDS_ON, DELETION_POLICY, "boathook/paused", SERVICE_ACCOUNT, SYNC_REQUESTED];
+
 /// The annotations of a controller that affect how it runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotations {

@@ -8,6 +8,17 @@ pub const KIND: &str = "Case";
 /// The schema that a case is checked against.
 pub fn schema() -> Value {
     let objects = json!({"type": "array", "items": {"type": "object"}});
+    // A plan's entries are objects, or in the short form strings.
+    let plan = json!({"type": "array", "items": {"oneOf": [{"type": "object"}, {"type": "string"}]}});
+    let step = json!({"type": "object", "properties": {
+        "ready": {"type": "boolean"},
+        "parent": {"type": "object"},
+        "children": objects,
+        "objects": objects,
+        "delete": objects,
+        "expect": plan,
+        "expectError": {"type": "string"},
+    }});
     json!({"type": "object", "required": ["parent"], "properties": {
         "apiVersion": {"enum": [API_VERSION]},
         "kind": {"enum": [KIND]},
@@ -15,8 +26,9 @@ pub fn schema() -> Value {
         "parent": {"type": "object"},
         "children": objects,
         "objects": objects,
-        "expect": objects,
+        "expect": plan,
         "expectError": {"type": "string"},
         "settles": {"type": "boolean"},
+        "steps": {"type": "array", "items": step},
     }})
 }

@@ -163,11 +163,10 @@ impl Spec {
             Self::Decorator(spec) => spec
                 .attachments
                 .iter()
-                .filter(|attachment| attachment.method().is_rolling())
-                .map(|attachment| {
-                    let method = attachment.method();
+                .filter_map(|attachment| {
+                    let method = attachment.method().filter(|method| method.is_rolling())?;
                     let resource = &attachment.rule.resource;
-                    format!("{method:?} updates all {resource} at once: decorators do not roll")
+                    Some(format!("{method:?} updates all {resource} at once: decorators do not roll"))
                 })
                 .collect(),
         }
@@ -182,6 +181,16 @@ pub struct CommonSpec {
     /// Connection settings by host, for webhooks that have none of their own.
     #[serde(default)]
     pub endpoint_configs: Vec<EndpointConfig>,
+    pub field_validation: Option<FieldValidation>,
+}
+
+/// What happens to a reply with a field that its schema lacks, or with an unknown `boathook/` annotation. Under Warn,
+/// the default, the parent gets an Event. Under Strict, the sync fails before any of the reply is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum FieldValidation {
+    #[default]
+    Warn,
+    Strict,
 }
 
 /// Which objects are parents, which kinds their children have, and which hooks decide.
@@ -297,7 +306,7 @@ pub struct ConditionCheck {
     pub reason: Option<String>,
 }
 
-/// How a differing child is updated. The default, OnDelete, leaves it alone.
+/// How a differing child is updated. OnDelete leaves it alone. So does giving no method, with a NotUpdated Event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Method {
     #[default]
@@ -353,8 +362,8 @@ pub struct AttachmentResource {
 }
 
 impl AttachmentResource {
-    pub fn method(&self) -> Method {
-        self.update_strategy.as_ref().and_then(|strategy| strategy.method).unwrap_or_default()
+    pub fn method(&self) -> Option<Method> {
+        self.update_strategy.as_ref()?.method
     }
 }
 

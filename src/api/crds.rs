@@ -37,6 +37,7 @@ fn controller<S: JsonSchema>(kind: ControllerKind, description: &str) -> Value {
         {"name": "Reason", "type": "string", "jsonPath": r#".status.conditions[?(@.type=="Ready")].reason"#},
         {"name": "Parents", "type": "integer", "jsonPath": ".status.parents"},
         {"name": "Failing", "type": "integer", "jsonPath": ".status.failing"},
+        {"name": "NotReady", "type": "integer", "jsonPath": ".status.notReady"},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
         {"name": "Message", "type": "string", "jsonPath": r#".status.conditions[?(@.message!="")].message"#},
     ]);

@@ -19,6 +19,9 @@ pub struct ControllerStatus {
     pub parents: u64,
     /// How many of them fail to sync or to settle.
     pub failing: u64,
+    /// How many of them are not ready. Only a controller with `readyCondition` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_ready: Option<u64>,
     /// `Ready`, and `Degraded` for failing parents.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -50,6 +53,8 @@ pub struct Report {
     pub message: String,
     pub parents: u64,
     pub failing: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_ready: Option<u64>,
     /// What one of the failing parents says.
     pub problem: String,
 }
@@ -75,6 +80,13 @@ impl ControllerStatus {
     /// The status of a controller, or the default if it has none that can be read.
     pub fn of(controller: &Object) -> Self {
         controller.fields().ok().and_then(|fields| fields.get("status").ok()).unwrap_or_default()
+    }
+
+    /// The status as the CRDs from before `notReady` store it.
+    pub fn without_not_ready(&self) -> Self {
+        let mut status = Self { not_ready: None, ..self.clone() };
+        status.shards.values_mut().for_each(|report| report.not_ready = None);
+        status
     }
 
     pub fn condition(&self, condition_type: &str) -> Option<&Condition> {

@@ -10,14 +10,15 @@ use url::Url;
 
 use super::connection::Connection;
 use super::flags::{self, ApplyFlags, Flags};
-use super::output::{coloured_diff, print, print_remarks, printable};
+use super::output::{coloured_diff, print, print_remarks, printable, quoted_reply};
 use super::status::find;
 use crate::cluster::Api;
 use crate::controller::{Declaration, Settings};
 use crate::hook::HookName;
-use crate::inspect::{Transcript, diff};
+use crate::inspect::{Mask, Transcript, diff};
 use crate::object::{Object, Resource};
 use crate::offline::DryRun;
+use crate::plan::action::Operation;
 use crate::plan::readiness::ReadyParents;
 
 const AFTER_HELP: &str =
@@ -55,9 +56,17 @@ struct Run {
     options: Options,
     api: Arc<Api>,
     target: Option<(Arc<Resource>, Object)>,
+    counts: Counts,
+}
+
+#[derive(Default)]
+struct Counts {
     parents: usize,
     changes: usize,
+    /// Those of `changes` that delete or recreate an object.
+    deletions: usize,
     waits: usize,
+    warnings: usize,
     errors: usize,
 }
 
@@ -70,7 +79,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         controllers.retain(|controller| controller.is_called(name));
         ensure!(!controllers.is_empty(), "there is no controller {name:?}");
     }
-    let mut run = Run { options, api, target: None, parents: 0, changes: 0, waits: 0, errors: 0 };
+    let mut run = Run { options, api, target: None, counts: Counts::default() };
     if let Some(parent) = &run.options.parent {
         let target = run.target.insert(find(&run.api, parent, &namespace).await?);
         controllers.retain(|controller| controller.has_parents_of(&target.0));
@@ -80,10 +89,13 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             run.report_error(&format!("{controller}: {error:#}"));
         }
     }
-    ensure!(run.errors == 0, "the diff is incomplete");
-    ensure!(run.parents > 0 || run.options.all, "no controller selects {}", run.options.parent.unwrap_or_default());
-    eprintln!("Parents synced: {}. Writes: {}. Waiting: {}.", run.parents, run.changes, run.waits);
-    Ok(u8::from(run.changes + run.waits > 0).into())
+    let Counts { parents, changes, deletions, waits, warnings, errors } = run.counts;
+    ensure!(errors == 0, "the diff is incomplete");
+    ensure!(parents > 0 || run.options.all, "no controller selects {}", run.options.parent.unwrap_or_default());
+    eprintln!(
+        "Parents synced: {parents}. Writes: {changes}. Waiting: {waits}. Deletions: {deletions}. Warnings: {warnings}."
+    );
+    Ok(u8::from(changes + waits > 0).into())
 }
 
 impl Run {
@@ -112,32 +124,39 @@ impl Run {
     }
 
     fn show(&mut self, sync: &Transcript, is_paused: bool) -> Result<()> {
-        self.parents += 1;
-        self.waits += sync.waits.len();
+        self.counts.parents += 1;
+        self.counts.waits += sync.waits.len();
+        self.counts.warnings += sync.warnings.len() + sync.caveats.len();
         print_remarks(sync);
         if sync.is_cut_short || is_paused {
             let cause = if is_paused { "it is paused" } else { "it is due a call of the finalize hook" };
             eprintln!("skipped {}: {cause}", printable(&sync.subject()));
         }
-        for step in sync.steps.iter().filter(|step| step.error.is_none()) {
-            if let Some(diff) = diff::of_step(step)? {
-                self.changes += 1;
+        let mask = Mask::of([sync]);
+        for write in sync.writes.iter().filter(|write| write.error.is_none()) {
+            if let Some(diff) = diff::of_write(write, &mask)? {
+                self.counts.changes += 1;
+                self.counts.deletions +=
+                    usize::from(matches!(write.operation, Operation::Delete | Operation::Recreate));
                 let note = if diff.is_empty() { ": only Boathook's record of it changes" } else { "" };
                 print(&format!(
                     "# {}\n{}",
-                    printable(&format!("{}: {step}{note}", sync.subject())),
+                    printable(&mask.text(&format!("{}: {write}{note}", sync.subject()))),
                     coloured_diff(&diff)
                 ))?;
             }
         }
         if let Some(error) = &sync.error {
             self.report_error(&format!("{}: {error}", sync.subject()));
+            if let Some(body) = sync.error_reply() {
+                eprintln!("{}", quoted_reply(&mask.text(&body)));
+            }
         }
         Ok(())
     }
 
     fn report_error(&mut self, message: &str) {
-        self.errors += 1;
+        self.counts.errors += 1;
         eprintln!("error: {}", printable(message));
     }
 }

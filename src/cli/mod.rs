@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use output::Format;
+use output::{Format, print_error};
 
 use crate::api::crds;
 
@@ -87,10 +87,6 @@ fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
         print_error(error);
     }
     code.into()
-}
-
-fn print_error(error: &anyhow::Error) {
-    format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", output::printable(line)));
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use crate::inspect::Transcript;
+use crate::plan::output::Warning;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -40,6 +41,10 @@ pub fn print(text: &str) -> Result<()> {
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
+pub fn print_error(error: &anyhow::Error) {
+    format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", printable(line)));
+}
+
 /// One line that cannot steer the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
@@ -58,18 +63,31 @@ pub fn coloured_diff(text: &str) -> String {
 
 /// What a sync had to say beside its writes, on stderr.
 pub fn print_remarks(sync: &Transcript) {
-    for warning in &sync.warnings {
-        eprintln!(
-            "warning: {}",
-            printable(&format!("{}: {}: {}", sync.subject(), warning.reason.as_str(), warning.message))
-        );
+    for warning in sync.warnings.iter().map(Warning::to_string).chain(sync.caveats.iter().cloned()) {
+        eprintln!("warning: {}", printable(&format!("{}: {warning}", sync.subject())));
     }
     for wait in &sync.waits {
         eprintln!("waiting: {}", printable(&wait.to_string()));
     }
 }
 
-/// As one word of a shell.
+/// The body of a hook's error reply, as indented lines to follow the error.
+pub fn quoted_reply(body: &str) -> String {
+    let lines = body.trim_end().lines().map(|line| format!("\n    {}", printable(line)));
+    format!("The hook's whole reply:{}", String::from_iter(lines))
+}
+
+/// The error of `sync`, if it failed, followed by the whole of the hook's error reply.
+#[cfg(feature = "sandbox")]
+pub fn error_with_reply(sync: &Transcript) -> Option<String> {
+    let error = sync.error.as_ref()?;
+    Some(match sync.error_reply() {
+        Some(body) => format!("{error}\n{}", quoted_reply(&body)),
+        None => error.to_string(),
+    })
+}
+
+/// `path` in quotes, so that a shell reads it as one word.
 #[cfg(feature = "sandbox")]
 pub fn quoted(path: &std::path::Path) -> String {
     format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))

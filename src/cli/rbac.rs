@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::flags::{self, ApplyStrategy};
 use super::output::Format;
 use crate::api::annotations::{Account, Annotations};
-use crate::api::controller::{ControllerKind, Spec};
+use crate::api::controller::Spec;
 use crate::files::kinds::Kinds;
 use crate::files::{self, Document};
 use crate::hook::http::Endpoint;
@@ -20,12 +20,21 @@ use crate::rbac::{PolicyRules, RBAC, RbacOptions, Target};
 
 #[derive(Args)]
 #[command(
-    after_help = "Example:\n  boathook rbac -f examples/hello --service-account boathook:boathook | kubectl apply -f -"
+    after_help = "Example:\n  boathook rbac -f examples/hello --service-account boathook:boathook --controllers-only"
 )]
 pub struct Options {
     /// Files or folders with the controllers and their CRDs, or - for stdin. Without any, the process's own needs
     #[arg(long = "filename", short, value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
+    /// Also read this kustomization, by running `kubectl kustomize`
+    #[arg(long, short, value_name = "DIR")]
+    kustomize: Option<PathBuf>,
+    /// Only this controller: NAME, cc/NAME or dec/NAME
+    #[arg(long, value_name = "NAME")]
+    controller: Option<String>,
+    /// Leave out the roles of the process itself, which manifests/minimal and the chart have already
+    #[arg(long)]
+    controllers_only: bool,
     /// The account that Boathook runs as
     #[arg(long, value_name = "NAMESPACE:NAME")]
     service_account: Account,
@@ -76,9 +85,18 @@ struct Generator {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let documents = files::objects(&options.files)?;
-    let controllers: Vec<_> = documents.iter().filter_map(|it| Some((it.controller_kind()?, it))).collect();
-    ensure!(options.files.is_empty() || !controllers.is_empty(), "the files have no controller");
+    let mut documents = files::objects(&options.files)?;
+    documents.extend(options.kustomize.as_deref().map(files::kustomized).transpose()?.into_iter().flatten());
+    let controllers = files::controllers(&documents, options.controller.as_deref())?;
+    let needs_one = !options.files.is_empty() || options.kustomize.is_some() || options.controllers_only;
+    ensure!(
+        !needs_one || !controllers.is_empty(),
+        "the files have no controller. Give its file or folder with -f, or its kustomization with -k"
+    );
+    ensure!(
+        !(options.controllers_only && options.sharding),
+        "--sharding changes only the roles of the process, so print those without --controllers-only"
+    );
     let rbac_options = RbacOptions {
         namespaces: Namespaces::only(options.namespace),
         is_server_side: options.apply_strategy == ApplyStrategy::ServerSideApply,
@@ -95,17 +113,21 @@ pub fn run(options: Options) -> Result<()> {
         let resource = generator.resource(&api_version, plural).context("--related")?;
         generator.rbac_options.related.push(resource);
     }
-    let mut objects =
-        PolicyRules::of_process(&generator.account.namespace, options.sharding).objects(&generator.account, "");
-    for (kind, controller) in controllers {
-        objects.extend(generator.objects(kind, controller).with_context(|| controller.at("spec"))?);
+    let mut objects = Vec::new();
+    if !options.controllers_only {
+        objects =
+            PolicyRules::of_process(&generator.account.namespace, options.sharding).objects(&generator.account, "");
+    }
+    for controller in controllers {
+        objects.extend(generator.objects(controller).with_context(|| controller.at("spec"))?);
     }
     options.output.print_objects(&objects)
 }
 
 impl Generator {
     /// Each controller has roles of its own, so that applying one's takes nothing from another.
-    fn objects(&self, kind: ControllerKind, controller: &Document) -> Result<Vec<Value>> {
+    fn objects(&self, controller: &Document) -> Result<Vec<Value>> {
+        let kind = controller.controller_kind().context("this is no controller")?;
         let spec = Spec::parse(kind, &controller.value["spec"])?;
         let resources = spec
             .rules()
@@ -114,9 +136,7 @@ impl Generator {
         let resolved = ResolvedSpec::new(controller.name(), &spec, &resources.collect::<Result<_>>()?)?;
         let hooks = spec.hooks().context("the spec has no hooks")?;
         let customizes = hooks.customize.is_some();
-        if customizes && self.rbac_options.related.is_empty() {
-            eprintln!("warning: {} has a customize hook: name what it asks for with --related", resolved.name);
-        }
+        self.warn_of_missing_flags(&resolved, customizes);
         let mut rules = PolicyRules::default();
         rules.grant_controller(&resolved, customizes, &self.rbac_options);
         for (webhook, version) in hooks.all().filter_map(|hook| Some((hook.webhook.as_ref()?, hook.version))) {
@@ -131,6 +151,27 @@ impl Generator {
         own.grant_impersonation(&confined);
         own.grant_ledgers(&resolved, &self.rbac_options);
         Ok([own.objects(&self.account, &format!("{purpose}:process")), rules.objects(&confined, &purpose)].concat())
+    }
+
+    /// Names the flags for permissions that depend on what the hooks return, which the spec does not tell.
+    fn warn_of_missing_flags(&self, spec: &ResolvedSpec, customizes: bool) {
+        let RbacOptions { related, bind, escalate, .. } = &self.rbac_options;
+        let has_children = |kinds: [&str; 2]| kinds.iter().any(|kind| spec.child_kind((RBAC, kind)).is_some());
+        let name = &spec.name;
+        if customizes && related.is_empty() {
+            eprintln!("warning: {name} has a customize hook: name what it asks for with --related");
+        }
+        if has_children(["RoleBinding", "ClusterRoleBinding"]) && bind.is_empty() {
+            eprintln!(
+                "warning: {name} has bindings as children: if their roles have rights that it lacks, give --bind"
+            );
+        }
+        if has_children(["Role", "ClusterRole"]) && !escalate {
+            eprintln!(
+                "warning: {name} has roles as children: if they have rights that it lacks, give --escalate, and \
+                 --bind to bind them"
+            );
+        }
     }
 
     fn resource(&self, api_version: &str, plural: &str) -> Result<Resource> {

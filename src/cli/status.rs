@@ -13,12 +13,11 @@ use super::connection::Connection;
 use super::output::{Format, print, printable};
 use crate::cluster::{Api, Catalog};
 use crate::controller::Declaration;
-use crate::files::text;
 use crate::inspect::ApiSource;
 use crate::inspect::tree::{self, Node};
 use crate::object::{Key, Object, Resource};
 
-const COLUMNS: [&str; 7] = ["kind", "name", "ready", "reason", "parents", "failing", "message"];
+const COLUMNS: [&str; 8] = ["kind", "name", "ready", "reason", "parents", "failing", "notReady", "message"];
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  boathook status\n  boathook status greeting/world -n shop")]
@@ -74,6 +73,7 @@ fn row(controller: &Declaration) -> Value {
         "reason": reason,
         "parents": status.parents,
         "failing": status.failing,
+        "notReady": status.not_ready,
         "message": message,
     })
 }
@@ -86,7 +86,11 @@ fn table(rows: &[Value]) -> Result<()> {
     let mut table = TabWriter::new(std::io::stdout()).padding(3);
     writeln!(table, "{}", COLUMNS.join("\t").to_uppercase())?;
     for row in rows {
-        let cell = |value: &Value| if value.is_string() { printable(text(value)) } else { value.to_string() };
+        let cell = |value: &Value| match value {
+            Value::String(text) => printable(text),
+            Value::Null => "-".to_owned(),
+            number => number.to_string(),
+        };
         writeln!(table, "{}", COLUMNS.map(|column| cell(&row[column])).join("\t"))?;
     }
     Ok(table.flush()?)
@@ -102,5 +106,5 @@ fn drawing(node: &Node) -> Tree<String> {
     let warnings =
         node.warnings.iter().map(|it| format!("  warning: {} {} (×{}): {}", it.time, it.reason, it.count, it.message));
     let lines: Vec<_> = [title].into_iter().chain(blockers).chain(warnings).map(|line| printable(&line)).collect();
-    Tree::new(lines.join("\n")).with_multiline(true).with_leaves(node.children.iter().map(drawing))
+    Tree::new(lines.join("\n")).with_multiline(true).with_leaves(node.all_children().map(drawing))
 }

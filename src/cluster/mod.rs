@@ -12,7 +12,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 pub use cache::{CacheError, CacheUsage, Restores, Subscriber, Subscription, WatchEvent, Watches};
-pub use client::{Api, ApiError, Catalog, Discovery, Fence, Limits, Mode, OpenApi, RENEW_DEADLINE, Scope, Seats};
+pub use client::{
+    Api, ApiError, Catalog, Discovery, Fence, Limits, Mode, OpenApi, RENEW_DEADLINE, Scope, Seats, WarningSink,
+};
 pub use connection::ClusterConfig;
 // For the API servers in memory, which only `render`, `test` and unit tests have.
 #[cfg(any(test, feature = "sandbox"))]

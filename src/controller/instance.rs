@@ -1,7 +1,6 @@
 //! One version of one controller: its spec, hooks, caches and queue.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -16,6 +15,7 @@ use super::queue::Cause;
 use super::settings::Settings;
 use super::start_error::StartError;
 use super::triggers::Triggers;
+use super::write_counts::WriteCounts;
 use crate::api::annotations::Annotations;
 use crate::api::{API_VERSION, revision};
 use crate::cluster::CacheError;
@@ -39,8 +39,7 @@ pub struct Controller {
     pub resync_period: Option<Duration>,
     /// When a sync of all parents was last asked for.
     pub sync_requested: Mutex<Instant>,
-    /// How many writes its syncs have made.
-    pub writes: AtomicU64,
+    pub writes: WriteCounts,
     pub stop: CancellationToken,
 }
 
@@ -96,7 +95,7 @@ impl Controller {
             outages: Outages::default(),
             states: ParentStates::default(),
             sync_requested: Mutex::new(Instant::now()),
-            writes: AtomicU64::new(0),
+            writes: WriteCounts::new(&spec),
             origin,
             settings,
             spec,

@@ -19,11 +19,12 @@ mod settings;
 mod start_error;
 mod triggers;
 mod worker;
+mod write_counts;
 
 pub use declaration::Declaration;
 pub use instance::Controller;
 pub use origin::Origin;
-pub use outcome::Outcome;
+pub use outcome::{Outcome, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON};
 pub use queue::{Requeue, WorkItem};
 pub use run::{run, start};
 pub use settings::{Settings, SyncObserver};

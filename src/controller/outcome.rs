@@ -1,6 +1,5 @@
 //! The one place that turns the outcome of a sync into a requeue, Events, log lines and the controller's status.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tracing::warn;
@@ -13,9 +12,14 @@ use crate::object::ParentId;
 use crate::plan::applied::Effect;
 use crate::plan::output::{Failure, Wait, Warning, abridged};
 use crate::plan::parent::Lifecycle;
+use crate::plan::readiness;
 use crate::sync::error::SyncError;
 use crate::sync::report::SyncReport;
 
+/// The reason of the Event and of the log line about a failed sync.
+pub const SYNC_ERROR_REASON: &str = "SyncError";
+/// Goes before the cause of a failed sync, in an Event and in the controller's status. `boathook status` looks for it.
+pub const SYNC_ERROR_PREFIX: &str = "Sync error";
 /// A sync that loses so many races in a row is reported after all.
 const QUIET_CONFLICTS: u32 = 10;
 /// A problem is kept for as long as its parent fails, and the server's message may quote megabytes of a child.
@@ -50,8 +54,19 @@ pub fn conclude(controller: &Controller, item: &WorkItem, mut state: Box<ParentS
         }
         Outcome::Synced(report) => conclude_sync(controller, item, &mut state, report),
     };
+    if controller.spec.reports_readiness {
+        note_readiness(controller, &item.id);
+    }
     controller.states.put_back(&item.id, state);
     requeue
+}
+
+/// Takes note of whether the parent is ready now. Each change of a parent ends here, so the count needs no scan.
+fn note_readiness(controller: &Controller, id: &ParentId) {
+    let cache = &controller.targets.workload.parents[id.kind];
+    if let Ok(Some(parent)) = cache.get(&id.key) {
+        controller.states.set_ready(id, readiness::reports_ready(&parent));
+    }
 }
 
 /// When to sync again after `error`, and the failure to report, if it is one.
@@ -73,8 +88,9 @@ fn judge(error: Option<&SyncError>, earlier_failures: u32) -> (Requeue, Option<F
 }
 
 fn conclude_sync(controller: &Controller, item: &WorkItem, state: &mut ParentState, report: &SyncReport) -> Requeue {
-    let writes = report.writes.iter().filter(|write| write.effect == Effect::Written).count();
-    controller.writes.fetch_add(writes as u64, Ordering::Relaxed);
+    for write in report.writes.iter().filter(|write| write.effect == Effect::Written) {
+        controller.writes.count(&write.action);
+    }
     if let Some(delay) = report.resync_after {
         controller.triggers.queue.add_after(&item.id, delay);
     }
@@ -132,25 +148,26 @@ fn report_warnings(
     for Warning { reason, message } in state.warnings.due(&warnings) {
         warn!(controller = controller.spec.name, parent = %id.key, reason = reason.as_str(), "{message}");
         let events = &controller.targets.workload.cluster.events;
-        events.record(&report.resource, &report.parent, EventKind::Warning, reason.as_str(), message);
+        events.record(&report.resource, &report.parent, reason.event_kind(), reason.as_str(), message);
     }
+    let lasting = warnings.iter().filter(|warning| !warning.reason.counts_as_failing());
+    controller.states.set_warnings(id, lasting.map(|warning| (*warning).clone()).collect());
     warnings.into_iter().find(|warning| warning.reason.counts_as_failing()).map(|warning| warning.message.clone())
 }
 
 fn report_failure(controller: &Controller, id: &ParentId, failure: Failure) {
-    const REASON: &str = "SyncError";
-    let failure = failure.context("Sync error");
+    let failure = failure.context(SYNC_ERROR_PREFIX);
     let message = &failure.message;
-    warn!(controller = controller.spec.name, parent = %id.key, reason = REASON, "{message}");
+    warn!(controller = controller.spec.name, parent = %id.key, reason = SYNC_ERROR_REASON, "{message}");
     let workload = &controller.targets.workload;
     let cache = &workload.parents[id.kind];
     match cache.get(&id.key) {
         Ok(Some(parent)) => {
-            workload.cluster.events.record(&cache.resource, &parent, EventKind::Warning, REASON, message)
+            workload.cluster.events.record(&cache.resource, &parent, EventKind::Warning, SYNC_ERROR_REASON, message)
         }
         Ok(None) => {}
         // While the parents cannot be read, the Event goes on the controller.
-        Err(_) => controller.origin.record(EventKind::Warning, REASON, message),
+        Err(_) => controller.origin.record(EventKind::Warning, SYNC_ERROR_REASON, message),
     }
     set_problem(controller, id, Some(failure));
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::hot_loop::HotLoopDetector;
 use crate::object::ParentId;
 use crate::object::fingerprint;
-use crate::plan::output::{Failure, Wait};
+use crate::plan::output::{Failure, Wait, Warning};
 use crate::sync::state::SyncState;
 
 /// Events expire after an hour, so one that still holds is recorded again after this long.
@@ -24,6 +24,8 @@ struct Table {
     entries: HashMap<ParentId, Entry>,
     /// The parents whose entry has a problem, so that the controller's status needs no scan.
     failing: BTreeSet<ParentId>,
+    /// How many entries have `is_not_ready`.
+    not_ready: u64,
 }
 
 #[derive(Default)]
@@ -32,12 +34,15 @@ struct Entry {
     state: Option<Box<ParentState>>,
     /// What the controller's status and the inspector read, also during a sync. Most parents have none.
     trouble: Option<Box<Trouble>>,
+    /// Only under `readyCondition`.
+    is_not_ready: bool,
 }
 
 #[derive(Default, PartialEq)]
 struct Trouble {
     problem: Option<Failure>,
     waits: Vec<Wait>,
+    warnings: Vec<Warning>,
 }
 
 /// What a worker has to itself while it syncs a parent.
@@ -72,7 +77,7 @@ impl ParentStates {
 
     pub fn forget(&self, id: &ParentId) {
         let mut table = self.0.lock();
-        table.entries.remove(id);
+        table.not_ready -= u64::from(table.entries.remove(id).is_some_and(|entry| entry.is_not_ready));
         table.failing.remove(id);
     }
 
@@ -94,6 +99,29 @@ impl ParentStates {
             return Vec::new();
         }
         table.edit_trouble(id, |trouble| std::mem::replace(&mut trouble.waits, waits.to_vec()))
+    }
+
+    /// Sets the warnings of the parent's last sync that are not its problem.
+    pub fn set_warnings(&self, id: &ParentId, warnings: Vec<Warning>) {
+        let mut table = self.0.lock();
+        if !warnings.is_empty() || table.trouble(id).is_some() {
+            table.edit_trouble(id, |trouble| trouble.warnings = warnings);
+        }
+    }
+
+    pub fn set_ready(&self, id: &ParentId, is_ready: bool) {
+        let mut table = self.0.lock();
+        let was_not_ready =
+            std::mem::replace(&mut table.entries.entry(id.clone()).or_default().is_not_ready, !is_ready);
+        table.not_ready = table.not_ready + u64::from(!is_ready) - u64::from(was_not_ready);
+    }
+
+    pub fn not_ready_count(&self) -> u64 {
+        self.0.lock().not_ready
+    }
+
+    pub fn warnings(&self, id: &ParentId) -> Vec<Warning> {
+        self.0.lock().trouble(id).map(|trouble| trouble.warnings.clone()).unwrap_or_default()
     }
 
     pub fn problem(&self, id: &ParentId) -> Option<Failure> {

@@ -16,9 +16,10 @@ use super::queue::{Requeue, WorkItem};
 use crate::object::fingerprint;
 use crate::plan::parent::{Lifecycle, ParentContext};
 use crate::sync::caller::CallGate;
+use crate::sync::context::SyncContext;
 use crate::sync::error::SyncError;
 use crate::sync::observe;
-use crate::sync::pipeline::{self, SyncContext};
+use crate::sync::pipeline;
 use crate::sync::report::SyncReport;
 use crate::trace::TRACES;
 

@@ -3,17 +3,47 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Document, schema};
-use crate::api::{case, yaml};
+use super::manifests::objects_among;
+use super::{Document, case_text, schema};
+use crate::api::case;
+use crate::schema::KindSchema;
 
 pub struct Case {
     pub document: Document,
     pub parent: Document,
     pub children: Vec<Document>,
     pub objects: Vec<Document>,
+    pub steps: Vec<CaseStep>,
     text: String,
+}
+
+/// What changes once the parent has settled. Its `document` has what is expected then.
+pub struct CaseStep {
+    pub document: Document,
+    pub makes_children_ready: bool,
+    /// A merge patch.
+    pub parent: Option<Document>,
+    /// Merge patches of children that exist.
+    pub children: Vec<Document>,
+    /// New objects, or merge patches of those that exist.
+    pub objects: Vec<Document>,
+    pub deleted: Vec<Document>,
+}
+
+impl CaseStep {
+    fn new(document: Document) -> Result<Self> {
+        ensure!(document.value.is_object(), "{}: this step is empty", document.at(""));
+        Ok(Self {
+            makes_children_ready: document.value["ready"] == true,
+            parent: Some(document.field("parent")).filter(|parent| !parent.value.is_null()),
+            children: objects_among(document.items("children"))?,
+            objects: objects_among(document.items("objects"))?,
+            deleted: objects_among(document.items("delete"))?,
+            document,
+        })
+    }
 }
 
 impl Case {
@@ -25,9 +55,9 @@ impl Case {
     fn parse(file: &Path, text: String, known: &[Document]) -> Result<Self> {
         let [document] = <[_; 1]>::try_from(Document::parse(file, text.clone())?)
             .map_err(|all| anyhow::anyhow!("{} has {} documents, and a case is one", file.display(), all.len()))?;
-        schema::check(&document, &case::schema())?;
+        schema::check(&document, &KindSchema::from_model(&case::schema())?)?;
         let checked_objects = |documents: Vec<Document>| {
-            let objects = documents.into_iter().map(Document::into_objects).collect::<Result<Vec<_>>>()?.concat();
+            let objects = objects_among(documents)?;
             schema::check_all(&objects, known).map(|()| objects)
         };
         let Ok([parent]) = <[_; 1]>::try_from(checked_objects(vec![document.field("parent")])?) else {
@@ -35,20 +65,26 @@ impl Case {
         };
         let children = checked_objects(document.items("children"))?;
         let objects = checked_objects(document.items("objects"))?;
-        Ok(Self { document, parent, children, objects, text })
+        let steps = document.items("steps").into_iter().map(CaseStep::new).collect::<Result<_>>()?;
+        Ok(Self { document, parent, children, objects, steps, text })
     }
 
-    /// Returns the file's text with `plan` as its `expect`. The rest stays as it was written, comments included.
-    pub fn expecting(&self, plan: &[Value]) -> Result<String> {
+    /// Returns the file's text with new plans. Each goes with the index of its step, or with `None` for the first
+    /// sync. The rest stays as it was written, comments included.
+    pub fn expecting(&self, plans: &[(Option<usize>, Value)]) -> Result<String> {
         let mut wanted = self.document.value.clone();
-        wanted["expect"] = json!(plan);
+        let mut text = self.text.clone();
+        for (step, plan) in plans {
+            text = match step {
+                Some(index) => case_text::with_step_expecting(&text, &wanted["steps"], *index, plan)?,
+                None => case_text::with_entry(&text, 0, "expect", plan)?,
+            };
+            let owner = if let Some(index) = step { &mut wanted["steps"][index] } else { &mut wanted };
+            owner["expect"] = plan.clone();
+        }
         if serde_json::from_str::<Value>(self.text.trim_start_matches('\u{feff}')).is_ok() {
             return Ok(format!("{wanted:#}\n"));
         }
-        let newline = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
-        let (before, after) = around_expect(&self.text);
-        let gap = if before.ends_with('\n') || before.trim_start_matches('\u{feff}').is_empty() { "" } else { newline };
-        let text = [before, gap, &yaml(&json!({"expect": plan}))?.replace('\n', newline), after].concat();
         let check = || {
             let read = Document::parse(self.document.file(), text.clone())?;
             ensure!(read.iter().map(|document| &document.value).eq([&wanted]), "it would not read back the same");
@@ -60,32 +96,12 @@ impl Case {
     }
 }
 
-/// The text before and after the top-level entry `expect`. Without that entry, the split is at the end of the
-/// document.
-fn around_expect(text: &str) -> (&str, &str) {
-    let mut offset = 0;
-    let mut start = None;
-    let mut end = 0;
-    for line in text.split_inclusive('\n') {
-        let content = line.trim_start_matches('\u{feff}');
-        let is_blank_or_comment = content.trim().is_empty() || content.starts_with('#');
-        let is_document_marker = content.starts_with("---") || content.starts_with("...");
-        if content.starts_with("expect:") {
-            start = Some(offset + line.len() - content.len());
-        } else if start.is_some() && !is_blank_or_comment && (is_document_marker || !content.starts_with([' ', '-'])) {
-            break;
-        }
-        offset += line.len();
-        if !is_blank_or_comment && !is_document_marker {
-            end = offset;
-        }
-    }
-    (&text[..start.unwrap_or(end)], &text[end..])
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::api::yaml;
 
     const PARENT: &str = "parent: {apiVersion: v1, kind: Pod, metadata: {name: a}} # why";
 
@@ -101,7 +117,29 @@ mod tests {
                 let new = yaml(&json!({"expect": [{"action": "a"}]})).unwrap();
                 let spell = |text: &str| text.replace("PARENT", PARENT).replace("NEW", &new).replace('\n', newline);
                 let case = Case::parse("f".as_ref(), spell(text), &[]).unwrap();
-                assert_eq!(case.expecting(&[json!({"action": "a"})]).unwrap(), spell(expected));
+                assert_eq!(case.expecting(&[(None, json!([{"action": "a"}]))]).unwrap(), spell(expected));
+            }
+        }
+    }
+
+    #[test]
+    fn an_update_of_steps_keeps_their_comments_and_their_indentation() {
+        for (steps, expected) in [
+            (
+                "steps:\n- ready: true # a\n# b\n- expect: [old]\n  ready: true\n",
+                "steps:\n- ready: true # a\n  expect:\n  - new\n# b\n- expect:\n  - new\n  ready: true\n",
+            ),
+            (
+                "steps: # a\n  -\n    ready: true\n    expect:\n      - old\n\n  # b\n  - {ready: true}\nsettles: true",
+                "steps: # a\n  -\n    ready: true\n    expect:\n    - new\n\n  # b\n  - ready: true\n    expect:\n    - new\nsettles: true",
+            ),
+            ("steps: [{ready: true}, {}]\n", "steps:\n- ready: true\n  expect:\n  - new\n- expect:\n  - new\n"),
+        ] {
+            for newline in ["\n", "\r\n"] {
+                let spell = |steps: &str| format!("{PARENT}\n{steps}").replace('\n', newline);
+                let case = Case::parse("f".as_ref(), spell(steps), &[]).unwrap();
+                let plans = [0, 1].map(|index| (Some(index), json!(["new"])));
+                assert_eq!(case.expecting(&plans).unwrap(), spell(expected));
             }
         }
     }
@@ -110,8 +148,11 @@ mod tests {
     fn a_mistake_is_named_with_its_line() {
         for (text, expected) in [
             ("PARENT\nchildern: []", "f:2: childern is not a known field: did you mean children?"),
+            ("PARENT\nexpcet:", "f:2: expcet is not a known field: did you mean expect?"),
             ("PARENT\nobjects:\n- {apiVersion: v1, kind: Pod}", "f:3: metadata.name is missing or not a string"),
             ("PARENT\napiVersion: boathook/v2", "f:2: apiVersion must be one of [\"boathook/v1\"]"),
+            ("PARENT\nsteps:\n- redy: true", "f:3: steps[0].redy is not a known field: did you mean ready?"),
+            ("PARENT\nsteps:\n- children: [{kind: Job}]", "f:3: apiVersion is missing or not a string"),
             ("PARENT\n---\nPARENT", "f has 2 documents, and a case is one"),
         ] {
             let error = Case::parse("f".as_ref(), text.replace("PARENT", PARENT), &[]).err().unwrap();

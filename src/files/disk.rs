@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-const LARGEST_FILE_BYTES: u64 = 64 << 20;
+pub(super) const LARGEST_FILE_BYTES: u64 = 64 << 20;
 
 /// The manifests directly in `dir`, sorted by name.
 pub fn manifests_in(dir: &Path) -> Result<Vec<PathBuf>> {
@@ -29,14 +29,23 @@ pub(super) fn has_extension(file: &Path, extensions: &[&str]) -> bool {
     file.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }
 
+pub(super) fn ensure_exists(path: &Path) -> Result<()> {
+    let here = if path.is_relative() { " in the current folder" } else { "" };
+    ensure!(path.try_exists().unwrap_or(true), "there is no {}{here}: check the path", path.display());
+    Ok(())
+}
+
 /// The text of a file, or of stdin if `file` is `-`.
 pub fn read(file: &Path) -> Result<String> {
+    if file != "-" {
+        ensure_exists(file)?;
+    }
     let read = || {
         let source: Box<dyn Read> = if file == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(file)?) };
         let mut bytes = Vec::new();
         source.take(LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= LARGEST_FILE_BYTES, "it is larger than {} MiB", LARGEST_FILE_BYTES >> 20);
-        String::from_utf8(bytes).context("it is not UTF-8")
+        String::from_utf8(bytes).context("it is not UTF-8, so save it in that encoding")
     };
     read().with_context(|| format!("cannot read {}", file.display()))
 }

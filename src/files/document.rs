@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter};
 
 use super::lines::Lines;
 use crate::api::API_VERSION;
@@ -27,7 +28,10 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
+fn parse_all<T: DeserializeOwned>(
+    text: &str,
+    duplicate_keys: DuplicateKeyPolicy,
+) -> Result<Vec<T>, serde_saphyr::Error> {
     // The limit on a file's size bounds these counts already. The limits on what aliases expand to stay in force.
     let budget = serde_saphyr::budget! {
         max_documents: usize::MAX,
@@ -37,14 +41,25 @@ fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Er
         enforce_alias_anchor_ratio: false,
     };
     // kubectl reads YAML 1.1, where a file mode such as 0644 is octal. A snippet might show a Secret.
-    let options = serde_saphyr::options! { budget: budget, legacy_octal_numbers: true, with_snippet: false };
+    let options = serde_saphyr::options! { budget: budget, duplicate_keys: duplicate_keys, legacy_octal_numbers: true, with_snippet: false };
     serde_saphyr::from_str_multiple_with_options(text, options)
 }
 
 impl Document {
     /// Parses the documents of a YAML or JSON file. Empty documents are skipped.
+    ///
+    /// Of a key that is given twice the last counts, as for kubectl. That may be a slip, so it is named on stderr.
     pub fn parse(file: &Path, text: String) -> Result<Vec<Self>> {
-        let values: Vec<Value> = parse_all(&text).map_err(|error| anyhow!("{}: {error}", file.display()))?;
+        let parsed = match parse_all(&text, DuplicateKeyPolicy::Error) {
+            Err(serde_saphyr::Error::DuplicateMappingKey { key, location }) => {
+                let key = key.map_or("a key".into(), |key| format!("the key {key:?}"));
+                eprintln!("warning: {}:{}: {key} is given twice, and the last counts", file.display(), location.line());
+                parse_all(&text, DuplicateKeyPolicy::LastWins)
+            }
+            parsed => parsed,
+        };
+        let values: Vec<Value> = parsed
+            .map_err(|error| anyhow!("{}: {}", file.display(), error.render_with_formatter(&UserMessageFormatter)))?;
         let source = Arc::new((file.to_owned(), text));
         let non_empty = values.into_iter().enumerate().filter(|(_, value)| !value.is_null());
         let document =
@@ -84,7 +99,8 @@ impl Document {
     /// the file again, so it is meant for errors.
     pub fn at(&self, path: &str) -> String {
         let (file, text) = &*self.source;
-        let documents = parse_all::<serde_saphyr::Spanned<Lines>>(text).unwrap_or_default();
+        let documents =
+            parse_all::<serde_saphyr::Spanned<Lines>>(text, DuplicateKeyPolicy::LastWins).unwrap_or_default();
         let line = documents.get(self.index_in_file).map_or(1, |document| {
             document.value.find(&format!("{}{path}", self.prefix)).unwrap_or(document.referenced.line())
         });
@@ -107,12 +123,23 @@ impl Document {
         text(&self.value["metadata"]["name"])
     }
 
+    /// Whether the document is meant as a Kubernetes object, unlike a file of settings for another program.
+    pub fn looks_like_an_object(&self) -> bool {
+        let mut keys = self.value.as_object().into_iter().flatten().map(|(key, _)| key.to_lowercase());
+        keys.any(|key| matches!(&*key, "apiversion" | "kind"))
+    }
+
     pub fn is_definition(&self) -> bool {
         self.kind() == "CustomResourceDefinition"
     }
 
     pub fn controller_kind(&self) -> Option<ControllerKind> {
         ControllerKind::ALL.into_iter().find(|kind| kind.name() == self.kind() && self.api_version() == API_VERSION)
+    }
+
+    /// Whether this is the controller that `argument` stands for, as `NAME` or `KIND/NAME`.
+    pub fn is_controller_called(&self, argument: &str) -> bool {
+        self.controller_kind().is_some_and(|kind| kind.identifies(self.name(), argument))
     }
 }
 
@@ -138,6 +165,7 @@ mod tests {
             CLEAN.replace('\n', "\r\n"),
             CLEAN.replace("metadata:\n  name: a", "metadata:\n  <<: &base {name: a}"),
             format!("# comment\n---\n---\n{CLEAN}---\n# nothing\n"),
+            format!("mode: 1\n{CLEAN}"),
             format!("{pod:#}").replace("  ", "\t"),
             json!({"apiVersion": "v1", "kind": "List", "items": [pod]}).to_string(),
         ] {

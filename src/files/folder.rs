@@ -1,55 +1,73 @@
 //! A controller folder: YAML files, a hook, and a Procfile that starts the hook.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::Document;
+use super::disk::ensure_exists;
+use super::{Document, kustomization, procfile};
+
+/// Where a folder's parts are, as the command line gives them.
+#[derive(Clone)]
+pub struct FolderSource {
+    /// The folder with the Procfile and `tests`. The manifests are there too, unless `kustomization` is set.
+    pub dir: PathBuf,
+    /// The value of `-k`.
+    pub kustomization: Option<PathBuf>,
+    /// The value of `--controller`.
+    pub controller: Option<String>,
+}
 
 pub struct Folder {
-    pub dir: PathBuf,
+    pub source: FolderSource,
     /// In the order in which to apply them: CRDs, then Namespaces, then the rest.
     pub objects: Vec<Document>,
 }
 
-impl Folder {
-    pub fn read(dir: &Path) -> Result<Self> {
-        ensure!(dir.is_dir(), "{} is not a folder", dir.display());
-        let mut objects = super::objects(&[dir.to_owned()])?;
+impl FolderSource {
+    pub fn read(&self) -> Result<Folder> {
+        let dir = self.dir.display();
+        ensure_exists(&self.dir)?;
+        ensure!(self.dir.is_dir(), "{dir} is not a folder: give the folder that it is in");
+        let mut objects = match &self.kustomization {
+            Some(kustomization) => kustomization::kustomized(kustomization)?,
+            None => super::objects(std::slice::from_ref(&self.dir))?,
+        };
         objects.sort_by_key(|object| (!object.is_definition(), object.kind() != "Namespace"));
-        let folder = Self { dir: dir.to_owned(), objects };
-        let has_controller = folder.controllers().next().is_some();
-        ensure!(has_controller, "no file in {} has a CompositeController or a DecoratorController", dir.display());
-        Ok(folder)
-    }
-
-    pub fn controllers(&self) -> impl Iterator<Item = &Document> {
-        self.objects.iter().filter(|object| object.controller_kind().is_some())
-    }
-
-    /// The shell command on the Procfile's `web:` line.
-    pub fn hook_command(&self) -> Result<String> {
-        let procfile = self.dir.join("Procfile");
-        web_command(&super::read(&procfile)?).with_context(|| format!("{} has no `web:` line", procfile.display()))
-    }
-}
-
-fn web_command(procfile: &str) -> Option<String> {
-    let mut entries =
-        procfile.trim_start_matches('\u{feff}').split(['\r', '\n']).filter_map(|line| line.split_once(':'));
-    let (_, command) = entries.find(|(name, command)| name.trim() == "web" && !command.trim().is_empty())?;
-    Some(command.trim().to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_web_line_is_found_however_the_file_was_saved() {
-        for text in ["web: run a:b", "\u{feff}web:run a:b\r\n", "# web: no\nworker: x\n  web :\trun a:b  \n"] {
-            assert_eq!(web_command(text).as_deref(), Some("run a:b"), "{text:?}");
+        if objects.iter().all(|object| object.controller_kind().is_none()) {
+            const CONTROLLER: &str = "a CompositeController or a DecoratorController";
+            match &self.kustomization {
+                Some(other) => {
+                    bail!("the kustomization in {} lacks {CONTROLLER}: add one to its resources", other.display())
+                }
+                None if kustomization::is_in(&self.dir) => {
+                    bail!("no file directly in {dir} has {CONTROLLER}. To follow its kustomization, give -k {dir}")
+                }
+                None => bail!(
+                    "no file directly in {dir} has {CONTROLLER}. For files in subfolders, list them in a \
+                     kustomization and give -k. `boathook init` writes a new folder"
+                ),
+            }
         }
-        assert_eq!(web_command("web:\nwebsite: x"), None);
+        Ok(Folder { source: self.clone(), objects })
+    }
+}
+
+impl Folder {
+    /// The controllers to run: all of them, or those that `--controller` names.
+    pub fn controllers(&self) -> impl Iterator<Item = &Document> {
+        self.objects.iter().filter(|object| object.controller_kind().is_some() && !self.leaves_out(object))
+    }
+
+    /// Whether `object` is a controller other than the one that `--controller` names.
+    pub fn leaves_out(&self, object: &Document) -> bool {
+        let is_another = |wanted: &String| !object.is_controller_called(wanted);
+        object.controller_kind().is_some() && self.source.controller.as_ref().is_some_and(is_another)
+    }
+
+    /// The shell command that starts the hook.
+    pub fn hook_command(&self) -> Result<String> {
+        let controller = self.source.controller.as_deref().and_then(|name| name.rsplit('/').next());
+        procfile::command(&self.source.dir, controller)
     }
 }

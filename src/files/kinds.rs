@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Document, schema, text};
 use crate::api::crds;
 use crate::object::{Resource, built_in, group_of};
+use crate::schema::suggestion;
 
 pub struct Kinds {
     definitions: Vec<Value>,
@@ -28,7 +29,7 @@ impl Kinds {
             return Ok(());
         }
         if built_in::resources(api_version).next().is_some() {
-            let hint = schema::suggestion(kind, known.iter().map(|resource| &*resource.kind));
+            let hint = suggestion(kind, known.iter().map(|resource| &*resource.kind));
             bail!("{}: Kubernetes has no kind {kind:?} in {api_version:?}{hint}", object.at("kind"));
         }
         let conventional = built_in::plural_of(kind);
@@ -63,11 +64,17 @@ impl Kinds {
         let known = self.of_version(api_version);
         match known.iter().find(|resource| resource.plural == plural) {
             None if built_in::resources(api_version).next().is_some() => {
-                let hint = schema::suggestion(plural, known.iter().map(|resource| &*resource.plural));
+                let hint = suggestion(plural, known.iter().map(|resource| &*resource.plural));
                 bail!("Kubernetes has no resource {plural:?} in {api_version:?}{hint}")
             }
             found => Ok(found.cloned()),
         }
+    }
+
+    /// The CRD of a resource, if it was given.
+    pub fn definition(&self, resource: &Resource) -> Option<&Value> {
+        let defines = |spec: &Value| spec["group"] == resource.group() && spec["names"]["kind"] == resource.kind;
+        self.definitions.iter().find(|definition| defines(&definition["spec"]))
     }
 
     pub fn schema(&self, resource: &Resource) -> Option<&Value> {

@@ -1,30 +1,22 @@
-//! Validates, prunes and defaults an object by its CRD's schema, without a server.
-//!
-//! Validation covers types, enums, and unknown and required fields.
+//! Checks, prunes and defaults the objects in users' files by their CRDs' schemas, without a server.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
-use serde_json::{Map, Value, json};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 
 use super::{Document, text};
 use crate::api::crds;
-use crate::merge::SERVER_METADATA;
+use crate::schema::{Fault, KindSchema, violations, with_envelope};
 
 static BOATHOOK_CRDS: LazyLock<Vec<Value>> = LazyLock::new(crds::all);
 
-/// The schema that holds for every object, whatever its kind.
-static ENVELOPE: LazyLock<Value> = LazyLock::new(|| {
-    let string = json!({"type": "string"});
-    let strings = json!({"additionalProperties": string});
-    let mut fields = json!({"name": string, "namespace": string, "labels": strings, "annotations": strings});
-    for name in SERVER_METADATA.into_iter().chain(["generateName", "finalizers", "ownerReferences"]) {
-        fields[name] = json!({});
-    }
-    json!({"properties": {"metadata": {"type": "object", "properties": fields}}, "x-kubernetes-preserve-unknown-fields": true})
-});
-
 const ENVELOPE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
+/// The faults for which a patch is refused. `MissingField` is not among them, since a patch is only part of an object.
+const FAULTS_OF_A_PATCH: &[Fault] =
+    &[Fault::UnknownField, Fault::UnknownNullField, Fault::WrongType, Fault::WrongValue];
 
 /// The entry of `spec.versions` that describes a kind, among `definitions` and Boathook's own.
 pub fn version_of<'a>(
@@ -41,70 +33,75 @@ pub fn version_of<'a>(
 /// Checks `objects` against the CRDs that are among `known`.
 pub fn check_all(objects: &[Document], known: &[Document]) -> Result<()> {
     let definitions: Vec<_> = known.iter().filter(|document| document.is_definition()).map(|crd| &crd.value).collect();
+    check_against(objects, &definitions)
+}
+
+/// Checks `objects` against these CRDs, and Boathook's own.
+pub fn check_against<'a>(objects: impl IntoIterator<Item = &'a Document>, definitions: &[&Value]) -> Result<()> {
+    let mut schemas = HashMap::new();
     for object in objects {
-        check(object, &ENVELOPE)?;
-        if let Some(version) = version_of(definitions.iter().copied(), object.api_version(), object.kind()) {
-            check(object, &version["schema"]["openAPIV3Schema"])?;
-        }
+        let (api_version, kind) = (object.api_version(), object.kind());
+        let schema = match schemas.entry((api_version, kind)) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                check_kind(object, definitions)?;
+                let version = version_of(definitions.iter().copied(), api_version, kind).unwrap_or_default();
+                let schema = KindSchema::from_model(&with_envelope(version["schema"]["openAPIV3Schema"].clone()));
+                entry.insert(schema.with_context(|| format!("the CRD of {kind} has an invalid openAPIV3Schema"))?)
+            }
+        };
+        check(object, schema)?;
     }
     Ok(())
 }
 
-/// Fails at the first violation of `schema`, with its file and line.
-pub fn check(document: &Document, schema: &Value) -> Result<()> {
-    match first_violation(&document.value, schema, "") {
-        Some((path, cause)) => bail!("{}: {path} {cause}", document.at(&path)),
+/// Fails if `object` is meant to be of a kind among `definitions`, and misspells the kind or the version. It would
+/// otherwise pass for a kind whose CRD was not given.
+fn check_kind(object: &Document, definitions: &[&Value]) -> Result<()> {
+    let Some((group, version)) = object.api_version().split_once('/') else { return Ok(()) };
+    let specs = definitions.iter().copied().chain(&*BOATHOOK_CRDS).map(|definition| &definition["spec"]);
+    let is_named = |spec: &&Value| {
+        let names = ["kind", "plural"].map(|name| text(&spec["names"][name]));
+        text(&spec["group"]).eq_ignore_ascii_case(group)
+            && names.iter().any(|it| it.eq_ignore_ascii_case(object.kind()))
+    };
+    let Some(spec) = specs.filter(is_named).min_by_key(|spec| spec["names"]["kind"] != object.kind()) else {
+        return Ok(());
+    };
+    let (group_of_crd, kind) = (text(&spec["group"]), text(&spec["names"]["kind"]));
+    ensure!(
+        kind == object.kind(),
+        "{}: {group} has no kind {:?}: did you mean {kind}?",
+        object.at("kind"),
+        object.kind()
+    );
+    let versions = Vec::from_iter(spec["versions"].as_array().into_iter().flatten().map(|entry| text(&entry["name"])));
+    ensure!(
+        group == group_of_crd && versions.contains(&version),
+        "{}: the CRD of {kind} has no {}: use {group_of_crd}/{}",
+        object.at("apiVersion"),
+        object.api_version(),
+        versions.join(" or ")
+    );
+    Ok(())
+}
+
+/// Fails at the first violation of `schema`, with its file and line. An object for which the schema lists no field
+/// may hold anything.
+pub fn check(document: &Document, schema: &KindSchema) -> Result<()> {
+    check_for(document, schema, &[FAULTS_OF_A_PATCH, &[Fault::MissingField]].concat())
+}
+
+/// As `check`, for a part of an object.
+pub fn check_patch(document: &Document, schema: &KindSchema) -> Result<()> {
+    check_for(document, schema, FAULTS_OF_A_PATCH)
+}
+
+fn check_for(document: &Document, schema: &KindSchema, faults: &[Fault]) -> Result<()> {
+    match violations(&document.value, schema, faults).first() {
+        Some(violation) => bail!("{}: {violation}", document.at(&violation.path)),
         None => Ok(()),
     }
-}
-
-/// The path and the description of the first violation of `schema`. No value is quoted, since it may be secret.
-fn first_violation(value: &Value, schema: &Value, path: &str) -> Option<(String, String)> {
-    let has_type = match text(&schema["type"]) {
-        "object" => value.is_object(),
-        "array" => value.is_array(),
-        "string" => value.is_string(),
-        "boolean" => value.is_boolean(),
-        "number" => value.is_number(),
-        "integer" => value.as_f64().is_some_and(|number| number.fract() == 0.0),
-        _ => true,
-    };
-    match (value, schema["enum"].as_array()) {
-        (Value::Null, _) => None,
-        _ if !has_type => {
-            let hint =
-                if schema["type"] == "string" && !value.is_object() && !value.is_array() { ": quote it" } else { "" };
-            Some((path.into(), format!("must be of the type {}{hint}", text(&schema["type"]))))
-        }
-        (_, Some(allowed)) if !allowed.contains(value) => {
-            Some((path.into(), format!("must be one of {}", schema["enum"])))
-        }
-        (Value::Array(items), _) => items
-            .iter()
-            .enumerate()
-            .find_map(|(index, item)| first_violation(item, &schema["items"], &format!("{path}[{index}]"))),
-        (Value::Object(fields), _) => first_violation_in_fields(fields, schema, path),
-        _ => None,
-    }
-}
-
-fn first_violation_in_fields(fields: &Map<String, Value>, schema: &Value, path: &str) -> Option<(String, String)> {
-    let path_of = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
-    let wrong = fields.iter().find_map(|(name, value)| match field_schema(schema, name) {
-        Some(schema) => first_violation(value, schema, &path_of(name)),
-        None if allows_unknown_field(schema, name, path.is_empty()) => None,
-        None => {
-            let known = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-            Some((path_of(name), format!("is not a known field{}", suggestion(name, known.map(String::as_str)))))
-        }
-    });
-    let required = schema["required"].as_array().into_iter().flatten().map(text);
-    // The server drops a null, unless the field is nullable.
-    let is_set = |name: &str| {
-        fields.get(name).is_some_and(|value| !value.is_null() || schema["properties"][name]["nullable"] == true)
-    };
-    let mut missing = required.filter(|name| !is_set(name) && schema["properties"][name].get("default").is_none());
-    wrong.or_else(|| Some((path_of(missing.next()?), "is missing".into())))
 }
 
 fn field_schema<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
@@ -116,13 +113,6 @@ fn allows_unknown_field(schema: &Value, name: &str, is_root: bool) -> bool {
     schema.get("properties").is_none()
         || schema["x-kubernetes-preserve-unknown-fields"] == true
         || (ENVELOPE_FIELDS.contains(&name) && (is_root || schema["x-kubernetes-embedded-resource"] == true))
-}
-
-/// Returns `: did you mean …?` if a name in `known` is close to `word`, and otherwise the empty string.
-pub fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let scored = known.map(|name| (strsim::jaro(&word.to_lowercase(), &name.to_lowercase()), name));
-    let best = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-    best.map(|(_, name)| format!(": did you mean {name}?")).unwrap_or_default()
 }
 
 /// Prunes and defaults an object, as the server does when it stores one.
@@ -155,6 +145,8 @@ fn prune_and_default(value: &mut Value, schema: &Value, is_root: bool) {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     const CONTROLLER: &str = "apiVersion: metacontroller.k8s.io/v1alpha1
@@ -181,10 +173,21 @@ spec:
                 "Methode",
                 "f:13: spec.childResources[1].updateStrategy.Methode is not a known field: did you mean method?",
             ),
+            ("method: InPlace", "metod:", "f:13: spec.childResources[1].updateStrategy.metod is not a known field"),
             ("InPlace", "Inplace", "f:13: spec.childResources[1].updateStrategy.method must be one of [\"OnDelete\""),
             ("      resource: services\n", "", "f:10: spec.childResources[1].resource is missing"),
             ("labels", "lables", "f:5: metadata.lables is not a known field: did you mean labels?"),
             ("one", "1.0", "f:5: metadata.labels.app.io/version must be of the type string: quote it"),
+            (
+                "kind: CompositeC",
+                "kind: compositec",
+                "f:2: metacontroller.k8s.io has no kind \"compositecontroller\": did",
+            ),
+            (
+                "v1alpha1",
+                "v1",
+                "f:1: the CRD of CompositeController has no metacontroller.k8s.io/v1: use metacontroller",
+            ),
             ("spec:", "zzz:", "f:6: zzz is not a known field"),
         ] {
             let documents = Document::parse("f".as_ref(), CONTROLLER.replace(old, new)).unwrap();

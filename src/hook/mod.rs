@@ -9,4 +9,6 @@ pub mod protocol;
 mod seam;
 
 pub use memory::Reservation;
-pub use seam::{CachedReply, Call, Dialect, Hook, HookError, HookName, Hooks, Reply, WithheldHook, may_hold_secrets};
+pub use seam::{
+    CachedReply, Call, Dialect, Hook, HookError, HookName, Hooks, Refusal, Reply, WithheldHook, may_hold_secrets,
+};

@@ -86,12 +86,20 @@ pub enum HookError {
     /// No connection to the hook could be opened.
     #[error("{0:#}")]
     Unreachable(anyhow::Error),
-    #[error("{cause:#}")]
-    Failed {
-        cause: anyhow::Error,
-        /// The body of the error reply, if one came and it is safe to show.
-        body: Option<Bytes>,
-    },
+    /// The hook answered with an error.
+    #[error("{}", .0.summary)]
+    Refused(Refusal),
+    /// No whole reply came.
+    #[error("{0:#}")]
+    Failed(anyhow::Error),
+}
+
+#[derive(Debug)]
+pub struct Refusal {
+    /// What the hook answered, with its own explanation if that may be published.
+    pub summary: String,
+    /// Whole. It may hold a Secret's values.
+    pub body: Bytes,
 }
 
 /// Stands in for a hook that a command must not call, such as the finalize hook under `boathook diff`.
@@ -134,7 +142,7 @@ impl fmt::Display for HookName {
 
 impl From<anyhow::Error> for HookError {
     fn from(cause: anyhow::Error) -> Self {
-        Self::Failed { cause, body: None }
+        Self::Failed(cause)
     }
 }
 

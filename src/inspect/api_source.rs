@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::tree::{Details, Source, WarningEvent};
@@ -12,12 +11,13 @@ use crate::api::controller::ControllerKind;
 use crate::api::ledger::PARENT_LABEL;
 use crate::api::revision;
 use crate::cluster::{Api, ApiError, Discovery, Scope};
-use crate::controller::Declaration;
+use crate::controller::{Declaration, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON};
 use crate::files::text;
 use crate::object::{Key, Object, Resource};
 use crate::plan::ownership::ledger::{Ledger, ledger_key};
 use crate::plan::readiness::ReadyParents;
-use crate::plan::spec::ResolvedSpec;
+use crate::plan::ready_condition::{self, SYNC_FAILED};
+use crate::plan::spec::{ChildKind, ResolvedSpec};
 
 const WARNINGS_SHOWN: usize = 3;
 
@@ -40,10 +40,11 @@ impl Source for ApiSource {
 
     async fn details(&mut self, resource: &Resource, object: &Arc<Object>) -> Result<Details> {
         let mut details = Details { blockers: self.finalizer_blockers(object), ..Details::default() };
-        match self.warnings(object).await {
-            Ok(warnings) => details.warnings = warnings,
-            Err(error) => details.blockers.push(format!("cannot list its Events: {error:#}")),
-        }
+        let warnings = self.events(object, "type=Warning").await.unwrap_or_else(|error| {
+            details.blockers.push(format!("cannot list its Events: {error:#}"));
+            Vec::new()
+        });
+        let mut not_updated = Vec::new();
         for controller in Vec::from_iter(self.controllers.iter().filter(|it| it.has_parents_of(resource)).cloned()) {
             let spec = match controller.resolve(&self.discovery).await {
                 Ok(spec) => spec,
@@ -56,11 +57,16 @@ impl Source for ApiSource {
                 .parent_kind(resource.group_kind())
                 .is_some_and(|kind| spec.is_of_interest(&spec.parents[kind], object))
             {
-                details.controllers.push(controller.to_string());
                 details.blockers.extend(parent_blockers(&controller, &spec, object));
+                if let Some(failure) = last_failure(&controller, &spec, resource, object, &warnings) {
+                    details.add_failure(&failure);
+                }
+                details.add_controller(controller.to_string(), &spec, object);
                 self.add_children(&mut details, &spec, resource, object).await;
+                not_updated.extend(self.not_updated(&spec, object, &details).await);
             }
         }
+        details.warnings = warnings.into_iter().take(WARNINGS_SHOWN).chain(not_updated).collect();
         Ok(details)
     }
 }
@@ -132,23 +138,44 @@ impl ApiSource {
         Ok(self.lists[&list].as_ref().map_err(ApiError::clone)?.get(owner.uid()).cloned().unwrap_or_default())
     }
 
-    async fn warnings(&mut self, object: &Object) -> Result<Vec<WarningEvent>> {
+    /// The latest `NotUpdated` Event of each child that may still be outdated. These are Normal Events.
+    async fn not_updated(&mut self, spec: &ResolvedSpec, parent: &Object, details: &Details) -> Vec<WarningEvent> {
+        let lacks_a_method =
+            |kind: &ChildKind| spec.child_kind(kind.resource.group_kind()).is_some_and(|it| !it.has_method);
+        let children = Vec::from_iter(details.children.iter().filter(|(kind, _)| lacks_a_method(kind)));
+        if children.is_empty() {
+            return Vec::new();
+        }
+        // If Events cannot be listed, that is a blocker already.
+        let mut events = self.events(parent, "reason=NotUpdated").await.unwrap_or_default();
+        let mut latest = Vec::new();
+        for (kind, child) in children {
+            let start = format!("{} {} ", kind.resource.kind, child.key());
+            let Some(index) = events.iter().position(|event| event.message.starts_with(&start)) else { continue };
+            // A child that was created since is up to date.
+            let created = child.tree().unwrap_or_default()["metadata"]["creationTimestamp"].take();
+            latest.extend(Some(events.remove(index)).filter(|event| *event.time >= *text(&created)));
+        }
+        latest
+    }
+
+    /// The Events about `object` that `field_selector` matches, the latest first.
+    async fn events(&mut self, object: &Object, field_selector: &str) -> Result<Vec<WarningEvent>> {
         let namespace = Some(object.key().namespace()).filter(|name| !name.is_empty()).unwrap_or("default");
-        let scope = Scope { field_selector: "type=Warning".into(), ..Scope::within(namespace) };
+        let scope = Scope { field_selector: field_selector.into(), ..Scope::within(namespace) };
         let subject = |event: &Object| Some(text(&event.tree().ok()?["involvedObject"]["uid"]).to_owned());
-        let mut warnings = Vec::new();
+        let mut events = Vec::new();
         for event in self.belonging_to(object, &Resource::new("v1", "Event", "events", true), scope, subject).await? {
             let event = event.tree()?;
-            warnings.push(WarningEvent {
+            events.push(WarningEvent {
                 time: event["lastTimestamp"].as_str().unwrap_or(text(&event["metadata"]["creationTimestamp"])).into(),
                 reason: text(&event["reason"]).into(),
                 message: text(&event["message"]).into(),
                 count: event["count"].as_u64().unwrap_or(1),
             });
         }
-        warnings.sort_by(|a, b| b.time.cmp(&a.time));
-        warnings.truncate(WARNINGS_SHOWN);
-        Ok(warnings)
+        events.sort_by(|a, b| b.time.cmp(&a.time));
+        Ok(events)
     }
 
     /// What keeps an object that is being deleted from going.
@@ -177,16 +204,40 @@ impl ApiSource {
     }
 }
 
+/// Why the parent's last sync failed, if it did. Only the `Ready` condition and the controller's status are known to
+/// be current, and the latter names one parent. An Event may be about a failure that has passed.
+fn last_failure(
+    controller: &Declaration,
+    spec: &ResolvedSpec,
+    resource: &Resource,
+    parent: &Object,
+    warnings: &[WarningEvent],
+) -> Option<String> {
+    let status = parent.status();
+    if let Some(ready) =
+        ready_condition::find(&status).filter(|it| spec.reports_readiness && it["reason"] == SYNC_FAILED)
+    {
+        return Some(format!("{SYNC_ERROR_PREFIX}: {}", text(&ready["message"])));
+    }
+    let status = controller.status();
+    let degraded = status.condition("Degraded").filter(|degraded| degraded.status == "True")?;
+    if let Some(problem) = degraded.message.strip_prefix(&format!("{} {}: ", resource.kind, parent.key())) {
+        return Some(problem.to_owned());
+    }
+    let event = warnings.iter().find(|event| event.reason == SYNC_ERROR_REASON).filter(|_| status.failing > 1)?;
+    Some(format!(
+        "it may be one of {} failing parents, since at {} it had a {}",
+        status.failing, event.time, event.message
+    ))
+}
+
 fn parent_blockers(controller: &Declaration, spec: &ResolvedSpec, parent: &Object) -> Vec<String> {
     let mut blockers = Vec::new();
     if let Some(ready) = controller.status().condition("Ready").filter(|ready| ready.status != "True") {
         blockers.push(format!("{controller} is not ready: {}: {}", ready.reason, ready.message));
     }
-    if spec.is_paused(parent) {
-        blockers.push("it is annotated with boathook/paused".into());
-    }
     if spec.is_composite() {
-        let status: Value = parent.fields().ok().and_then(|fields| fields.get("status").ok()).unwrap_or_default();
+        let status = parent.status();
         if parent.lagging_generation().is_some() || status.is_null() {
             blockers.push(format!("generation {} has not been synced yet", parent.generation()));
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::tree::{Details, Source};
+use super::tree::{Details, Source, WarningEvent};
 use crate::controller::Controller;
 use crate::manager::Manager;
 use crate::object::ParentId;
@@ -41,8 +41,15 @@ impl Source for CacheSource {
             let id = ParentId { kind, key: object.key().clone() };
             let cached = controller.reader(&id).cached_parent().ok().flatten();
             let Some(parent) = cached.filter(|parent| controller.triggers.is_parent(kind, parent)) else { continue };
-            details.controllers.push(controller.origin.to_string());
-            details.blockers.extend(controller.states.problem(&id).map(|problem| problem.message));
+            if let Some(problem) = controller.states.problem(&id) {
+                details.add_failure(&problem.message);
+            }
+            details.add_controller(controller.origin.to_string(), &controller.spec, &parent);
+            details.warnings.extend(controller.states.warnings(&id).into_iter().map(|warning| WarningEvent {
+                reason: warning.reason.as_str().into(),
+                message: warning.message,
+                ..WarningEvent::default()
+            }));
             details.waits.extend(controller.states.waits(&id));
             details.children.extend(cached_children(controller, &id, parent));
         }

@@ -8,7 +8,6 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use bytes::Bytes;
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS};
 use http::uri::Authority;
@@ -16,17 +15,16 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::dev_state::DevState;
 use super::journal::Journal;
 use super::mask::Mask;
-use super::overview::{self, ParentName};
-use super::transcript::{Step, Transcript};
-use super::{case, diff};
+use super::overview::{self, ParentFilter, ParentName};
+use super::transcript::Transcript;
+use super::{case, sync_view};
 use crate::controller::SyncObserver;
 use crate::manager::Manager;
-use crate::sync::report::HookCall;
 
 const SYNCS_LISTED: usize = 100;
-const STEPS_LISTED: usize = 4;
 const POLICY: &str = "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 
 #[derive(Default)]
@@ -34,9 +32,12 @@ pub struct Inspector {
     journal: Arc<Journal>,
     /// There is none on a standby replica.
     manager: Mutex<Weak<Manager>>,
+    dev: Mutex<DevState>,
 }
 
 type Shared = State<Arc<Inspector>>;
+/// The page shows the text as it is.
+type HttpError = (StatusCode, String);
 
 impl Inspector {
     /// What the controllers hand their syncs to.
@@ -48,6 +49,25 @@ impl Inspector {
         *self.manager.lock() = Arc::downgrade(manager);
     }
 
+    pub fn dev_state(&self) -> DevState {
+        self.dev.lock().clone()
+    }
+
+    /// Changes what the page says about `boathook dev` itself.
+    pub fn update_dev_state(&self, update: impl FnOnce(&mut DevState)) {
+        update(&mut self.dev.lock());
+    }
+
+    /// Names `files` in the trigger of each parent's next sync.
+    pub fn note_edit(&self, files: String) {
+        self.journal.note_edit(files);
+    }
+
+    /// `text` without the values of the Secrets in the history.
+    pub fn masked(&self, text: &str) -> String {
+        Mask::of(self.journal.syncs().iter().map(|(_, sync)| &**sync)).text(text).into_owned()
+    }
+
     /// `address` is where the inspector listens.
     pub fn routes(self: &Arc<Self>, address: &str) -> Router {
         let file = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
@@ -55,8 +75,10 @@ impl Inspector {
             .route("/", file("text/html; charset=utf-8", include_str!("page/index.html")))
             .route("/page.css", file("text/css", include_str!("page/page.css")))
             .route("/page.mjs", file("text/javascript", include_str!("page/page.mjs")))
+            .route("/panel.mjs", file("text/javascript", include_str!("page/panel.mjs")))
             .route("/views.mjs", file("text/javascript", include_str!("page/views.mjs")))
-            .route("/api/controllers", get(async |State(it): Shared| it.ask(overview::controllers)))
+            .route("/api/process", get(process))
+            .route("/api/controllers", get(async |State(it): Shared| it.ask(overview::controllers).await))
             .route("/api/parents", get(parents))
             .route("/api/family", get(parent_tree))
             .route("/api/syncs", get(syncs))
@@ -66,26 +88,43 @@ impl Inspector {
             .with_state(self.clone())
     }
 
-    fn ask(&self, question: impl FnOnce(&Manager) -> Value) -> Result<Json<Value>, (StatusCode, &'static str)> {
+    async fn ask(
+        &self,
+        question: impl FnOnce(&Manager, &DevState) -> Value + Send + 'static,
+    ) -> Result<Json<Value>, HttpError> {
         let manager = self.manager.lock().upgrade();
-        manager
-            .map(|it| Json(question(&it)))
-            .ok_or((StatusCode::SERVICE_UNAVAILABLE, "This replica runs no controllers."))
+        let manager = manager.ok_or((StatusCode::SERVICE_UNAVAILABLE, "This replica runs no controllers.".into()))?;
+        let dev = self.dev_state();
+        off_the_runtime(move || Ok(Json(question(&manager, &dev)))).await
     }
 
-    /// Diffs of large objects take long, and must not hold up syncs.
-    async fn view<R>(&self, number: u64, view: fn(u64, &Transcript) -> anyhow::Result<R>) -> Response
-    where
-        R: IntoResponse + Send + 'static,
-    {
-        let Some((_, transcript)) = self.journal.syncs().into_iter().find(|(other, _)| *other == number) else {
-            return (StatusCode::NOT_FOUND, "This sync is no longer in the history.").into_response();
-        };
-        match tokio::task::spawn_blocking(move || view(number, &transcript)).await.unwrap_or_else(|it| Err(it.into())) {
-            Ok(reply) => reply.into_response(),
-            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")).into_response(),
-        }
+    /// Shows one sync. Its mask knows the Secrets of all syncs of that parent, since a child may still hold a value
+    /// that its Secret no longer has.
+    async fn view<R: Send + 'static>(
+        &self,
+        number: u64,
+        view: impl FnOnce(&Transcript, &Mask) -> Result<R, HttpError> + Send + 'static,
+    ) -> Result<R, HttpError> {
+        let history = self.journal.syncs();
+        off_the_runtime(move || {
+            let gone = "This sync is not in the history. Newer ones have replaced it, or Boathook has restarted.";
+            let (_, sync) = history.iter().find(|(it, _)| *it == number).ok_or((StatusCode::NOT_FOUND, gone.into()))?;
+            let of_parent = history.iter().map(|(_, it)| &**it).filter(|it| it.parent.uid() == sync.parent.uid());
+            view(sync, &Mask::of(of_parent))
+        })
+        .await
     }
+}
+
+/// Diffs of large objects and scans of many parents take long, and must not hold up syncs.
+async fn off_the_runtime<R: Send + 'static>(
+    work: impl FnOnce() -> Result<R, HttpError> + Send + 'static,
+) -> Result<R, HttpError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| internal(error.into()))?
+}
+
+fn internal(error: anyhow::Error) -> HttpError {
+    (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
 }
 
 /// Guards against DNS rebinding: a site that points its own name at this address could otherwise read the pages. Such
@@ -105,23 +144,32 @@ async fn guard(State(address): State<Arc<str>>, request: Request, next: Next) ->
     (headers, next.run(request).await).into_response()
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Filter {
-    search: String,
-    page: usize,
-    eventful: bool,
+/// The page asks for this every second, to learn that the process is alive. So it must stay quick.
+async fn process(State(it): Shared) -> Json<Value> {
+    let mut state = json!(it.dev_state());
+    state["isStandby"] = (it.manager.lock().strong_count() == 0).into();
+    Json(state)
 }
 
-async fn parents(State(it): Shared, Query(name): Query<ParentName>, Query(filter): Query<Filter>) -> impl IntoResponse {
-    it.ask(|manager| overview::parents(manager, &name.controller, &filter.search, filter.page))
+async fn parents(
+    State(it): Shared,
+    Query(name): Query<ParentName>,
+    Query(filter): Query<ParentFilter>,
+) -> impl IntoResponse {
+    it.ask(move |manager, _| overview::parents(manager, &name.controller, &filter)).await
 }
 
 async fn parent_tree(State(it): Shared, Query(name): Query<ParentName>) -> impl IntoResponse {
-    it.ask(|manager| overview::parent_tree(manager, &name))
+    it.ask(move |manager, dev| overview::parent_tree(manager, dev, &name)).await
 }
 
-async fn syncs(State(it): Shared, Query(name): Query<ParentName>, Query(filter): Query<Filter>) -> Json<Value> {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SyncFilter {
+    eventful: bool,
+}
+
+async fn syncs(State(it): Shared, Query(name): Query<ParentName>, Query(filter): Query<SyncFilter>) -> Json<Value> {
     let is_listed = |sync: &Transcript| {
         let is_of_parent = (&*name.kind, &*name.key) == (&sync.resource.kind, sync.parent.key().as_str());
         (name.controller.is_empty() || sync.controller_kind.identifies(&sync.controller_name, &name.controller))
@@ -129,57 +177,19 @@ async fn syncs(State(it): Shared, Query(name): Query<ParentName>, Query(filter):
             && (!filter.eventful || sync.is_eventful())
     };
     let listed = it.journal.syncs().into_iter().filter(|(_, sync)| is_listed(sync)).take(SYNCS_LISTED);
-    Json(listed.map(|(number, sync)| summary(number, &sync)).collect())
+    Json(listed.map(|(number, sync)| sync_view::summary(number, &sync)).collect())
 }
 
-async fn sync(State(it): Shared, Path(number): Path<u64>) -> Response {
-    it.view(number, |number, sync| {
-        let mut detail = summary(number, sync);
-        detail["steps"] = sync.steps.iter().map(step).collect();
-        detail["calls"] = sync.calls.iter().map(exchange).collect();
-        detail["warnings"] = sync.warnings.iter().map(|it| format!("{}: {}", it.reason.as_str(), it.message)).collect();
-        detail["waits"] = sync.waits.iter().map(ToString::to_string).collect();
-        Ok(Json(detail))
+async fn sync(State(it): Shared, Path(number): Path<u64>) -> impl IntoResponse {
+    it.view(number, move |sync, mask| Ok(Json(sync_view::detail(number, sync, mask)))).await
+}
+
+async fn download_case(State(it): Shared, Path(number): Path<u64>) -> impl IntoResponse {
+    it.view(number, |sync, mask| match case::obstacle(sync) {
+        Some(cause) => Err((StatusCode::CONFLICT, format!("This sync cannot be saved as a case: {cause}."))),
+        None => Ok(([(CONTENT_TYPE, "application/yaml")], case::case(sync, mask).map_err(internal)?)),
     })
     .await
-}
-
-async fn download_case(State(it): Shared, Path(number): Path<u64>) -> Response {
-    it.view(number, |_, sync| Ok(([(CONTENT_TYPE, "application/yaml")], case::case(sync)?))).await
-}
-
-fn summary(number: u64, sync: &Transcript) -> Value {
-    json!({
-        "number": number,
-        "parent": sync.subject(),
-        "started": sync.started.as_millisecond(),
-        "milliseconds": sync.duration.as_secs_f64() * 1e3,
-        "trigger": sync.trigger,
-        "actions": Vec::from_iter(sync.steps.iter().take(STEPS_LISTED).map(Step::title)),
-        "more": sync.steps.len().saturating_sub(STEPS_LISTED),
-        "error": sync.error,
-    })
-}
-
-fn step(step: &Step) -> Value {
-    let diff = diff::of_step(step).unwrap_or_else(|error| Some(format!("{error:#}")));
-    json!({"title": step.to_string(), "diff": diff.unwrap_or_default(), "error": step.error})
-}
-
-fn exchange(call: &HookCall) -> Value {
-    let show = |body: &Bytes| match serde_json::from_slice(body) {
-        Ok(tree) => format!("{:#}", Mask::Plain.over(tree)),
-        Err(_) if memchr::memmem::find(body, b"Secret").is_some() => {
-            "It is withheld, since it cannot be masked.".into()
-        }
-        Err(_) => String::from_utf8_lossy(body).into_owned(),
-    };
-    json!({
-        "hook": call.hook.to_string(),
-        "milliseconds": call.duration.as_secs_f64() * 1e3,
-        "request": show(&call.request),
-        "reply": call.reply.as_ref().map_or("None came, or it is withheld since Secrets are involved.".into(), show),
-    })
 }
 
 #[cfg(test)]

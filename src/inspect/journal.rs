@@ -1,21 +1,29 @@
 //! The latest syncs, for the inspector.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::transcript::Transcript;
 use crate::controller::SyncObserver;
+use crate::object::fingerprint;
 use crate::plan::spec::ResolvedSpec;
 use crate::sync::report::SyncReport;
 
 const MOST_SYNCS_PER_HISTORY: usize = 250;
 const MOST_BYTES_PER_HISTORY: usize = 32 << 20;
 
-#[derive(Default)]
 pub struct Journal(Mutex<State>);
+
+impl Default for Journal {
+    /// The numbers start from the time, so that a link to a sync of an earlier process leads to no other sync.
+    fn default() -> Self {
+        Self(Mutex::new(State { last_number: Timestamp::now().as_microsecond().unsigned_abs(), ..State::default() }))
+    }
+}
 
 /// Syncs that did nothing have a history of their own, so that resyncs do not push out the others.
 #[derive(Default)]
@@ -23,6 +31,14 @@ struct State {
     last_number: u64,
     eventful: History,
     quiet: History,
+    last_edit: Option<Edit>,
+}
+
+/// An edit of the files that `boathook dev` runs.
+struct Edit {
+    files: String,
+    /// The fingerprints of the parents that the hook has answered for since.
+    synced: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -39,9 +55,17 @@ struct Entry {
 
 impl SyncObserver for Journal {
     fn sync_finished(&self, spec: &ResolvedSpec, trigger: String, report: SyncReport) {
-        let transcript = Transcript { trigger, ..Transcript::new(spec, report) };
+        let mut transcript = Transcript { trigger, ..Transcript::new(spec, report) };
         let bytes = transcript.size();
         let state = &mut *self.0.lock();
+        let parent = fingerprint((spec.kind, &spec.name, transcript.parent.uid()));
+        if let Some(Edit { files, synced }) = state.last_edit.as_mut().filter(|edit| !edit.synced.contains(&parent)) {
+            transcript.trigger += &format!(", after an edit of {files}");
+            // While an edited hook is starting, a sync shows nothing of the edit yet.
+            if transcript.calls.iter().any(|call| call.reply.is_some()) {
+                synced.insert(parent);
+            }
+        }
         state.last_number += 1;
         let history = if transcript.is_eventful() { &mut state.eventful } else { &mut state.quiet };
         history.push(Entry { number: state.last_number, bytes, transcript: Arc::new(transcript) });
@@ -49,6 +73,11 @@ impl SyncObserver for Journal {
 }
 
 impl Journal {
+    /// Names `files` in the trigger of each parent's next sync.
+    pub fn note_edit(&self, files: String) {
+        self.0.lock().last_edit = Some(Edit { files, synced: HashSet::new() });
+    }
+
     /// The syncs with their numbers, the latest first.
     pub fn syncs(&self) -> Vec<(u64, Arc<Transcript>)> {
         let state = self.0.lock();
@@ -93,7 +122,7 @@ mod tests {
                 journal.sync_finished(&spec, String::new(), SyncReport::new(&parent));
             }
             let syncs = journal.syncs();
-            assert_eq!((syncs.len(), syncs[0].0, syncs[kept].0), (kept + 1, 1001, 1));
+            assert_eq!((syncs.len(), syncs[0].0 - syncs[kept].0), (kept + 1, 1000));
         }
     }
 }

@@ -8,15 +8,19 @@
 mod api_source;
 mod cache_source;
 pub mod case;
+mod dev_state;
 pub mod diff;
 mod inspector;
 mod journal;
 mod mask;
 pub mod outline;
 mod overview;
+mod sync_view;
 mod transcript;
 pub mod tree;
 
 pub use api_source::ApiSource;
+pub use dev_state::HookState;
 pub use inspector::Inspector;
-pub use transcript::{Step, Transcript};
+pub use mask::Mask;
+pub use transcript::{RecordedWrite, Transcript};

@@ -5,33 +5,80 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::mask::Mask;
-use super::transcript::{Step, Transcript};
+use super::transcript::{RecordedWrite, Transcript};
 use crate::api::ledger;
 use crate::merge;
 use crate::object::DECORATOR_ANNOTATION;
 use crate::plan::action::{Operation, Role};
+use crate::plan::output::WarningReason;
 use crate::plan::parent::UID_LABEL;
+use crate::plan::ready_condition::SYNC_FAILED;
 use crate::sync::generated_names::SUFFIX_LENGTH;
 
 /// The reasons of the conditions whose message Boathook words.
-const OWN_REASONS: [&str; 6] =
-    ["ChildrenReady", "ChildrenNotReady", "Terminating", "RolloutProgressing", "RolloutWaiting", "OnLatestRevision"];
+const OWN_REASONS: [&str; 7] = [
+    SYNC_FAILED,
+    "ChildrenReady",
+    "ChildrenNotReady",
+    "Terminating",
+    "RolloutProgressing",
+    "RolloutWaiting",
+    "OnLatestRevision",
+];
 
+/// Cases were stored before there were these warnings, and must still pass.
+const UNLISTED_WARNINGS: [WarningReason; 3] =
+    [WarningReason::NotUpdated, WarningReason::ServerWarning, WarningReason::UnknownAnnotation];
+
+/// Whether an outline has warnings of this reason.
+pub fn lists(reason: WarningReason) -> bool {
+    !UNLISTED_WARNINGS.contains(&reason)
+}
+
+/// The outline of one sync, or of several in a row. It has the actions of all of them, but only the last status and
+/// the last waits.
+///
 /// It leaves out what is Boathook's business and not the hook's: revisions, ownership, generated names, times and
 /// wording.
-pub fn outline(sync: &Transcript) -> Result<Vec<Value>> {
-    let is_listed = |step: &&Step| {
-        step.role != Role::Revision && step.operation != Operation::UpdateOwnerVersion && step.error.is_none()
-    };
-    let steps = sync.steps.iter().filter(is_listed);
-    let mut entries = steps.map(|step| entry(step, sync.parent.uid())).collect::<Result<Vec<_>>>()?;
-    entries.extend(sync.waits.iter().map(|it| json!({"waiting": it.child.to_string(), "for": it.blocker.to_string()})));
-    entries.extend(sync.events.iter().map(|event| json!({"event": event.reason, "message": event.message})));
-    entries.extend(sync.warnings.iter().map(|warning| json!({"warning": warning.reason.as_str()})));
-    for name in &sync.generated_names {
+pub fn outline(syncs: &[Transcript]) -> Result<Vec<Value>> {
+    let sets_status = |write: &RecordedWrite| write.operation == Operation::SetStatus;
+    let last_with_status = syncs.iter().rposition(|sync| sync.writes.iter().any(sets_status));
+    let mut entries = Vec::new();
+    for (index, sync) in syncs.iter().enumerate() {
+        for write in listed_writes(sync).filter(|write| !sets_status(write) || Some(index) == last_with_status) {
+            entries.push(entry(write, sync.parent.uid())?);
+        }
+    }
+    let waits = syncs.last().into_iter().flat_map(|sync| &sync.waits);
+    entries.extend(waits.map(|it| json!({"waiting": it.child.to_string(), "for": it.blocker.to_string()})));
+    let first_remark = entries.len();
+    for sync in syncs {
+        let events = sync.events.iter().map(|event| json!({"event": event.reason, "message": event.message}));
+        let reasons = sync.warnings.iter().map(|warning| warning.reason).filter(|reason| lists(*reason));
+        let remarks = events.chain(reasons.map(|reason| json!({"warning": reason.as_str()})));
+        let new = Vec::from_iter(remarks.filter(|remark| !entries[first_remark..].contains(remark)));
+        entries.extend(new);
+    }
+    Ok(without_generated_names(entries, syncs))
+}
+
+/// The short form of an outline: only the titles of the actions on children.
+pub fn short_outline(syncs: &[Transcript]) -> Vec<Value> {
+    let writes = syncs.iter().flat_map(listed_writes).filter(|write| write.role != Role::Parent);
+    without_generated_names(writes.map(|write| write.title().into()).collect(), syncs)
+}
+
+fn listed_writes(sync: &Transcript) -> impl Iterator<Item = &RecordedWrite> {
+    sync.writes.iter().filter(|write| {
+        write.role != Role::Revision && write.operation != Operation::UpdateOwnerVersion && write.error.is_none()
+    })
+}
+
+fn without_generated_names(mut entries: Vec<Value>, syncs: &[Transcript]) -> Vec<Value> {
+    for name in syncs.iter().flat_map(|sync| &sync.generated_names) {
         entries.iter_mut().for_each(|entry| mask_suffix(entry, name));
     }
-    Ok(entries)
+    entries
 }
 
 /// Replaces the made-up end of a generated `name` by asterisks, wherever it stands in `value`.
@@ -45,21 +92,21 @@ fn mask_suffix(value: &mut Value, name: &str) {
     }
 }
 
-fn entry(step: &Step, parent_uid: &str) -> Result<Value> {
-    let mut entry = json!({"action": step.title()});
-    let Some(intended) = &step.intended else { return Ok(entry) };
-    let mut object = Mask::Plain.over(intended.tree()?);
-    match step.operation {
+fn entry(write: &RecordedWrite, parent_uid: &str) -> Result<Value> {
+    let mut entry = json!({"action": write.title()});
+    let Some(intended) = &write.intended else { return Ok(entry) };
+    let mut object = Mask::default().tree(intended.tree()?);
+    match write.operation {
         Operation::SetStatus => entry["status"] = without_times_and_wording(object["status"].take()),
         Operation::Create => {
             merge::strip_server_fields(&mut object);
             remove_ownership(&mut object["metadata"], parent_uid);
             entry["object"] = object;
         }
-        _ if step.paths.is_empty() => {}
+        _ if write.paths.is_empty() => {}
         operation => {
             let mut changes =
-                Map::from_iter(step.paths.iter().map(|path| (path.to_string(), json!(path.get(&object)))));
+                Map::from_iter(write.paths.iter().map(|path| (path.to_string(), json!(path.get(&object)))));
             if operation == Operation::Mark {
                 changes.retain(|path, _| path.starts_with("metadata.annotations"));
             }

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::cache_source::CacheSource;
-use super::tree::{self, Node, Presence};
+use super::dev_state::{DevState, HookState};
+use super::tree::{self, Node, PAUSED, Presence};
+use crate::api::status::Readiness;
 use crate::controller::Controller;
 use crate::manager::{Manager, Supervisor};
-use crate::object::Key;
+use crate::object::{Key, ParentId, group_of};
 
 const PARENTS_PER_PAGE: usize = 100;
 const MOST_NODES_SHOWN: usize = 200;
+const FAKE_READY_HINT: &str = "The sandbox has no nodes, so Pods and volume claims stay Pending. Start `boathook dev` with --fake-ready to move on.";
 
 /// What the page has selected.
 #[derive(Default, Deserialize)]
@@ -25,56 +28,142 @@ pub struct ParentName {
     pub key: String,
 }
 
-pub fn controllers(manager: &Manager) -> Value {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ParentFilter {
+    /// A part of `KIND NAMESPACE/NAME`, in any case.
+    search: String,
+    /// Only parents that are not `State::Ready`.
+    troubled: bool,
+    page: usize,
+}
+
+/// How an object is doing. Parents are listed in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+enum State {
+    Failing,
+    NotReady,
+    Paused,
+    Terminating,
+    /// A child that does not exist yet.
+    Waiting,
+    Ready,
+}
+
+pub fn controllers(manager: &Manager, dev: &DevState) -> Value {
     let describe = |supervisor: Arc<Supervisor>| {
         let report = supervisor.report().unwrap_or_default();
+        let parents = supervisor.running().map(|controller| parent_states(&controller));
+        let count = |wanted| parents.iter().flatten().filter(|(state, _)| *state == wanted).count();
+        let reason = match &parents {
+            // `dev` knows this at once, and the controller only once an outage has lasted.
+            Some(_) if matches!(dev.hook, HookState::Down(_)) => Readiness::HookDown.reason(),
+            _ if report.reason.is_empty() => "Starting".into(),
+            _ => report.reason,
+        };
         json!({
             "id": supervisor.origin.kind.qualified_name(supervisor.origin.name()),
-            "reason": if report.reason.is_empty() { "Starting" } else { &report.reason },
+            "reason": reason,
             "message": report.message,
-            "parents": supervisor.running().map_or(0, |controller| controller.parents().count()),
-            "failing": report.failing,
+            "parents": parents.as_ref().map(Vec::len),
+            "failing": count(State::Failing),
+            "notReady": count(State::NotReady),
+            "paused": count(State::Paused),
         })
     };
     manager.supervisors().into_iter().map(describe).collect()
 }
 
-fn running(manager: &Manager, name: &str) -> Option<Arc<Controller>> {
-    manager.supervisors().iter().find(|supervisor| supervisor.origin.is_called(name))?.running()
-}
-
-/// One page of a controller's parents, with the failing ones first.
-pub fn parents(manager: &Manager, controller: &str, search: &str, page: usize) -> Value {
-    let Some(controller) = running(manager, controller) else { return json!({"total": 0, "pages": 0, "items": []}) };
-    let mut found =
-        Vec::from_iter(controller.parents().map(|(id, _)| id).filter(|id| id.key.as_str().contains(search)));
+fn parent_states(controller: &Controller) -> Vec<(State, ParentId)> {
     let failing = controller.states.failing_ids();
-    found.sort_by_cached_key(|id| !failing.contains(id));
-    let items = found.chunks(PARENTS_PER_PAGE).nth(page).into_iter().flatten().map(|id| {
-        let kind = &controller.spec.parents[id.kind].resource.kind;
-        json!({"kind": kind, "key": id.key.as_str(), "isFailing": failing.contains(id)})
+    let ready_parents = controller.settings.ready_parents.read().clone();
+    let states = controller.parents().map(|(id, parent)| {
+        let state = if controller.spec.is_paused(&parent) {
+            State::Paused
+        } else if failing.contains(&id) {
+            State::Failing
+        } else if ready_parents.not_ready_reason(&controller.spec.parents[id.kind].resource, &parent, None).is_some() {
+            State::NotReady
+        } else {
+            State::Ready
+        };
+        (state, id)
     });
-    json!({"total": found.len(), "pages": found.len().div_ceil(PARENTS_PER_PAGE), "items": Vec::from_iter(items)})
+    states.collect()
 }
 
-/// The parent with its descendants, or null if it is gone.
-pub fn parent_tree(manager: &Manager, name: &ParentName) -> Value {
+/// The error says why nothing is known of the controller's parents.
+fn running(manager: &Manager, name: &str) -> Result<Arc<Controller>, String> {
+    let supervisor = manager.supervisors().into_iter().find(|supervisor| supervisor.origin.is_called(name));
+    let supervisor = supervisor.ok_or("There is no such controller.")?;
+    supervisor.running().ok_or_else(|| match supervisor.report() {
+        Some(report) => format!("The controller does not run ({}): {}", report.reason, report.message),
+        None => "The controller is starting.".into(),
+    })
+}
+
+/// One page of a controller's parents, with those first that need attention. A page past the end is the last one.
+pub fn parents(manager: &Manager, controller: &str, filter: &ParentFilter) -> Value {
+    let controller = match running(manager, controller) {
+        Ok(controller) => controller,
+        Err(cause) => return cause.into(),
+    };
+    let kind_of = |id: &ParentId| &controller.spec.parents[id.kind].resource.kind;
+    let search = filter.search.trim().to_lowercase();
+    let mut found = parent_states(&controller);
+    found.retain(|(state, id)| {
+        (!filter.troubled || *state != State::Ready)
+            && (search.is_empty() || format!("{} {}", kind_of(id), id.key).to_lowercase().contains(&search))
+    });
+    found.sort_by_key(|(state, _)| *state);
+    let pages = found.len().div_ceil(PARENTS_PER_PAGE);
+    let page = filter.page.min(pages.saturating_sub(1));
+    let items = found.chunks(PARENTS_PER_PAGE).nth(page).into_iter().flatten();
+    let items = items.map(|(state, id)| json!({"kind": kind_of(id), "key": id.key.as_str(), "state": state}));
+    json!({"total": found.len(), "page": page, "pages": pages, "items": Vec::from_iter(items)})
+}
+
+/// The parent with its descendants, or a string that says why there is none.
+pub fn parent_tree(manager: &Manager, dev: &DevState, name: &ParentName) -> Value {
+    const GONE: &str = "This parent is gone.";
     let build = || {
         let controller = running(manager, &name.controller)?;
-        let cache = controller.targets.workload.parents.iter().find(|cache| cache.resource.kind == name.kind)?;
-        let parent = cache.get(&Key::new("", &name.key)).ok()??;
+        let caches = &controller.targets.workload.parents;
+        let kind = caches.iter().position(|cache| cache.resource.kind == name.kind).ok_or(GONE)?;
+        let parent = caches[kind].get(&Key::new("", &name.key)).map_err(|error| error.to_string())?.ok_or(GONE)?;
+        if !controller.triggers.is_parent(kind, &parent) {
+            return Err("The controller does not select this object, or another replica syncs it.".to_owned());
+        }
         // A source that only reads caches never waits.
-        tree::build(CacheSource::new(manager), &cache.resource, &parent, MOST_NODES_SHOWN).now_or_never()?.ok()
+        let root = tree::build(CacheSource::new(manager), &caches[kind].resource, &parent, MOST_NODES_SHOWN);
+        root.now_or_never().ok_or(GONE)?.map_err(|error| format!("{error:#}"))
     };
-    build().as_ref().map_or(Value::Null, member)
+    match build() {
+        Ok(root) => {
+            let hint = (dev.pods_stay_pending && waits_for_a_node(&root)).then_some(FAKE_READY_HINT);
+            json!({"root": member(&root), "hint": hint})
+        }
+        Err(cause) => cause.into(),
+    }
+}
+
+/// Whether the tree has an object that only a kubelet or a volume could make ready.
+fn waits_for_a_node(node: &Node) -> bool {
+    let group_kind = (group_of(&node.api_version), &*node.kind);
+    let needs_one = matches!(group_kind, ("apps" | "batch", _) | ("", "Pod" | "PersistentVolumeClaim"));
+    (needs_one && !node.ready) || node.children.iter().any(waits_for_a_node)
 }
 
 fn member(node: &Node) -> Value {
+    let problems = Vec::from_iter(node.blockers.iter().filter(|blocker| *blocker != PAUSED));
+    let is_paused = node.blockers.iter().any(|blocker| blocker == PAUSED);
     let state = match node.presence {
-        Presence::NotCreated => "Waiting",
-        Presence::Terminating => "Terminating",
-        Presence::Exists if node.ready => "Ready",
-        Presence::Exists => "NotReady",
+        Presence::NotCreated => State::Waiting,
+        Presence::Terminating => State::Terminating,
+        Presence::Exists if is_paused => State::Paused,
+        Presence::Exists if !problems.is_empty() => State::Failing,
+        Presence::Exists if node.ready => State::Ready,
+        Presence::Exists => State::NotReady,
     };
     let mut notes = Vec::new();
     if !node.message.is_empty() {
@@ -91,8 +180,9 @@ fn member(node: &Node) -> Value {
         "key": node.key().as_str(),
         "state": state,
         "notes": notes,
-        "problems": node.blockers,
-        "children": Vec::from_iter(node.children.iter().map(member)),
+        "problems": problems,
+        "warnings": Vec::from_iter(node.warnings.iter().map(|it| format!("{}: {}", it.reason, it.message))),
+        "children": Vec::from_iter(node.all_children().map(member)),
         "more": node.omitted_children,
     })
 }

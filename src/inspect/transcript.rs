@@ -1,10 +1,10 @@
 //! The account of one sync. Unlike a `SyncReport` it holds no merges and plans, so many can be kept.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bytes::Bytes;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::to_raw_value;
@@ -13,10 +13,11 @@ use crate::api::controller::ControllerKind;
 use crate::api::protocol::HookEvent;
 use crate::merge::Path;
 use crate::object::{Object, ObjectGroup, ObjectRef, Resource};
-use crate::plan::action::{Operation, Role, Verb};
-use crate::plan::applied::{AppliedWrite, Effect};
+use crate::plan::action::{Operation, Role, Verb, describe};
+use crate::plan::applied::{AppliedWrite, Effect, changed_paths};
 use crate::plan::observed::Observed;
 use crate::plan::output::{Wait, Warning};
+use crate::plan::parent::Lifecycle;
 use crate::plan::patch::Patched;
 use crate::plan::spec::ResolvedSpec;
 use crate::sync::error::SyncError;
@@ -27,6 +28,7 @@ pub struct Transcript {
     pub controller_name: String,
     pub resource: Arc<Resource>,
     pub parent: Arc<Object>,
+    pub lifecycle: Lifecycle,
     /// Why the sync was due.
     pub trigger: String,
     pub started: Timestamp,
@@ -35,25 +37,32 @@ pub struct Transcript {
     /// Whatever else the sync read: related objects, revisions, and holders of names. Some have no body.
     pub context: Vec<(Arc<Resource>, Arc<Object>)>,
     pub calls: Vec<HookCall>,
+    /// The hook's reply passed its checks, and was planned for.
+    pub has_response: bool,
     /// The desired children as manifests. Only a `DryRun` fills it in.
     pub desired: Vec<Value>,
     /// The names that were made from a `generateName`.
     pub generated_names: Vec<String>,
-    pub steps: Vec<Step>,
+    pub writes: Vec<RecordedWrite>,
     pub waits: Vec<Wait>,
     pub events: Vec<HookEvent>,
     pub warnings: Vec<Warning>,
+    /// Warnings that no Event would carry, since only a command without a real sync can have them.
+    pub caveats: Vec<String>,
     pub error: Option<String>,
     /// The sync ended at a hook that may not be called.
     pub is_cut_short: bool,
 }
 
 /// A write to one of the user's objects or to a revision, and what became of it.
-pub struct Step {
+pub struct RecordedWrite {
     pub operation: Operation,
     pub role: Role,
     pub object: ObjectRef,
+    /// Where the request differs from `before`.
     pub paths: Vec<Path>,
+    /// Those of `paths` that the server does not at once put back.
+    pub changed_paths: Vec<Path>,
     pub before: Option<Arc<Object>>,
     /// The object as the write asked for it.
     pub intended: Option<Arc<Object>>,
@@ -78,6 +87,8 @@ impl Transcript {
             controller_name: spec.name.clone(),
             resource: report.resource,
             parent: report.parent,
+            lifecycle: report.lifecycle,
+            has_response: report.response.is_some(),
             trigger: String::new(),
             started: report.started,
             duration: Timestamp::now().duration_since(report.started).unsigned_abs(),
@@ -85,10 +96,11 @@ impl Transcript {
             context: context(&observed).chain(report.also_read).collect(),
             calls: report.calls.unwrap_or_default(),
             desired: Vec::new(),
-            steps: report.writes.iter().filter(is_shown).map(Step::new).collect(),
+            writes: report.writes.iter().filter(is_shown).map(RecordedWrite::new).collect(),
             waits: report.waits.unwrap_or_default(),
             events: report.events,
             warnings: report.warnings,
+            caveats: Vec::new(),
             error: if is_cut_short { None } else { report.error.map(|error| error.to_string()) },
             is_cut_short,
         }
@@ -99,22 +111,33 @@ impl Transcript {
         format!("{} {}", self.resource.kind, self.parent.key())
     }
 
+    /// The whole body of the hook's error reply, unless `error` says it all. It may hold a Secret's values.
+    pub fn error_reply(&self) -> Option<Cow<'_, str>> {
+        self.calls.last()?.error_reply_beyond(self.error.as_ref()?)
+    }
+
     pub fn is_eventful(&self) -> bool {
-        !self.steps.is_empty() || self.error.is_some()
+        !self.writes.is_empty() || self.error.is_some()
+    }
+
+    /// Every object that the sync read, and every version of those that it wrote.
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        let versions = self.writes.iter().flat_map(|write| [&write.before, &write.intended, &write.stored]).flatten();
+        let inputs = self.children.iter().chain(self.context.iter().map(|(_, object)| object)).chain([&self.parent]);
+        inputs.chain(versions)
     }
 
     /// About how many bytes the transcript keeps alive.
     pub fn size(&self) -> usize {
-        let versions = self.steps.iter().flat_map(|step| [&step.before, &step.intended, &step.stored]).flatten();
-        let inputs = self.children.iter().chain(self.context.iter().map(|(_, object)| object)).chain([&self.parent]);
-        let objects = inputs.chain(versions).map(|it| size_of::<Object>() + it.body().map_or(0, |it| it.get().len()));
-        objects.chain(self.calls.iter().map(|it| it.request.len() + it.reply.as_ref().map_or(0, Bytes::len))).sum()
+        let objects = self.objects().map(|it| size_of::<Object>() + it.body().map_or(0, |it| it.get().len()));
+        let calls = self.calls.iter().map(|it| it.request.len() + it.reply.as_ref().map_or(0, |it| it.body.len()));
+        objects.chain(calls).sum()
     }
 
     /// The parent with the status that the sync left it with.
     pub fn parent_afterwards(&self) -> Result<Value> {
-        let written = self.steps.iter().filter(|step| step.role == Role::Parent);
-        written.filter_map(|step| step.stored.as_ref()).next_back().unwrap_or(&self.parent).tree()
+        let written = self.writes.iter().filter(|write| write.role == Role::Parent);
+        written.filter_map(|write| write.stored.as_ref()).next_back().unwrap_or(&self.parent).tree()
     }
 }
 
@@ -126,13 +149,14 @@ fn context(observed: &Observed) -> impl Iterator<Item = (Arc<Resource>, Arc<Obje
     groups.chain(revisions).map(|(resource, object)| (resource.clone(), object.clone()))
 }
 
-impl Step {
+impl RecordedWrite {
     fn new(write: &AppliedWrite) -> Self {
         Self {
             operation: write.action.operation(),
             role: write.action.role,
             object: write.action.object.clone(),
             paths: write.action.paths().to_vec(),
+            changed_paths: changed_paths(&write.action, write.after.as_ref()),
             before: write.before.clone(),
             intended: intended(write).map(Arc::new),
             stored: write.after.clone(),
@@ -140,7 +164,7 @@ impl Step {
         }
     }
 
-    /// The step without its paths.
+    /// The write without its paths.
     pub fn title(&self) -> String {
         format!("{} {}", self.operation, self.object)
     }
@@ -167,11 +191,8 @@ fn intended(write: &AppliedWrite) -> Option<Object> {
     }
 }
 
-impl std::fmt::Display for Step {
+impl std::fmt::Display for RecordedWrite {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.paths[..] {
-            [] => f.write_str(&self.title()),
-            paths => write!(f, "{} ({})", self.title(), Path::summary(paths)),
-        }
+        f.write_str(&describe(self.operation, &self.object, &self.changed_paths))
     }
 }

@@ -6,10 +6,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::controller::SYNC_ERROR_PREFIX;
 use crate::object::{Key, Object, ObjectRef, Resource};
+use crate::plan::child::MISSING;
 use crate::plan::output::Wait;
 use crate::plan::readiness::ReadyParents;
-use crate::plan::spec::ChildKind;
+use crate::plan::ready_condition::{self, NamedChild, named_children};
+use crate::plan::spec::{ChildKind, ResolvedSpec};
+
+pub const PAUSED: &str = "it is annotated with boathook/paused";
 
 /// One object. The serialized fields are the output of `boathook status -o json`.
 #[derive(Default, Serialize)]
@@ -28,7 +33,10 @@ pub struct Node {
     pub blockers: Vec<String>,
     /// The latest first.
     pub warnings: Vec<WarningEvent>,
+    /// The children that exist.
     pub children: Vec<Node>,
+    /// The desired children that are known not to exist yet.
+    pub missing_children: Vec<Node>,
     #[serde(skip)]
     pub presence: Presence,
     #[serde(skip)]
@@ -46,11 +54,11 @@ pub enum Presence {
     #[default]
     Exists,
     Terminating,
-    /// A desired child whose creation is put off.
+    /// A desired child whose creation is put off, or has failed.
     NotCreated,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct WarningEvent {
     pub time: String,
     pub reason: String,
@@ -74,6 +82,32 @@ pub struct Details {
     pub children: Vec<(Arc<ChildKind>, Arc<Object>)>,
     /// What the object's last syncs have put off.
     pub waits: Vec<Wait>,
+    /// The child kinds of the object's controllers.
+    pub child_kinds: Vec<Arc<ChildKind>>,
+    /// The children that the object's `Ready` condition, or the failure of its last sync, finds fault with.
+    pub faulted_children: Vec<NamedChild>,
+}
+
+impl Details {
+    /// Adds what the spec of one of `parent`'s controllers and the parent's own `Ready` condition tell.
+    pub fn add_controller(&mut self, name: String, spec: &ResolvedSpec, parent: &Object) {
+        self.controllers.push(name);
+        self.child_kinds.extend(spec.children.iter().cloned());
+        if spec.is_paused(parent) {
+            self.blockers.push(PAUSED.into());
+        }
+        let status = parent.status();
+        if let Some(ready) = ready_condition::find(&status).filter(|_| spec.reports_readiness) {
+            self.faulted_children.extend(named_children(ready["message"].as_str().unwrap_or_default()));
+        }
+    }
+
+    /// Adds the failure of the object's last sync.
+    pub fn add_failure(&mut self, message: &str) {
+        self.blockers.push(message.to_owned());
+        let causes = message.split_once(&format!("{SYNC_ERROR_PREFIX}: ")).map_or(message, |(_, causes)| causes);
+        self.faulted_children.extend(named_children(causes));
+    }
 }
 
 /// The tree under `root`, with about `most_nodes` nodes at most.
@@ -97,7 +131,7 @@ impl<S: Source> Walk<S> {
         not_ready_reason: Option<String>,
     ) -> Result<Node> {
         self.visited.insert(object.uid().to_owned());
-        let Details { controllers, blockers, warnings, children, waits } =
+        let Details { controllers, blockers, warnings, children, waits, child_kinds, faulted_children } =
             self.source.details(resource, object).await?;
         let mut node = Node {
             ready: not_ready_reason.is_none(),
@@ -110,23 +144,40 @@ impl<S: Source> Walk<S> {
             ..Node::named(resource, object.key())
         };
         let mut waits: BTreeMap<_, _> = waits.into_iter().map(|wait| (wait.child.to_string(), wait)).collect();
+        // Backwards, so that the first mention of a child wins.
+        let mut faulted: BTreeMap<_, _> =
+            faulted_children.into_iter().rev().map(|child| (format!("{} {}", child.kind, child.key), child)).collect();
         for (kind, child) in children {
-            let wait = waits.remove(&ObjectRef::new(&kind.resource, child.key()).to_string());
+            let name = ObjectRef::new(&kind.resource, child.key()).to_string();
+            let wait = waits.remove(&name);
+            let fault = faulted.remove(&name).filter(|fault| !fault.is_missing);
             if self.visited.len() > self.most_nodes {
                 node.omitted_children += 1;
             } else if !self.visited.contains(child.uid()) {
-                let not_ready_reason = self.source.ready_parents().child_not_ready_reason(&kind, &child);
+                // Only the parent's sync knows that a child which looks healthy is not up to date.
+                let own_reason = self.source.ready_parents().child_not_ready_reason(&kind, &child);
+                let not_ready_reason = match fault {
+                    Some(fault) if fault.is_about_the_reply() => Some(fault.reason),
+                    _ => own_reason,
+                };
                 node.children
                     .push(Node { wait, ..Box::pin(self.node(&kind.resource, &child, not_ready_reason)).await? });
             }
         }
-        // The waits that are left are those of children that do not exist.
-        let not_created = Vec::from_iter(waits.into_values().filter(|wait| !wait.is_deletion));
-        node.omitted_children += not_created.len().saturating_sub(self.most_nodes);
-        for wait in not_created.into_iter().take(self.most_nodes) {
-            let named = Node::named(&wait.child.resource, &wait.child.key);
-            node.children.push(Node { presence: Presence::NotCreated, wait: Some(wait), ..named });
+
+        // What is left is about children that do not exist.
+        let mut missing = BTreeMap::new();
+        for (name, fault) in faulted.into_iter().filter(|(_, fault)| fault.is_about_the_reply()) {
+            if let Some(kind) = child_kinds.iter().find(|kind| kind.resource.kind == fault.kind) {
+                missing.insert(name, Node { message: fault.reason, ..Node::missing(&kind.resource, &fault.key) });
+            }
         }
+        for (name, wait) in waits.into_iter().filter(|(_, wait)| !wait.is_deletion) {
+            let missing_child = Node::missing(&wait.child.resource, &wait.child.key);
+            missing.insert(name, Node { wait: Some(wait), ..missing_child });
+        }
+        node.omitted_children += missing.len().saturating_sub(self.most_nodes);
+        node.missing_children = missing.into_values().take(self.most_nodes).collect();
         Ok(node)
     }
 }
@@ -140,6 +191,14 @@ impl Node {
             name: key.name().into(),
             ..Self::default()
         }
+    }
+
+    fn missing(resource: &Resource, key: &Key) -> Self {
+        Self { presence: Presence::NotCreated, message: MISSING.into(), ..Self::named(resource, key) }
+    }
+
+    pub fn all_children(&self) -> impl Iterator<Item = &Self> {
+        self.children.iter().chain(&self.missing_children)
     }
 
     pub fn key(&self) -> Key {

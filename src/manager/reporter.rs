@@ -22,6 +22,7 @@ pub struct Reporter {
     /// By `ControllerKind`.
     support: [Mutex<Support>; 2],
     warning: Once,
+    outdated_warning: Once,
 }
 
 /// Whether the server keeps a status that we write. Metacontroller's CRDs and roles do not allow for one.
@@ -35,7 +36,7 @@ enum Support {
 
 impl Default for Reporter {
     fn default() -> Self {
-        Self { support: Default::default(), warning: Once::new() }
+        Self { support: Default::default(), warning: Once::new(), outdated_warning: Once::new() }
     }
 }
 
@@ -49,8 +50,9 @@ impl Reporter {
         loop {
             sleep(TICK).await;
             let Some(mut report) = supervisor.report() else { continue };
-            let conditions = Some((report.reason.clone(), report.failing > 0));
+            let conditions = Some((report.reason.clone(), report.failing > 0, report.not_ready > Some(0)));
             gauges.set(&report.reason, report.reason == Readiness::Running.reason(), report.failing);
+            gauges.set_not_ready(report.not_ready);
             if conditions == written_conditions && Instant::now() < routine_due {
                 continue;
             }
@@ -79,6 +81,14 @@ impl Reporter {
         let send =
             async |mode| match origin.cluster.api.update_status(&cache.resource, object.key(), &fields, mode).await {
                 Ok(reply) if ControllerStatus::of(&reply) == status => Ok(Some(reply)),
+                Ok(reply) if ControllerStatus::of(&reply) == status.without_not_ready() => {
+                    self.outdated_warning.call_once(|| {
+                        warn!(
+                            "controllers get no status.notReady: their CRDs lack it. Apply what `boathook crds` prints"
+                        );
+                    });
+                    Ok(Some(reply))
+                }
                 Ok(_) => Ok(self.give_up("their CRDs have no such fields. Apply what `boathook crds` prints")),
                 Err(error) if error.lacks_permission() => Ok(self.give_up(&error.to_string())),
                 Err(error) => Err(error),

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use futures::future::OptionFuture;
@@ -266,7 +265,7 @@ impl Manager {
             if controller.triggers.queue.is_busy() {
                 busy = Some(format!("{} {name} is still syncing", kind.name()));
             }
-            writes += controller.writes.load(Ordering::Relaxed);
+            writes += controller.writes.total();
         }
         busy.map_or(Ok(writes), Err)
     }

@@ -44,6 +44,7 @@ fn summary(stored: &ControllerStatus, reports: &[&Report], now: &str) -> Control
         observed_generation: worst.observed_generation,
         parents,
         failing,
+        not_ready: reports.iter().filter_map(|report| report.not_ready).reduce(u64::saturating_add),
         conditions,
         ..Default::default()
     }
@@ -82,6 +83,18 @@ mod tests {
         ] {
             stored = status(&stored, own, &Shard::default(), now);
             assert_eq!(brief(&stored), expected);
+        }
+    }
+
+    #[test]
+    fn parents_that_are_not_ready_are_summed_only_if_they_are_counted() {
+        for (counts, expected) in [([Some(2), Some(3)], Some(5)), ([None, None], None)] {
+            let mut stored = ControllerStatus::default();
+            for (name, not_ready) in ["x", "y"].into_iter().zip(counts) {
+                let own = Report { not_ready, ..report(1, Readiness::Running, 0) };
+                stored = status(&stored, own, &Shard::new(name, ["x", "y"]), "t");
+            }
+            assert_eq!(stored.not_ready, expected);
         }
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::protocol::EventKind;
 use crate::api::status::{Readiness, Report, shorten};
-use crate::controller::{self, Controller, Origin, Settings, StartError};
+use crate::controller::{self, Controller, Origin, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON, Settings, StartError};
 use crate::metrics::METRICS;
 use crate::pace::backoff;
 use crate::plan::spec::UninstalledKind;
@@ -81,7 +81,8 @@ impl Supervisor {
             },
         };
         let problem = failing.first.map(|problem| shorten(&problem.message)).unwrap_or_default();
-        Some(Report { failing: failing.count as u64, problem, ..readiness })
+        let not_ready = controller.spec.reports_readiness.then(|| controller.states.not_ready_count());
+        Some(Report { failing: failing.count as u64, not_ready, problem, ..readiness })
     }
 
     /// Returns after `stop`, when the last write has finished.
@@ -161,7 +162,9 @@ impl Supervisor {
     fn report_failed_start(&self, error: &StartError) {
         let cause = error.to_string();
         let (reason, message) = match error {
-            StartError::LacksStatus(_) => ("SyncError", format!("[{}] Sync error - {cause}", self.origin.name())),
+            StartError::LacksStatus(_) => {
+                (SYNC_ERROR_REASON, format!("[{}] {SYNC_ERROR_PREFIX} - {cause}", self.origin.name()))
+            }
             _ => ("CreateError", format!("Cannot create new controller: {cause}")),
         };
         let earlier = std::mem::replace(&mut *self.state.lock(), State::Halted(error.readiness(), cause.clone()));

@@ -6,19 +6,7 @@ use serde_json::{Map, Value};
 
 use super::Path;
 use crate::api::annotations::{LAST_APPLIED, LIFECYCLE_PREFIX};
-use crate::object::{Fields, Object, fingerprint};
-
-/// The fields of `metadata` that only the server sets.
-pub const SERVER_METADATA: [&str; 8] = [
-    "selfLink",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-];
+use crate::object::{Fields, Object, SERVER_METADATA, fingerprint};
 
 /// Normalizes a desired or last-applied object, so that two objects that mean the same are equal. Lifecycle
 /// annotations are removed, since they are patched apart from the merge.

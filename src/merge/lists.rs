@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::canonical;
-use super::schema::SchemaCursor;
+use crate::schema::SchemaCursor;
 
 /// The fields to try as the key where the schema names none: Metacontroller's guesses, in its order. Existing
 /// controllers rely on them, even in lists that the schema calls atomic.

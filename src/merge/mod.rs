@@ -13,7 +13,6 @@ mod lists;
 pub mod managers;
 mod packed;
 mod path;
-mod schema;
 mod three_way;
 
 use std::collections::HashSet;
@@ -21,16 +20,14 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-pub use clean::{
-    SERVER_METADATA, clean, content_fingerprint, differences, fold_string_data, normalize_numbers, strip_server_fields,
-};
+pub use clean::{clean, content_fingerprint, differences, fold_string_data, normalize_numbers, strip_server_fields};
 pub use packed::{Packed, PackedMerge};
 pub use path::Path;
-pub use schema::{KindSchema, Schemas, with_metadata};
 use three_way::Restore;
 
 use crate::api::annotations::LIFECYCLE_PREFIX;
-use crate::object::fingerprint;
+use crate::object::{SERVER_METADATA, fingerprint};
+use crate::schema::KindSchema;
 
 /// The inputs of one child's merge.
 pub struct Merge {
@@ -61,6 +58,24 @@ impl Merge {
     /// Whether the desired child differs from the last applied one.
     pub fn desired_changed(&self) -> bool {
         self.desired != self.previous
+    }
+
+    /// Where the desired child differs both from the last applied one and from the live one.
+    pub fn changes_in_reply(&self) -> Vec<Path> {
+        let mut paths = Path::differences(&self.previous, &self.desired);
+        paths.retain(|path| path.get(&self.desired) != path.get(&self.live));
+        paths
+    }
+
+    /// Where `result` differs from what the last applied child would give. That leaves out what any merge does to
+    /// the live child, such as dropping the server's defaults from an atomic list.
+    pub fn effects_of_new_reply(&self) -> Vec<Path> {
+        let mut with_old_reply = self.live.clone();
+        if self.previous.is_object() {
+            let schema = self.schema.root();
+            three_way::merge(&mut with_old_reply, Some(&self.previous), &self.previous, schema, Restore::Everything);
+        }
+        differences(&with_old_reply, &self.result())
     }
 
     /// Whether the hook returned the observed child, perhaps edited, instead of building the child afresh.
@@ -128,7 +143,7 @@ impl Merge {
     fn restore_identity(&self, merged: &mut Value) {
         let live = &self.live["metadata"];
         let metadata = &mut merged["metadata"];
-        for field in clean::SERVER_METADATA.into_iter().chain(["namespace"]) {
+        for field in SERVER_METADATA.into_iter().chain(["namespace"]) {
             if let Some(value) = live.get(field)
                 && metadata.get(field).is_none()
             {

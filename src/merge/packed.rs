@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{KindSchema, Merge};
+use super::Merge;
+use crate::schema::KindSchema;
 
 /// A tree as text. It serializes as the tree does.
 #[derive(Clone, Debug, Serialize)]

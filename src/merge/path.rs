@@ -53,6 +53,11 @@ impl Path {
         Some(Self(self.0[..length].to_vec()))
     }
 
+    /// Whether one of the two paths is the other, or lies inside it.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).all(|(a, b)| a == b)
+    }
+
     pub fn get<'a>(&self, root: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(root, |value, segment| segment.get(value))
     }

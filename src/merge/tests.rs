@@ -2,16 +2,18 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::schema::with_envelope;
 
 fn schema() -> KindSchema {
-    KindSchema::from_model(json!({"properties": {"spec": {"properties": {
+    let model = with_envelope(json!({"properties": {"spec": {"properties": {
         "map": {"additionalProperties": {}},
         "set": {"x-kubernetes-list-type": "set"},
         "ports": {
             "x-kubernetes-list-map-keys": ["port", "protocol"],
             "items": {"properties": {"protocol": {"default": "TCP"}}},
         },
-    }}}}))
+    }}}}));
+    KindSchema::from_model(&model).unwrap()
 }
 
 fn child(spec: Value) -> Value {

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::lists;
-use super::schema::SchemaCursor;
+use crate::schema::SchemaCursor;
 
 /// What a merge puts back where the desired value is unchanged, but the live value differs.
 #[derive(Clone, Copy, PartialEq)]

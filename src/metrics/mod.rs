@@ -63,6 +63,8 @@ pub struct Metrics {
     pub leader: Family<Labels, Gauge>,
     ready: Family<Labels, Gauge>,
     failing: Family<Labels, Gauge>,
+    not_ready: Family<Labels, Gauge>,
+    pub writes: Family<Labels, Counter>,
 }
 
 /// The metrics of one type of hook: sync, finalize or customize.
@@ -121,6 +123,13 @@ impl Metrics {
             leader: register(r, "leader_election_master_status", "1 on the leader, else 0", Family::default()),
             ready: register(r, "boathook_controller_ready", "1 while the controller runs, else 0", Family::default()),
             failing: register(r, "boathook_controller_failing_parents", "Parents that fail", Family::default()),
+            not_ready: register(
+                r,
+                "boathook_controller_not_ready_parents",
+                "Parents that are not ready",
+                Family::default(),
+            ),
+            writes: register(r, "boathook_controller_writes", "Objects that syncs have written", Family::default()),
             queues,
             registry,
         }
@@ -161,6 +170,14 @@ impl ControllerGauges {
         METRICS.failing.get_or_create(&self.labels).set(failing as i64);
     }
 
+    /// `None` if the controller does not count them, in which case there is no series.
+    pub fn set_not_ready(&self, not_ready: Option<u64>) {
+        match not_ready {
+            Some(count) => _ = METRICS.not_ready.get_or_create(&self.labels).set(count as i64),
+            None => _ = METRICS.not_ready.remove(&self.labels),
+        }
+    }
+
     fn labels_with_reason(&self) -> Labels {
         let mut labels = self.labels.clone();
         labels.push(("reason", self.reason.clone()));
@@ -172,6 +189,7 @@ impl Drop for ControllerGauges {
     fn drop(&mut self) {
         METRICS.ready.remove(&self.labels_with_reason());
         METRICS.failing.remove(&self.labels);
+        METRICS.not_ready.remove(&self.labels);
     }
 }
 

@@ -53,6 +53,27 @@ pub fn address(uri: &Uri) -> &str {
     uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default()
 }
 
+/// A URL or a path for display: its password and the values in its query are replaced, since either may be a token.
+/// So is a user that has no password.
+pub fn without_credentials(url: &str) -> String {
+    const HIDDEN: &str = "xxxxx";
+    let hide_after = |text: &str, separator: char| match text.split_once(separator) {
+        Some((name, _)) => format!("{name}{separator}{HIDDEN}"),
+        None => HIDDEN.to_owned(),
+    };
+    let (base, query) = url.split_once('?').map_or((url, None), |(base, query)| (base, Some(query)));
+    let mut shown = base.to_owned();
+    if let Some((scheme, rest)) = base.split_once("://")
+        && let Some((login, _)) = rest.split('/').next().and_then(|authority| authority.rsplit_once('@'))
+    {
+        shown = format!("{scheme}://{}{}", hide_after(login, ':'), &rest[login.len()..]);
+    }
+    match query {
+        Some(query) => format!("{shown}?{}", Vec::from_iter(query.split('&').map(|it| hide_after(it, '='))).join("&")),
+        None => shown,
+    }
+}
+
 /// The `user:password@` of a URL, decoded.
 pub struct Login {
     pub user: Vec<u8>,

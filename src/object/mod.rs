@@ -12,6 +12,7 @@ mod query;
 mod raw;
 mod reference;
 mod resource;
+pub mod secret_values;
 pub mod selector;
 mod shape;
 mod shard;
@@ -29,6 +30,18 @@ pub use reference::{Identity, ObjectGroup, ObjectRef};
 pub use resource::{Resource, group_of, version_path};
 pub use shape::Shape;
 pub use shard::Shard;
+
+/// The fields of `metadata` that only the server sets.
+pub const SERVER_METADATA: [&str; 8] = [
+    "selfLink",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+];
 
 /// A hash for telling values apart within one process. It is never stored.
 pub fn fingerprint(value: impl Hash) -> u64 {

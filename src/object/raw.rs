@@ -185,8 +185,8 @@ impl Object {
         }})
     }
 
-    /// Clears the resourceVersion of a dry run's reply. A cache then accepts the reply, although its version is no
-    /// newer.
+    /// Clears the resourceVersion. A cache then accepts a dry run's reply, although its version is no newer, and a
+    /// delete goes through whatever the object's version is by then.
     pub fn without_version(self) -> Self {
         Self { version: 0, ..self }
     }
@@ -299,6 +299,11 @@ impl Object {
     /// Reads the part of the object that `T` describes.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         serde_json::from_str(self.body()?.get()).with_context(|| format!("cannot read {}", self.key))
+    }
+
+    /// The `status`, or null if it is absent or cannot be read.
+    pub fn status(&self) -> Value {
+        self.fields().ok().and_then(|fields| fields.get("status").ok()).unwrap_or_default()
     }
 
     pub fn tree(&self) -> Result<Value> {

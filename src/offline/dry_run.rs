@@ -3,22 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Api, Cluster};
-use crate::controller::{self, Controller, Declaration, Origin, Outcome, Requeue, Settings, WorkItem};
+use crate::controller::{
+    self, Controller, Declaration, Origin, Outcome, Requeue, SYNC_ERROR_PREFIX, Settings, WorkItem,
+};
 use crate::inspect::Transcript;
 use crate::object::ParentId;
 use crate::object::{Key, Object, Resource};
 use crate::pace::Bucket;
 use crate::plan::body;
+use crate::plan::output::abridged;
 use crate::plan::parent::ParentContext;
 use crate::plan::spec::ResolvedSpec;
+use crate::schema::Fault;
+use crate::sync::call;
 use crate::sync::caller::OpenGate;
 use crate::sync::report::SyncReport;
+use crate::sync::validate::{self, Finding};
 
 /// A sync ends with a conflict when it must start again, as after a takeover.
 const MOST_CONFLICTS: u32 = 5;
@@ -47,6 +53,12 @@ impl DryRun {
         Ok(Self(controller))
     }
 
+    /// Takes over what `earlier` remembers of its parents, as if it had been running all along.
+    #[cfg(feature = "sandbox")]
+    pub fn continue_from(&mut self, earlier: &mut Self) {
+        self.0.states = std::mem::take(&mut earlier.0.states);
+    }
+
     pub fn spec(&self) -> &ResolvedSpec {
         &self.0.spec
     }
@@ -61,31 +73,54 @@ impl DryRun {
         let Some(kind) = self.spec().parent_kind(resource.group_kind()) else { return Ok(None) };
         // The hot-loop detector never puts off a timed item.
         let item = WorkItem { id: ParentId { kind, key: key.clone() }, is_timed: true, failures: 0, is_probe: false };
-        let mut steps = Vec::new();
+        let mut writes = Vec::new();
         let mut conflicts = 0;
         loop {
             let worker = Arc::new(Semaphore::new(1)).acquire_owned().await?;
             let (requeue, outcome) = controller::process(&self.0, &item, &OpenGate, worker, true).await;
             let mut transcript = match outcome {
-                Outcome::Synced(report) => self.transcript(kind, *report),
+                Outcome::Synced(report) => self.transcript(kind, *report).await,
                 Outcome::NoParent | Outcome::Slowed(_) => return Ok(None),
-                Outcome::Aborted(error) => bail!("{} {key}: Sync error: {error}", resource.kind),
+                Outcome::Aborted(error) => bail!("{} {key}: {SYNC_ERROR_PREFIX}: {error}", resource.kind),
             };
-            steps.append(&mut transcript.steps);
+            writes.append(&mut transcript.writes);
             conflicts += u32::from(requeue == Requeue::AfterConflict);
             if !matches!(requeue, Requeue::WhenCacheSynced | Requeue::AfterConflict) || conflicts > MOST_CONFLICTS {
-                return Ok(Some(Transcript { steps, ..transcript }));
+                return Ok(Some(Transcript { writes, ..transcript }));
             }
-            steps.retain(|step| step.error.is_none());
+            writes.retain(|write| write.error.is_none());
             sleep(RETRY_INTERVAL).await;
         }
     }
 
-    fn transcript(&self, kind: usize, report: SyncReport) -> Transcript {
+    async fn transcript(&self, kind: usize, report: SyncReport) -> Transcript {
         let parent = ParentContext::new(self.spec(), &self.spec().parents[kind], report.parent.clone());
-        let children = report.response.iter().flat_map(|response| &response.latest.children);
-        let desired = children.filter_map(|child| body::manifest(&parent, child).ok()).collect();
-        Transcript { desired, ..Transcript::new(self.spec(), report) }
+        let response = report.response.clone();
+        let mut transcript = Transcript::new(self.spec(), report);
+        let Some(response) = response else { return transcript };
+        let children = response.latest.children.iter();
+        transcript.desired = children.filter_map(|child| body::manifest(&parent, child).ok()).collect();
+        match validate::findings(&self.0.targets.workload.cluster.openapi, &parent, &response.latest).await {
+            Ok(findings) => add_findings(&mut transcript, &parent, findings),
+            Err(error) => transcript.caveats.push(format!("the reply's fields are not checked: {error:#}")),
+        }
+        transcript
+    }
+}
+
+/// Adds what a cluster would say once it came to each child: a wrong type fails, and an unknown field is a warning.
+/// A server that was sent the child may have said so already.
+fn add_findings(transcript: &mut Transcript, parent: &ParentContext, findings: Vec<Finding>) {
+    let (wrong, unknown): (Vec<_>, Vec<_>) = findings.iter().partition(|it| it.violation.fault == Fault::WrongType);
+    if !wrong.is_empty() && transcript.error.is_none() {
+        let causes = abridged(wrong.into_iter().map(Finding::to_string));
+        transcript.error = Some(call::invalid(parent, anyhow!(causes)).to_string());
+    }
+    for finding in unknown {
+        let quoted_path = format!("{:?}", finding.violation.path);
+        if !transcript.warnings.iter().any(|warning| warning.message.ends_with(&quoted_path)) {
+            transcript.caveats.push(finding.to_string());
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! An API server in memory, for `render` and `test`: it stores objects in memory, and applies CRDs' schemas.
 //!
-//! It has one client, which learns of each change from the reply, so a watch never says anything. It knows
-//! neither the defaults nor the rules of built-in kinds, and collects no garbage.
+//! It has one client, which learns of each change from the reply, so a watch never says anything. It publishes
+//! the schemas of built-in kinds, but knows neither their defaults nor their rules, and collects no garbage.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,11 +16,13 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use super::built_in_schemas;
 use crate::cluster::{Api, Body, Traffic, Transport, whole_body};
 use crate::files::kinds::Kinds;
 use crate::files::{schema, text};
-use crate::merge::{self, SERVER_METADATA};
-use crate::object::{Key, Resource};
+use crate::merge;
+use crate::object::{Key, Resource, SERVER_METADATA};
+use crate::schema::with_envelope;
 
 pub struct FakeApiServer {
     kinds: Kinds,
@@ -35,6 +37,9 @@ struct State {
 }
 
 type Reply = Result<Value, (StatusCode, &'static str)>;
+
+/// When everything here happens, so that a case gives the same result in every run.
+pub const TIME: &str = "2000-01-01T00:00:00Z";
 
 const NOT_FOUND: Reply = Err((StatusCode::NOT_FOUND, "NotFound"));
 
@@ -89,13 +94,32 @@ impl FakeApiServer {
         Ok(self.store(&resource, key, object))
     }
 
+    pub fn kinds(&self) -> &Kinds {
+        &self.kinds
+    }
+
+    pub fn get(&self, resource: &Resource, key: &Key) -> Option<Value> {
+        self.state.lock().of(resource).get(key).cloned()
+    }
+
+    /// Stores another actor's change of `live`, which may be to its status or begin its deletion.
+    pub fn edit(&self, resource: &Resource, key: &Key, live: &Value, mut edited: Value) {
+        self.conform(resource, &mut edited);
+        let is_deleted = live["metadata"]["deletionTimestamp"] != edited["metadata"]["deletionTimestamp"];
+        if let Some(generation) = live["metadata"]["generation"].as_i64() {
+            edited["metadata"]["generation"] =
+                (generation + i64::from(is_deleted || live["spec"] != edited["spec"])).into();
+        }
+        self.commit(resource, key.clone(), edited);
+    }
+
     /// The UID follows from the name, so that a case that shows one gives the same result in every run.
     fn initialize(&self, resource: &Resource, key: &Key, object: &mut Value) {
         self.conform(resource, object);
         let digest = Sha256::digest(format!("{} {key}", resource.kind));
         let uid = uuid::Uuid::from_slice(&digest[..16]).unwrap_or_default().to_string();
         let (is_custom, has_spec) = (self.kinds.schema(resource).is_some(), object.get("spec").is_some());
-        let mut defaults = vec![("uid", json!(uid)), ("creationTimestamp", json!("2000-01-01T00:00:00Z"))];
+        let mut defaults = vec![("uid", json!(uid)), ("creationTimestamp", json!(TIME))];
         defaults.extend((is_custom || has_spec).then(|| ("generation", json!(1))));
         for (name, value) in defaults {
             if object["metadata"][name].is_null() {
@@ -169,7 +193,7 @@ impl FakeApiServer {
             (&Method::POST, _, None) => self.created(resource, &key, body),
             (&Method::PUT, _, Some(live)) => self.updated(resource, live, body, rest.len() > 1),
             (&Method::DELETE, _, Some(mut live)) => {
-                live["metadata"]["deletionTimestamp"] = "2000-01-01T00:00:00Z".into();
+                live["metadata"]["deletionTimestamp"] = TIME.into();
                 live
             }
             _ => return NOT_FOUND,
@@ -217,13 +241,19 @@ impl FakeApiServer {
         json!({"metadata": {"resourceVersion": state.version.to_string()}, "items": items})
     }
 
+    /// The OpenAPI document of one group version. A kind that has no schema here may have any field.
     fn schemas(&self, resources: &[Resource]) -> Value {
-        let models = resources.iter().map(|resource| {
-            let mut model = merge::with_metadata(self.kinds.schema(resource).cloned().unwrap_or_default());
-            model["x-kubernetes-group-version-kind"] = json!([{"group": resource.group(), "kind": resource.kind}]);
-            (resource.kind.clone(), model)
-        });
-        json!({"components": {"schemas": Map::from_iter(models)}})
+        let mut models = Map::new();
+        for resource in resources {
+            if built_in_schemas::has(resource) {
+                built_in_schemas::add(resource, &mut models);
+            } else {
+                let mut model = with_envelope(self.kinds.schema(resource).cloned().unwrap_or_default());
+                model["x-kubernetes-group-version-kind"] = json!([{"group": resource.group(), "kind": resource.kind}]);
+                models.insert(resource.kind.clone(), model);
+            }
+        }
+        json!({"components": {"schemas": models}})
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::dry_run::DryRun;
 use super::fake_api_server::FakeApiServer;
 use crate::api::controller::Spec;
 use crate::api::ledger::PARENT_LABEL;
-use crate::cluster::Cluster;
+use crate::cluster::Discovery;
 use crate::controller::{Declaration, Origin, Settings};
-use crate::files::Document;
 use crate::files::kinds::Kinds;
+use crate::files::{Document, schema};
 use crate::merge::last_applied;
 use crate::object::{Object, Resource};
 use crate::plan::body;
@@ -23,13 +24,12 @@ use crate::plan::readiness::ReadyParents;
 use crate::plan::spec::ResolvedSpec;
 
 pub struct Fixture {
-    server: Arc<FakeApiServer>,
-    cluster: Arc<Cluster>,
+    pub(super) server: Arc<FakeApiServer>,
     declaration: Declaration,
     controllers: Vec<Object>,
     pub spec: ResolvedSpec,
-    /// The kinds that had no CRD.
-    pub guessed: Vec<Resource>,
+    /// What the user should know about the objects that were put here.
+    pub(super) caveats: Mutex<Vec<String>>,
 }
 
 impl Fixture {
@@ -51,23 +51,48 @@ impl Fixture {
                 .and_then(|it| it.with_context(remedy))
                 .with_context(place)?;
         }
-        let guessed = kinds.guessed.clone();
         let server = FakeApiServer::new(kinds);
         let declaration =
             Declaration { kind, object: Object::from_tree(&server.put(controller.value.clone())?)?.into() };
-        let cluster = DryRun::cluster(server.api());
-        let spec = declaration.resolve(&cluster.discovery).await.with_context(place)?;
+        let spec = declaration.resolve(&Discovery::new(server.api().into())).await.with_context(place)?;
         let controllers = known.iter().filter(|it| it.controller_kind().is_some());
         let controllers = controllers.map(|it| Object::from_tree(&it.value)).collect::<Result<_, _>>()?;
-        Ok(Self { server, cluster, declaration, controllers, spec, guessed })
+        Ok(Self { server, declaration, controllers, spec, caveats: Mutex::default() })
+    }
+
+    /// The kinds that have no CRD in the files.
+    pub fn guessed(&self) -> &[Resource] {
+        &self.server.kinds().guessed
     }
 
     pub fn put(&self, document: &Document) -> Result<(Resource, Arc<Object>)> {
-        let put = || {
-            let stored = Object::from_tree(&self.server.put(document.value.clone())?)?;
-            anyhow::Ok((self.server.resource_of(&document.value)?, Arc::new(stored)))
+        let put = |value: &Value| {
+            let stored = Object::from_tree(&self.server.put(value.clone())?)?;
+            anyhow::Ok((self.server.resource_of(value)?, Arc::new(stored)))
         };
-        put().with_context(|| document.at("metadata"))
+        let (resource, object) = put(&document.value).with_context(|| document.at("metadata"))?;
+        match self.as_parent(&resource, &object).map(|parent| &parent.kind.resource) {
+            Some(wanted) if wanted.api_version != resource.api_version => put(&self.converted(document, wanted)?.value),
+            _ => Ok((resource, object)),
+        }
+    }
+
+    /// A parent in the version that its controller watches. A hook that was sent another version would miss fields,
+    /// and drop the children that they stand for.
+    fn converted(&self, parent: &Document, wanted: &Resource) -> Result<Document> {
+        let Resource { api_version, kind, .. } = wanted;
+        let mismatch = format!("this {kind} is in {}, and the hook is sent {api_version}", parent.api_version());
+        let remedy = format!("write it in {api_version}");
+        let definition = self.server.kinds().definition(wanted);
+        let Some(definition) = definition.filter(|crd| crd["spec"]["conversion"]["strategy"] != "Webhook") else {
+            bail!("{}: {mismatch}. Only a cluster can convert it, so {remedy}", parent.at("apiVersion"))
+        };
+        // Without a conversion webhook, the server changes only the `apiVersion`.
+        let mut converted = parent.clone();
+        converted.value["apiVersion"] = api_version.as_str().into();
+        schema::check_against([&converted], &[definition]).with_context(|| format!("{mismatch}, so {remedy}"))?;
+        self.caveats.lock().push(format!("{mismatch}, so its apiVersion is changed as in a cluster"));
+        Ok(converted)
     }
 
     /// The object as a parent, unless the controller would not sync it.
@@ -123,12 +148,16 @@ impl Fixture {
         Ok(child)
     }
 
-    /// Starts the controller. Objects that are put on the fixture afterwards are not seen.
-    pub async fn dry_run(&self, settings: Settings) -> Result<DryRun> {
-        *settings.ready_parents.write() = Arc::new(ReadyParents::of(&self.controllers));
-        let cluster = self.cluster.clone();
+    /// Starts the controller on the objects as they are now. It does not see later changes by others.
+    pub(super) async fn dry_run(&self, settings: Settings) -> Result<DryRun> {
+        *settings.ready_parents.write() = Arc::new(self.ready_parents());
+        let cluster = DryRun::cluster(self.server.api());
         let origin =
             Origin { bookkeeping: cluster.clone(), cluster, declaration: self.declaration.clone(), is_stored: true };
         DryRun::start(origin, settings).await
+    }
+
+    pub(super) fn ready_parents(&self) -> ReadyParents {
+        ReadyParents::of(&self.controllers)
     }
 }

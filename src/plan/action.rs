@@ -217,14 +217,14 @@ impl fmt::Display for Operation {
     }
 }
 
-/// One line with paths and no values, which may be secret.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ObjectRef { resource, key } = &self.object;
-        write!(f, "{} {} {}", self.operation(), resource.kind, key.as_str().escape_debug())?;
-        match self.paths() {
-            [] => Ok(()),
-            paths => write!(f, " ({})", Path::summary(paths)),
-        }
+        f.write_str(&describe(self.operation(), &self.object, self.paths()))
     }
+}
+
+/// A write as one line, with paths and no values, which may be secret.
+pub fn describe(operation: Operation, ObjectRef { resource, key }: &ObjectRef, paths: &[Path]) -> String {
+    let title = format!("{operation} {} {}", resource.kind, key.as_str().escape_debug());
+    if paths.is_empty() { title } else { format!("{title} ({})", Path::summary(paths)) }
 }

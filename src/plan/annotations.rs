@@ -10,11 +10,12 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::spec::ApplyStrategy;
-use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, LIFECYCLE_PREFIX};
+use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, KNOWN, LIFECYCLE_PREFIX};
 use crate::api::protocol::MetadataPatch;
 use crate::merge::managers::{self, FIELD_MANAGER};
 use crate::merge::{Path, last_applied};
 use crate::object::Object;
+use crate::schema::closest;
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct LifecycleAnnotations(BTreeMap<String, String>);
@@ -120,9 +121,33 @@ impl LifecycleAnnotations {
     }
 }
 
+/// What is wrong with an annotation's key, if it has Boathook's prefix and is none of Boathook's.
+pub fn complaint_about(key: &str) -> Option<String> {
+    let name = key.strip_prefix(LIFECYCLE_PREFIX).filter(|_| !KNOWN.contains(&key))?;
+    // The names are compared without the prefix, which would make all of them look alike.
+    let meant = closest(name, KNOWN.into_iter().map(|known| &known[LIFECYCLE_PREFIX.len()..]));
+    let hint = meant.map(|name| format!(": did you mean {LIFECYCLE_PREFIX}{name}?")).unwrap_or_default();
+    Some(format!("metadata.annotations[{key}] is not a known annotation{hint}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_misspelt_annotation_is_named_with_the_one_that_was_meant() {
+        for (key, ending) in [
+            ("boathook/depends-on", None),
+            ("example.com/dependsOn", None),
+            ("boathook/dependsOn", Some("annotation: did you mean boathook/depends-on?")),
+            ("boathook/delete-policy", Some("annotation: did you mean boathook/deletion-policy?")),
+            ("boathook/xyz", Some("[boathook/xyz] is not a known annotation")),
+        ] {
+            let complaint = complaint_about(key);
+            assert_eq!(complaint.is_some(), ending.is_some(), "{key}");
+            assert!(complaint.unwrap_or_default().ends_with(ending.unwrap_or_default()), "{key}");
+        }
+    }
 
     #[test]
     fn annotations_are_read_however_they_are_spelt_and_checked() {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use super::action::{Action, Role, Verb};
+use super::change::Write;
+use crate::merge::{self, Path};
 use crate::object::Object;
 
 pub struct AppliedWrite {
@@ -33,4 +35,30 @@ impl AppliedWrite {
             self.action.role == Role::Child && matches!(self.action.verb, Verb::Create(_) | Verb::Update { .. });
         self.after.as_ref().filter(|_| is_such_a_write)
     }
+}
+
+/// The paths to name for `action`, which left the object as `after`.
+///
+/// A merge replaces an atomic list whole, and spells values as the hook does. So an action's own paths include
+/// fields that the server at once defaults or respells to what they were. Those are left out here.
+pub fn changed_paths(action: &Action, after: Option<&Arc<Object>>) -> Vec<Path> {
+    let paths = action.paths();
+    let real_changes = || match &action.verb {
+        _ if paths.len() < 2 => None,
+        Verb::Update { live, .. } => Some(merge::differences(&live.tree().ok()?, &after?.tree().ok()?)),
+        // The server is not asked what a replacement would look like.
+        Verb::Recreate { change, .. } => match &change.write {
+            Write::Merged { merge, .. } => Some(merge.unpack().ok()?.effects_of_new_reply()),
+            _ => None,
+        },
+        _ => None,
+    };
+    let Some(real_changes) = real_changes() else { return paths.to_vec() };
+    // Both lists are sorted, so only a path's neighbours can overlap it.
+    let is_real = |path: &&Path| {
+        let next = real_changes.partition_point(|other| other < *path);
+        real_changes[next.saturating_sub(1)..].iter().take(2).any(|other| other.overlaps(path))
+    };
+    let real = Vec::from_iter(paths.iter().filter(is_real).cloned());
+    if real.is_empty() { paths.to_vec() } else { real }
 }

@@ -13,6 +13,8 @@ use crate::object::{Key, Object};
 
 /// The reason why a child that has not been created is not ready.
 pub const MISSING: &str = "it does not exist yet";
+pub const OUTDATED: &str = "it is not up to date yet";
+pub const NAME_TAKEN: &str = "another object has its name";
 
 pub struct Child<'a> {
     /// The child as the latest reply wants it.
@@ -42,11 +44,13 @@ pub enum ChildState {
 
 /// How a live child compares with a desired form.
 pub enum Diff {
-    /// It needs no write. Under `OnDelete` that is true of any child.
+    /// It needs no write. Under an explicit `OnDelete` that is true of any child.
     UpToDate,
     Differs(Arc<Change>),
     /// It differs at these paths, but would have to be recreated and must not be. It counts as up to date.
     Spared(Vec<Path>),
+    /// The reply has changed at these paths, but the child's kind has no update method. It counts as up to date.
+    NotUpdated(Vec<Path>),
     /// The comparison failed, so nothing is written for this child.
     Unknown(Failure),
 }
@@ -74,11 +78,11 @@ impl<'a> Version<'a> {
         let Some(kind) = self.desired.managed_kind() else { return };
         self.not_ready_reason = match &self.state {
             ChildState::Missing => Some(MISSING.into()),
-            ChildState::Taken(_) => Some("another object has its name".into()),
+            ChildState::Taken(_) => Some(NAME_TAKEN.into()),
             ChildState::Observed(live, diff) if diff.is_up_to_date() || live.is_terminating() => {
                 ready_parents.child_not_ready_reason(kind, live)
             }
-            ChildState::Observed(..) => Some("it is not up to date yet".into()),
+            ChildState::Observed(..) => Some(OUTDATED.into()),
         };
     }
 }
@@ -94,7 +98,7 @@ impl Diff {
     /// manager of what is there.
     pub fn is_up_to_date(&self) -> bool {
         match self {
-            Self::UpToDate | Self::Spared(_) => true,
+            Self::UpToDate | Self::Spared(_) | Self::NotUpdated(_) => true,
             Self::Differs(change) => {
                 matches!(change.write, Write::Applied { .. }) && !change.recreates && change.paths.is_empty()
             }

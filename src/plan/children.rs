@@ -19,6 +19,9 @@ use super::parent::ParentContext;
 use crate::merge::Path;
 use crate::object::{Identity, Object, ObjectRef, Resource};
 
+/// The cause is the same for every child of a kind, so naming more of them would only flood the log.
+const MOST_NOT_UPDATED: usize = 20;
+
 /// Removes each observed child that is not among `children`, and brings each of `children` to its latest form.
 pub fn plan(parent: &ParentContext, observed: &Observed, children: &[Child]) -> Plan {
     let mut plan = Plan::of(removals(parent, observed, children));
@@ -105,6 +108,19 @@ pub fn with_remarks(mut plan: Plan, parent: &ParentContext, children: &[Child]) 
             }
             _ => {}
         }
+    }
+    let not_updated = versions().filter_map(|Version { desired, state, .. }| match state {
+        ChildState::Observed(live, Diff::NotUpdated(paths)) if !live.is_terminating() => Some((desired, paths)),
+        _ => None,
+    });
+    for (child, paths) in not_updated.take(MOST_NOT_UPDATED) {
+        let message = format!(
+            "{child} is not updated, although the hook's answer has changed ({}): give {} an updateStrategy.method, \
+             such as InPlace, or OnDelete if this is meant",
+            Path::summary(paths),
+            child.object.resource.plural
+        );
+        plan.warn(WarningReason::NotUpdated, message);
     }
     plan
 }

@@ -1,7 +1,7 @@
 //! The last plan of a sync. It has the writes that depend on how the main plan went: a composite's status, the UIDs
 //! of new children in the ledger, and the removal of finalizers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::action::{Action, Phase, Precondition};
 use super::applied::AppliedWrite;
@@ -11,6 +11,7 @@ use super::observed::Observed;
 use super::output::{Plan, RolloutProgress};
 use super::parent::ParentContext;
 use super::patch::Patch;
+use super::ready_condition::{self, SyncFailure};
 use super::response::Response;
 use super::{children, containers, status, teardown};
 
@@ -18,6 +19,8 @@ use super::{children, containers, status, teardown};
 pub struct Executed<'a> {
     pub rollout: Option<&'a RolloutProgress>,
     pub writes: &'a [AppliedWrite],
+    /// Set if a child could not be compared or written.
+    pub failure: Option<SyncFailure>,
 }
 
 pub fn plan(
@@ -32,7 +35,11 @@ pub fn plan(
     if parent.spec.is_composite() {
         let mut conditions = Vec::from_iter(executed.rollout.map(|rollout| rollout.condition.clone()));
         if parent.spec.reports_readiness {
-            conditions.push(status::ready_condition(parent, not_ready(children, &executed, environment)));
+            let not_ready = not_ready(children, &executed, environment);
+            conditions.push(match executed.failure.as_ref().filter(|_| !parent.is_terminating()) {
+                Some(failure) => ready_condition::after_failure(parent, failure, not_ready),
+                None => ready_condition::after_success(parent, not_ready),
+            });
         }
         plan = status::with_status(plan, Phase::Report, parent, observed, &response.latest, &conditions, environment);
     }
@@ -47,11 +54,26 @@ pub fn plan(
     plan
 }
 
+/// The plan of a sync that failed before its status was stored. The `Ready` condition of an earlier generation must
+/// not stand for this one. A generation that was synced before keeps its condition, since the failure may pass.
+pub fn plan_after_failure(parent: &ParentContext, failure: &SyncFailure, environment: &Environment) -> Plan {
+    if !parent.spec.reports_readiness
+        || !parent.lifecycle.calls_a_hook()
+        || ready_condition::has_been_synced(&parent.object)
+    {
+        return Plan::default();
+    }
+    status::only_condition(parent, ready_condition::after_failure(parent, failure, Vec::new()), environment)
+}
+
 /// What the parent waits for after the writes, in words. An update that takes effect at once leaves it ready.
 fn not_ready(children: &[Child], executed: &Executed, environment: &Environment) -> Vec<String> {
     let written = executed.writes.iter();
     let written: HashMap<_, _> =
         written.filter_map(|write| Some((write.action.object.identity(), write.child_brought_up_to_date()?))).collect();
+    // The failure names these, with a better reason.
+    let failed = executed.writes.iter().filter(|write| write.has_failed() && executed.failure.is_some());
+    let failed: HashSet<_> = failed.map(|write| write.action.object.identity()).collect();
     let mut reasons = Vec::new();
     for (position, Child { latest, .. }) in children.iter().enumerate() {
         let is_held_back = executed.rollout.is_some_and(|rollout| rollout.held_back.contains(&position));
@@ -59,11 +81,13 @@ fn not_ready(children: &[Child], executed: &Executed, environment: &Environment)
             (Some(live), Some(kind)) if !is_held_back => environment.ready_parents.child_not_ready_reason(kind, live),
             _ => latest.not_ready_reason.clone(),
         };
-        reasons.extend(reason.map(|reason| (latest.desired, reason)));
+        if !failed.contains(&latest.desired.identity()) {
+            reasons.extend(reason.map(|reason| (latest.desired, reason)));
+        }
     }
     // Children that exist come first, since the missing ones mostly wait for them.
     reasons.sort_by_key(|(_, reason)| reason == MISSING);
-    reasons.into_iter().map(|(child, reason)| format!("{child}: {reason}")).collect()
+    reasons.into_iter().map(|(child, reason)| ready_condition::entry(child, &reason)).collect()
 }
 
 /// Removes the finalizer, since the finalize hook is done.

@@ -4,7 +4,7 @@ use super::action::Phase;
 use super::child::Child;
 use super::environment::Environment;
 use super::observed::Observed;
-use super::output::Plan;
+use super::output::{Plan, WarningReason};
 use super::ownership::announce;
 use super::parent::ParentContext;
 use super::response::Response;
@@ -21,6 +21,9 @@ pub fn plan(
     let mut plan = Plan::default();
     if parent.lifecycle.writes_children() {
         plan = plan_children(parent, observed, response, children, environment);
+    }
+    if let Some(message) = response.latest.unknown_annotations() {
+        plan.warn(WarningReason::UnknownAnnotation, message);
     }
     plan.resync_after = response.resync_after(plan.rollout.as_ref());
     // A composite's status depends on how these writes go, so it is in the closing plan.

@@ -30,6 +30,7 @@ pub mod ownership;
 pub mod parent;
 pub mod patch;
 pub mod readiness;
+pub mod ready_condition;
 pub mod ready_when;
 pub mod recreate;
 pub mod related;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::action::Action;
+use crate::api::protocol::EventKind;
 use crate::object::{Key, ObjectRef};
 
 #[derive(Default)]
@@ -41,7 +42,7 @@ pub struct Warning {
     pub message: String,
 }
 
-/// The `reason` of a Warning Event.
+/// The `reason` of the Event that reports a `Warning`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WarningReason {
     FieldsRemoved,
@@ -50,6 +51,9 @@ pub enum WarningReason {
     NotDeleted,
     NotRecreated,
     NotSettling,
+    NotUpdated,
+    ServerWarning,
+    UnknownAnnotation,
     UnmanagedChild,
 }
 
@@ -119,6 +123,12 @@ impl fmt::Display for Wait {
     }
 }
 
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.reason.as_str(), self.message)
+    }
+}
+
 impl WarningReason {
     pub fn as_str(self) -> &'static str {
         match self {
@@ -128,8 +138,16 @@ impl WarningReason {
             Self::NotDeleted => "NotDeleted",
             Self::NotRecreated => "NotRecreated",
             Self::NotSettling => "NotSettling",
+            Self::NotUpdated => "NotUpdated",
+            Self::ServerWarning => "ServerWarning",
+            Self::UnknownAnnotation => "UnknownAnnotation",
             Self::UnmanagedChild => "UnmanagedChild",
         }
+    }
+
+    /// Leaving out the update method is valid, and may be meant, so that Event must trip no alert on warnings.
+    pub fn event_kind(self) -> EventKind {
+        if self == Self::NotUpdated { EventKind::Normal } else { EventKind::Warning }
     }
 
     /// Whether a parent with this warning cannot settle, and so counts as failing in its controller's status.

@@ -77,6 +77,12 @@ impl ReadyParents {
     }
 }
 
+/// Whether a parent of a composite with `readyCondition` is ready: its `Ready` condition is `True` for its present spec.
+pub fn reports_ready(parent: &Object) -> bool {
+    let state = State { generation: parent.generation(), spec: Value::Null, status: parent.status() };
+    !parent.is_terminating() && state.check(("", ""), true).is_ok()
+}
+
 /// The parts of an object that the built-in rules read.
 struct State {
     generation: i64,
@@ -94,7 +100,9 @@ fn require(holds: bool, otherwise: impl Into<String>) -> Check {
 impl State {
     fn check(&self, group_kind: (&str, &str), needs_condition: bool) -> Check {
         let seen = self.status["observedGeneration"].as_i64().filter(|_| self.generation > 0);
-        require(seen.is_none_or(|seen| seen == self.generation), "its controller has not seen its latest spec")?;
+        if seen.is_some_and(|seen| seen != self.generation) {
+            return Err(self.stale_generation_reason());
+        }
         self.refuse("Stalled", "True")?;
         self.refuse("Reconciling", "True")?;
         let phase = self.status["phase"].as_str().unwrap_or("unknown");
@@ -131,6 +139,17 @@ impl State {
                 self.demand("Established")
             }
             _ => self.condition("Ready").map_or(Ok(()), |_| self.demand("Ready")),
+        }
+    }
+
+    /// Why `status.observedGeneration` is not the object's generation. A failed sync leaves that field as it was and
+    /// gives its cause in the `Ready` condition, so the condition is quoted if it is about the present generation.
+    fn stale_generation_reason(&self) -> String {
+        let is_current = self.condition("Ready").is_some_and(|ready| ready["observedGeneration"] == self.generation);
+        if is_current && self.has("Ready", "False") {
+            self.describe("Ready")
+        } else {
+            "its controller has not seen its latest spec".into()
         }
     }
 
@@ -233,6 +252,10 @@ mod tests {
         let stuck = json!({"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]});
         let ready_at =
             |seen: i64| json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": seen}]});
+        let failed_at = |seen: i64| {
+            let ready = json!({"type": "Ready", "status": "False", "message": "no plan", "observedGeneration": seen});
+            json!({"observedGeneration": 1, "conditions": [ready]})
+        };
         for (kind, spec, status, expected) in [
             ("apps/v1/Deployment", &none, but(with("Available", "True")), ""),
             ("apps/v1/Deployment", &none, but(json!({"replicas": 2})), "old Pods are still there"),
@@ -265,6 +288,8 @@ mod tests {
             ("a.b/v1/Thing", &none, Value::Null, ""),
             ("a.b/v1/Thing", &none, json!("a string"), ""),
             ("a.b/v1/Thing", &none, json!({"observedGeneration": 1}), "its controller has not seen its latest spec"),
+            ("a.b/v1/Thing", &none, failed_at(1), "its controller has not seen its latest spec"),
+            ("a.b/v1/Thing", &none, failed_at(2), "Ready is False: no plan"),
             ("a.b/v1/Thing", &none, with("Reconciling", "True"), "Reconciling is True"),
             ("a.b/v1/Thing", &none, with("Stalled", "True"), "Stalled is True"),
             ("a.b/v1/Thing", &none, with("Ready", "Unknown"), "Ready is Unknown"),

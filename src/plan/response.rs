@@ -8,11 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::annotations::complaint_about;
 use super::body;
 use super::dependencies::{self, Order, UnknownSibling};
 use super::desired::Desired;
 use super::observed::Observed;
-use super::output::RolloutProgress;
+use super::output::{RolloutProgress, abridged};
 use super::ownership::claims::is_removable;
 use super::parent::{ParentContext, UID_LABEL};
 use crate::api::protocol::{Child, MetadataPatch};
@@ -64,6 +65,16 @@ impl Reply {
         dependencies::drop_inherited(parent, &mut children);
         let is_finalized = finalized && parent.lifecycle.is_finalizing();
         Ok(Self { children, status, labels, annotations, resync_after, is_finalized, events, is_null, lacks_a_kind })
+    }
+
+    /// Names the `boathook/` annotations in the reply that mean nothing to Boathook, if there are any.
+    pub fn unknown_annotations(&self) -> Option<String> {
+        let of_children = self.children.iter().flat_map(|child| {
+            child.annotations.iter().filter_map(move |(key, _)| Some(format!("{child}: {}", complaint_about(key)?)))
+        });
+        let set_on_target = self.annotations.iter().filter(|(_, value)| value.is_some());
+        let complaints = Vec::from_iter(of_children.chain(set_on_target.filter_map(|(key, _)| complaint_about(key))));
+        (!complaints.is_empty()).then(|| abridged(complaints.into_iter()))
     }
 }
 
@@ -150,10 +161,11 @@ impl Response {
         Ok(())
     }
 
-    /// Equal for two syncs in which `check_contents` has the same result, so that a settled sync can skip it.
+    /// Equal for two syncs in which the checks of the contents have the same result, so that a settled sync can skip them.
     pub fn contents_fingerprint(&self, parent: &ParentContext) -> u64 {
         let children = self.all_children().map(|child| child.fingerprint).fold(0, u64::wrapping_add);
-        fingerprint((children, self.latest.status.as_deref().map(RawValue::get), parent.lifecycle.writes_children()))
+        let status = self.latest.status.as_deref().map(RawValue::get);
+        fingerprint((children, status, &self.latest.annotations, parent.lifecycle.writes_children()))
     }
 
     /// The latest reply, and those for the older revisions that still have a child.

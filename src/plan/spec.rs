@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::ready_when::ReadyWhen;
 use crate::api::controller::{
-    ChildOptions, CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, LONGEST_FINALIZER_NAME, Method,
-    ResourceRule, Spec,
+    ChildOptions, CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, FieldValidation,
+    LONGEST_FINALIZER_NAME, Method, ResourceRule, Spec,
 };
 use crate::object::selector::{LabelSelector, Selector};
 use crate::object::{Key, Namespaces, Object, Resource};
@@ -34,6 +34,7 @@ pub struct ResolvedSpec {
     pub generates_selector: bool,
     /// Whether parents get a `Ready` condition.
     pub reports_readiness: bool,
+    pub field_validation: FieldValidation,
     /// The parts of a parent that a ControllerRevision remembers.
     pub field_paths: Vec<String>,
     /// From `--apply-strategy`.
@@ -61,6 +62,8 @@ struct ParentRule {
 pub struct ChildKind {
     pub resource: Arc<Resource>,
     pub method: Method,
+    /// Whether the spec gives a method. If not, `method` is the default, which may be an oversight.
+    pub has_method: bool,
     pub status_checks: Vec<ConditionCheck>,
     pub ready_when: Option<ReadyWhen>,
     pub any_namespace: bool,
@@ -103,6 +106,7 @@ impl ResolvedSpec {
             uninstalled: Vec::new(),
             generates_selector: false,
             reports_readiness: false,
+            field_validation: spec.common().field_validation.unwrap_or_default(),
             field_paths: Vec::new(),
             apply_strategy: ApplyStrategy::default(),
             namespaces: Namespaces::default(),
@@ -128,7 +132,7 @@ impl ResolvedSpec {
             let Some(resource) = resources.get(&child.rule) else { continue };
             let strategy = child.update_strategy.clone().unwrap_or_default();
             let checks = strategy.status_checks.map(|checks| checks.conditions).unwrap_or_default();
-            self.add_child(resource, strategy.method.unwrap_or_default(), checks, &child.options)
+            self.add_child(resource, strategy.method, checks, &child.options)
                 .with_context(|| format!("childResources[{index}].readyWhen"))?;
         }
         self.generates_selector = spec.generate_selector;
@@ -171,11 +175,13 @@ impl ResolvedSpec {
     fn add_child(
         &mut self,
         resource: &Arc<Resource>,
-        method: Method,
+        method: Option<Method>,
         status_checks: Vec<ConditionCheck>,
         options: &ChildOptions,
     ) -> Result<()> {
         let earlier = self.child_kind(resource.group_kind());
+        let has_method = method.is_some() || earlier.is_some_and(|kind| kind.has_method);
+        let method = method.unwrap_or_default();
         let (method, status_checks) = match earlier {
             Some(earlier) if method == Method::OnDelete => (earlier.method, earlier.status_checks.clone()),
             _ => (method, status_checks),
@@ -184,6 +190,7 @@ impl ResolvedSpec {
         let settings = ChildKind {
             resource: resource.clone(),
             method,
+            has_method,
             status_checks,
             ready_when: ready_when.or_else(|| earlier?.ready_when.clone()),
             any_namespace: options.any_namespace || earlier.is_some_and(|kind| kind.any_namespace),

@@ -7,14 +7,13 @@ use serde_json::{Value, json};
 use super::action::{Action, Phase};
 use super::environment::Environment;
 use super::observed::Observed;
-use super::output::{Plan, SettledStatus, abridged};
+use super::output::{Plan, SettledStatus};
 use super::parent::{Lifecycle, ParentContext};
 use super::patch::{MetadataEdit, Patch};
+use super::ready_condition::{self, READY};
 use super::response::Reply;
 use crate::merge::{Path, normalize_numbers};
 use crate::object::{Object, fingerprint};
-
-const READY: &str = "Ready";
 
 /// Adds the write of the parent's status to `plan`, unless the status is as it should be.
 ///
@@ -71,11 +70,32 @@ fn status_patch(
     if is_ours_alone {
         status["observedGeneration"] = parent.object.generation().into();
     }
+    patch_with_conditions(&stored, status, conditions, is_ours_alone, environment)
+}
+
+/// The plan that sets one condition, and leaves the rest of the status as it is.
+pub fn only_condition(parent: &ParentContext, condition: Value, environment: &Environment) -> Plan {
+    let patch = || {
+        let stored: Value = parent.object.fields()?.get("status")?;
+        let status = stored.as_object().cloned().unwrap_or_default().into();
+        patch_with_conditions(&stored, status, &[condition], false, environment)
+    };
+    let mut plan = Plan::default();
+    plan.add(patch().map(|patch| Some(Action::patch_parent(Phase::Report, parent, patch?))));
+    plan
+}
+
+/// The patch from `stored` to `status` with `conditions`, unless these are the same.
+fn patch_with_conditions(
+    stored: &Value,
+    mut status: Value,
+    conditions: &[Value],
+    is_ours_alone: bool,
+    environment: &Environment,
+) -> Result<Option<Patch>> {
     for mut condition in conditions.iter().cloned() {
         if condition["type"] == READY {
-            let mut earlier = stored["conditions"].as_array().into_iter().flatten();
-            let unchanged =
-                earlier.find(|earlier| earlier["type"] == READY && earlier["status"] == condition["status"]);
+            let unchanged = ready_condition::find(stored).filter(|earlier| earlier["status"] == condition["status"]);
             condition["lastTransitionTime"] = match unchanged.and_then(|it| it["lastTransitionTime"].as_str()) {
                 Some(time) => time.into(),
                 None => format!("{:.0}", environment.now).into(),
@@ -85,24 +105,6 @@ fn status_patch(
     }
     let paths = Path::differences(&json!({"status": stored}), &json!({"status": status}));
     Ok(if paths.is_empty() { None } else { Some(Patch::Status { status, paths, is_ours_alone }) })
-}
-
-/// The `Ready` condition. `not_ready` has what the parent waits for, in words.
-pub fn ready_condition(parent: &ParentContext, not_ready: Vec<String>) -> Value {
-    let (status, reason) = if parent.is_terminating() {
-        ("False", "Terminating")
-    } else if not_ready.is_empty() {
-        ("True", "ChildrenReady")
-    } else {
-        ("False", "ChildrenNotReady")
-    };
-    json!({
-        "type": READY,
-        "status": status,
-        "reason": reason,
-        "message": abridged(not_ready.into_iter()),
-        "observedGeneration": parent.object.generation(),
-    })
 }
 
 /// The write of a decorator's labels and annotations, unless the target has them.

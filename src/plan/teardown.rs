@@ -15,7 +15,7 @@ use super::ownership::{orphan_marker, transitions};
 use super::parent::{ORPHAN_FINALIZER, ParentContext};
 use super::patch::Patch;
 use super::response::Reply;
-use super::{children, order, status};
+use super::{children, order, ready_condition, status};
 use crate::object::ObjectRef;
 
 /// Whether the garbage collector alone would miss one of these children, or take them out of order.
@@ -100,7 +100,7 @@ pub fn closing_plan(
     }
     let mut plan = Plan::default();
     if parent.is_terminating() && parent.spec.reports_readiness {
-        let condition = status::ready_condition(parent, waits.iter().map(Wait::title).collect());
+        let condition = ready_condition::after_success(parent, waits.iter().map(Wait::title).collect());
         plan = status::with_status(plan, Phase::Report, parent, observed, &Reply::default(), &[condition], environment);
     }
     if let Some(ledger) = &observed.ledger {

@@ -7,6 +7,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
+use super::output_tail::OutputTail;
 use super::process::{Tethered, free_port};
 use crate::files::Folder;
 
@@ -16,7 +17,8 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_PERIOD: Duration = Duration::from_millis(20);
 
 pub struct HookProcess {
-    process: Option<Tethered>,
+    /// The process with its stderr. The process is dropped first, which closes that pipe.
+    process: Option<(Tethered, OutputTail)>,
     url: Url,
     port: u16,
 }
@@ -32,14 +34,15 @@ impl HookProcess {
 
     /// Kills the hook, and starts it again on the same port.
     pub async fn restart(&mut self, folder: &Folder) -> Result<()> {
+        // First, so that the old code does not go on answering if the Procfile has a mistake.
+        self.process = None;
         let mut command = Tethered::command("/bin/sh");
-        command.args(["-c", &folder.hook_command()?]).current_dir(&folder.dir).stdout(std::io::stderr());
+        command.args(["-c", &folder.hook_command()?]).current_dir(&folder.source.dir).stdout(std::io::stderr());
         command.env("PORT", self.port.to_string()).env("HOST", "127.0.0.1");
         // A Procfile may run `boathook serve`, even if this program is not installed on the PATH.
         let mut path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
         path.extend(std::env::current_exe()?.parent().map(Into::into));
         command.env("PATH", std::env::join_paths(path)?);
-        self.process = None;
         let stopped = Instant::now();
         while self.is_listening().await {
             ensure!(
@@ -49,7 +52,8 @@ impl HookProcess {
             );
             sleep(POLL_PERIOD).await;
         }
-        self.process = Some(Tethered::spawn(&mut command)?);
+        let (stderr, pipe) = OutputTail::start()?;
+        self.process = Some((Tethered::spawn(command.stderr(pipe))?, stderr));
         Ok(())
     }
 
@@ -74,9 +78,15 @@ impl HookProcess {
 
     /// Fails if the hook has ended.
     pub fn check(&mut self) -> Result<()> {
-        match self.process.as_mut().and_then(Tethered::exit_status) {
-            Some(status) => bail!("the hook ended with {status}"),
-            None => Ok(()),
-        }
+        let Some((process, stderr)) = &mut self.process else { return Ok(()) };
+        let Some(status) = process.exit_status() else { return Ok(()) };
+        // The hook's last output is printed first, since it usually explains the error below.
+        stderr.drain();
+        bail!("the hook ended with {status}")
+    }
+
+    /// The end of what the hook has written to its stderr.
+    pub fn last_output(&self) -> String {
+        self.process.as_ref().map(|(_, stderr)| stderr.text()).unwrap_or_default()
     }
 }

@@ -7,6 +7,7 @@ pub mod binaries;
 mod hook;
 mod identity;
 mod nodes;
+mod output_tail;
 pub mod process;
 
 use std::path::{Path, PathBuf};

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use anyhow::anyhow;
 use serde_json::value::RawValue;
 
 use super::caller::{Caller, Request};
 use super::error::{Result, SyncError};
-use super::generated_names;
 use super::observe::reader::Reader;
+use super::{generated_names, validate};
+use crate::api::controller::FieldValidation;
 use crate::api::protocol::Child;
 use crate::cluster::Discovery;
 use crate::hook::HookName;
@@ -50,16 +52,29 @@ pub async fn call(
     let contents = Some(response.contents_fingerprint(parent));
     if *checked != contents {
         response.check_contents(parent).map_err(|error| invalid(parent, error))?;
+        Box::pin(check_fields(reader, parent, &response.latest)).await?;
         *checked = contents;
     }
     Ok(response)
+}
+
+/// Enforces `fieldValidation: Strict`. The replies for older revisions are not checked, since a mistake in one of
+/// them would block the rollout that mends it.
+async fn check_fields(reader: &Reader<'_>, parent: &ParentContext<'_>, reply: &Reply) -> Result<()> {
+    if parent.spec.field_validation == FieldValidation::Warn {
+        return Ok(());
+    }
+    let fields = validate::objection(&reader.targets.workload.cluster.openapi, parent, reply).await?;
+    let objections = Vec::from_iter(fields.into_iter().chain(reply.unknown_annotations())).join("; ");
+    if objections.is_empty() { Ok(()) } else { Err(invalid(parent, anyhow!(objections))) }
 }
 
 fn hook_name(parent: &ParentContext) -> HookName {
     if parent.lifecycle.is_finalizing() { HookName::Finalize } else { HookName::Sync }
 }
 
-fn invalid(parent: &ParentContext, error: anyhow::Error) -> SyncError {
+/// The error of a reply that cannot be applied.
+pub fn invalid(parent: &ParentContext, error: anyhow::Error) -> SyncError {
     error.context(format!("{} hook: invalid reply", hook_name(parent))).into()
 }
 

@@ -5,11 +5,13 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::error::{Result, SyncError};
-use super::report::HookCall;
+use super::redactor::Redactor;
+use super::report::{HookCall, HookReply};
 use super::state::CachedReplies;
+use crate::api::status::shorten;
 use crate::api::webhook::{Decoding, HookVersion};
 use crate::cluster::Api;
-use crate::hook::{Call, Hook, HookError, HookName, Hooks, Reservation, may_hold_secrets};
+use crate::hook::{Call, Hook, HookError, HookName, Hooks, Refusal, Reservation, may_hold_secrets};
 use crate::object::Key;
 
 /// Decides whether a hook is called at all, and learns how each call went. It keeps a hook that is down from being
@@ -48,6 +50,7 @@ pub struct Caller<'a> {
     pub cached_replies: &'a mut CachedReplies,
     pub memory: &'a mut Reservation,
     pub log: Option<&'a mut Vec<HookCall>>,
+    pub(super) redactor: Redactor,
 }
 
 pub struct Request<'a> {
@@ -85,7 +88,10 @@ impl<'a> Caller<'a> {
         let result = hook.call(Call { request, cached, involves_secrets, memory: self.memory }).await;
 
         let is_unreachable = matches!(result, Err(HookError::Unreachable(_)));
-        let (result, shown_reply) = match result {
+        let unusable = |body: Bytes, is_error| {
+            Some(HookReply { is_sensitive: may_hold_secrets(involves_secrets, &body), is_error, body })
+        };
+        let (result, reply) = match result {
             Ok(reply) => {
                 let room = self.memory.grow_for_parsing(&reply.body).await;
                 match room.and_then(|()| decode(&reply.body, hook.dialect().decoding)) {
@@ -94,17 +100,15 @@ impl<'a> Caller<'a> {
                             Some(cached) => self.cached_replies.insert(slot, cached),
                             None => self.cached_replies.remove(&slot),
                         };
-                        (Ok(decoded), Some(reply.body))
+                        (Ok(decoded), Some(HookReply { body: reply.body, is_error: false, is_sensitive: false }))
                     }
-                    // What cannot be decoded cannot be masked either.
-                    Err(error) => {
-                        let shown = Some(reply.body).filter(|body| !may_hold_secrets(involves_secrets, body));
-                        (Err(error.context("invalid reply").into()), shown)
-                    }
+                    Err(error) => (Err(error.context("invalid reply").into()), unusable(reply.body, false)),
                 }
             }
-            Err(HookError::Failed { cause, body }) => (Err(cause.into()), body),
-            Err(HookError::Unreachable(cause)) => (Err(cause.into()), None),
+            Err(HookError::Refused(Refusal { summary, body })) => {
+                (Err(SyncError::failed(shorten(&self.redactor.redact(&summary)))), unusable(body, true))
+            }
+            Err(HookError::Failed(cause) | HookError::Unreachable(cause)) => (Err(cause.into()), None),
             Err(HookError::Throttled(pause)) => (Err(SyncError::Throttled(pause)), None),
             Err(HookError::Withheld) => (Err(SyncError::HookWithheld), None),
         };
@@ -115,7 +119,7 @@ impl<'a> Caller<'a> {
         };
         self.gate.record(name, outcome);
         if let Some((log, request)) = self.log.as_mut().zip(logged_request) {
-            log.push(HookCall { hook: name, request, reply: shown_reply, duration: started.elapsed() });
+            log.push(HookCall { hook: name, request, reply, duration: started.elapsed() });
         }
         result.map_err(|error| error.context(format!("{name} hook")))
     }

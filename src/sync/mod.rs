@@ -9,16 +9,21 @@
 //! Start with `pipeline`, which shows the whole of it. Each stage is a function from the values of the earlier stages
 //! to a new value. The decisions are in `crate::plan`.
 
-mod call;
+pub mod call;
 pub mod caller;
 mod concurrency;
+pub mod context;
 mod diff;
 pub mod error;
 mod execute;
+mod failure;
 pub mod generated_names;
 mod merged_update;
 pub mod observe;
 pub mod pipeline;
+mod redactor;
 pub mod report;
+mod server_warnings;
 pub mod state;
 pub mod target;
+pub mod validate;

@@ -4,47 +4,30 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use k8s_openapi::jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use super::call::call;
-use super::caller::{CallGate, Caller};
+use super::context::SyncContext;
 use super::diff::diff;
 use super::error::{Result, SyncError};
-use super::execute::Executor;
-use super::observe::reader::Reader;
+use super::failure;
 use super::observe::{self, holders, related};
+use super::redactor::Redactor;
 use super::report::SyncReport;
-use super::state::{CachedReplies, SyncState};
-use crate::hook::Hooks;
+use super::state::SyncState;
 use crate::hook::protocol::events;
 use crate::object::ObjectGroup;
 use crate::plan::action::Operation;
 use crate::plan::applied::AppliedWrite;
 use crate::plan::child::{Child, ChildState};
 use crate::plan::closing_plan::{self, Executed};
-use crate::plan::environment::Environment;
 use crate::plan::observed::Observed;
 use crate::plan::output::{Plan, Warning, WarningReason};
 use crate::plan::ownership::{adoption, marks};
 use crate::plan::parent::{Lifecycle, ParentContext};
-use crate::plan::readiness::ReadyParents;
 use crate::plan::response::Response;
 use crate::plan::{finalizer, main_plan, teardown};
-
-/// What the controller lends to one sync.
-pub struct SyncContext<'a> {
-    pub reader: Reader<'a>,
-    pub hooks: &'a Hooks,
-    pub gate: &'a dyn CallGate,
-    pub ready_parents: Arc<ReadyParents>,
-    /// Replies of the customize hook from before this time are not used.
-    pub rules_not_before: Instant,
-    pub stop: &'a CancellationToken,
-}
 
 /// Syncs `parent` once, and fills in `report`. `worker` is given back as soon as the hooks have answered.
 pub async fn sync(
@@ -54,12 +37,15 @@ pub async fn sync(
     report: &mut SyncReport,
     worker: OwnedSemaphorePermit,
 ) {
-    let result = AssertUnwindSafe(run(context, parent, state, report, worker)).catch_unwind().await;
+    let result = AssertUnwindSafe(run(context, parent.clone(), state, report, worker)).catch_unwind().await;
     let result = result.unwrap_or_else(|_| Err(SyncError::panicked()));
+    let has_stored_its_status = result.is_ok() && !report.status_writes().any(AppliedWrite::has_failed);
     report.errors.extend(result.err());
+    if !has_stored_its_status {
+        Box::pin(failure::write_to_status(context, &parent, state, report)).await;
+    }
     report.error = SyncError::combine(std::mem::take(&mut report.errors));
-    state.settled_status = report.settled_status.or(state.settled_status);
-    state.remember(&report.writes);
+    remember(state, report);
 }
 
 async fn run(
@@ -90,38 +76,21 @@ async fn run(
 
     let environment = context.environment();
     let (observed, response) = settle_ownership(context, parent, observed, response, state, report).await?;
-    let children = diff(&context.reader, parent, &observed, &response, &environment.ready_parents, state).await?;
+    let redactor = Redactor::new(report);
+    let children =
+        diff(&context.reader, parent, &observed, &response, &environment.ready_parents, &redactor, state).await?;
     let plan = main_plan::plan(parent, &observed, &response, &children, &environment);
     report_plan(report, &children, &plan);
 
     let executor = context.executor(parent, state);
     let rollout = plan.rollout.clone();
-    let executed = Executed { rollout: rollout.as_ref(), writes: executor.execute(plan, report).await? };
+    let first_write = report.writes.len();
+    executor.execute(plan, report).await?;
+    let failure = failure::so_far(state, report);
+    let executed = Executed { rollout: rollout.as_ref(), writes: &report.writes[first_write..], failure };
     let closing = closing_plan::plan(parent, &observed, &response, &children, executed, &environment);
     executor.execute(closing, report).await?;
     Ok(())
-}
-
-impl SyncContext<'_> {
-    fn environment(&self) -> Environment {
-        Environment { now: Timestamp::now(), nonce: Uuid::new_v4(), ready_parents: self.ready_parents.clone() }
-    }
-
-    fn caller<'a>(&'a self, cached_replies: &'a mut CachedReplies, report: &'a mut SyncReport) -> Caller<'a> {
-        let SyncReport { memory, calls, .. } = report;
-        Caller {
-            hooks: self.hooks,
-            gate: self.gate,
-            api: self.reader.api(),
-            cached_replies,
-            memory,
-            log: calls.as_mut(),
-        }
-    }
-
-    fn executor<'a>(&'a self, parent: &'a ParentContext, state: &'a SyncState) -> Executor<'a> {
-        Executor { targets: self.reader.targets, parent, stale_keys: &state.stale_keys }
-    }
 }
 
 /// Adds or removes the finalizer of the finalize hook, and returns the parent as it is afterwards.
@@ -257,6 +226,21 @@ async fn run_without_hook(
     let closing = teardown::closing_plan(parent, &observed.after(writes)?, &waits, has_failed, &context.environment())?;
     executor.execute(closing, report).await?;
     Ok(())
+}
+
+/// Keeps what the next sync can use, and adds the API server's warnings that still hold to the report.
+fn remember(state: &mut SyncState, report: &mut SyncReport) {
+    state.settled_status = report.settled_status.or(state.settled_status);
+    state.remember(&report.writes);
+    if report.error.is_some() && report.status_writes().any(|write| !write.has_failed()) {
+        state.failure_reported = Some(Instant::now());
+    }
+    // A sync that ended before its plan does not know what the hook wants.
+    if report.waits.is_some() {
+        let children = report.response.iter().flat_map(|response| response.all_children());
+        let desired = children.map(|child| child.fingerprint).chain(state.settled_status.map(|status| status.sent));
+        report.warnings.extend(state.server_warnings.current(desired));
+    }
 }
 
 /// What a sync would observe now, with nothing adopted and no sync hook called.

@@ -1,5 +1,7 @@
 //! What happened in one sync. Events, metrics, the hot-loop detector and the inspector are views of it.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use super::error::SyncError;
 use crate::api::protocol::HookEvent;
 use crate::hook::{HookName, Reservation};
 use crate::object::{Object, Resource};
+use crate::plan::action::Operation;
 use crate::plan::applied::AppliedWrite;
 use crate::plan::observed::Observed;
 use crate::plan::output::{SettledStatus, Wait, Warning};
@@ -47,9 +50,28 @@ pub struct SyncReport {
 pub struct HookCall {
     pub hook: HookName,
     pub request: Bytes,
-    /// `None` if no reply came, or if it was refused and may hold a Secret's values.
-    pub reply: Option<Bytes>,
+    /// `None` if no reply came.
+    pub reply: Option<HookReply>,
     pub duration: Duration,
+}
+
+pub struct HookReply {
+    pub body: Bytes,
+    /// The hook answered with an error code.
+    pub is_error: bool,
+    /// The body could not be decoded, and so cannot be masked, and it may hold a Secret's values.
+    pub is_sensitive: bool,
+}
+
+impl HookCall {
+    /// The body of an error reply, unless `message` has all of it. It may hold a Secret's values.
+    pub fn error_reply_beyond(&self, message: &str) -> Option<Cow<'_, str>> {
+        let body = String::from_utf8_lossy(&self.reply.as_ref().filter(|reply| reply.is_error)?.body);
+        let is_quoted = body.trim().is_empty() || message.ends_with(&format!("{:?}", body.trim()));
+        let problem = serde_json::from_str::<HashMap<String, String>>(&body).unwrap_or_default();
+        let is_only_detail = problem.len() == 1 && problem.get("detail").is_some_and(|it| message.ends_with(it));
+        (!is_quoted && !is_only_detail).then_some(body)
+    }
 }
 
 impl SyncReport {
@@ -73,6 +95,11 @@ impl SyncReport {
             errors: Vec::new(),
             error: None,
         }
+    }
+
+    /// The attempts to write the parent's status.
+    pub fn status_writes(&self) -> impl Iterator<Item = &AppliedWrite> {
+        self.writes.iter().filter(|write| write.action.operation() == Operation::SetStatus)
     }
 
     /// Also keeps the request and the reply of each hook call.

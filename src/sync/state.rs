@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::time::Instant;
 
+use super::server_warnings::ServerWarnings;
 use super::target::StaleKeys;
 use crate::hook::{CachedReply, HookName};
-use crate::merge::content_fingerprint;
+use crate::merge::{Path, content_fingerprint};
 use crate::object::{Key, Object, fingerprint};
 use crate::plan::action::{Operation, Role};
 use crate::plan::applied::AppliedWrite;
@@ -28,6 +29,9 @@ pub struct SyncState {
     pub orphan_marker: OrphanMarker,
     /// Decides the next generated names. It changes whenever a child comes or goes, so that each name is used once.
     pub name_seed: u64,
+    pub(super) server_warnings: ServerWarnings,
+    /// When a failed sync last wrote the parent's status.
+    pub failure_reported: Option<Instant>,
 }
 
 /// Replies that a hook may refer to by their ETag, by hook and by ControllerRevision.
@@ -50,9 +54,14 @@ pub enum OrphanMarker {
     Present(Arc<Object>),
 }
 
-/// The children that are known to need no write, sorted by `Match::child`. It spares a settled sync every merge.
+/// The children that are known to need no write. It spares a settled sync every merge.
 #[derive(Default)]
-pub struct Matches(Vec<Match>);
+pub struct Matches {
+    /// Sorted by `Match::child`.
+    all: Vec<Match>,
+    /// By `Match::child`, the paths of each `Diff::NotUpdated`.
+    not_updated: BTreeMap<u64, Vec<Path>>,
+}
 
 /// Fingerprints of a desired child, and of a live child that needs no write for it.
 #[derive(Clone, Copy)]
@@ -106,8 +115,8 @@ impl Match {
 impl Matches {
     /// The last match of this child, if only its status has changed since.
     pub fn get(&mut self, child: &Object) -> Option<Match> {
-        let index = self.0.binary_search_by_key(&fingerprint(child.uid()), |known| known.child).ok()?;
-        let known = &mut self.0[index];
+        let index = self.all.binary_search_by_key(&fingerprint(child.uid()), |known| known.child).ok()?;
+        let known = &mut self.all[index];
         if child.version() == 0 || child.version() != known.version {
             if content_fingerprint(child).ok()? != known.content {
                 return None;
@@ -117,23 +126,40 @@ impl Matches {
         Some(*known)
     }
 
+    /// Where the reply had changed at the last comparison, if the child's kind has no update method.
+    pub fn not_updated(&self, child: &Object) -> &[Path] {
+        if self.not_updated.is_empty() {
+            return &[];
+        }
+        self.not_updated.get(&fingerprint(child.uid())).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn set_not_updated(&mut self, child: &Object, paths: Vec<Path>) {
+        if paths.is_empty() {
+            self.not_updated.remove(&fingerprint(child.uid()));
+        } else {
+            self.not_updated.insert(fingerprint(child.uid()), paths);
+        }
+    }
+
     pub fn extend(&mut self, mut newer: Vec<Match>) {
         if !newer.is_empty() {
             // The sort is stable, so the newer of two matches for one child comes first, and stays.
-            newer.append(&mut self.0);
+            newer.append(&mut self.all);
             newer.sort_by_key(|known| known.child);
             newer.dedup_by_key(|known| known.child);
             newer.shrink_to_fit();
-            self.0 = newer;
+            self.all = newer;
         }
     }
 
     /// Forgets children that are gone, once there are more matches than children.
     pub fn retain<'a>(&mut self, children: impl Iterator<Item = &'a Object> + Clone) {
-        if self.0.len() > children.clone().count() {
+        if self.all.len() > children.clone().count() {
             let mut present: Vec<_> = children.map(|child| fingerprint(child.uid())).collect();
             present.sort_unstable();
-            self.0.retain(|known| present.binary_search(&known.child).is_ok());
+            self.all.retain(|known| present.binary_search(&known.child).is_ok());
+            self.not_updated.retain(|child, _| present.binary_search(child).is_ok());
         }
     }
 }

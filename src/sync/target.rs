@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use super::concurrency::concurrently;
 use super::error::{Result, SyncError};
 use crate::api::{ledger, revision};
-use crate::cluster::{Api, ApiError, CacheError, Cluster, Scope, Subscriber, Subscription};
+use crate::cluster::{Api, ApiError, CacheError, Cluster, Scope, Subscriber, Subscription, WarningSink};
 use crate::object::{Key, Namespaces, Object, ObjectRef, Resource};
 use crate::plan::action::Role;
 use crate::plan::spec::ResolvedSpec;
@@ -140,7 +140,8 @@ impl Targets {
                 (&self.workload.cluster, self.workload.caches().filter(is_of_kind).collect())
             }
         };
-        Destination { api: &cluster.api, role, object, caches, stale_keys }
+        let warnings = WarningSink::default();
+        Destination { api: cluster.api.gathering(&warnings), warnings, role, object, caches, stale_keys }
     }
 
     /// Reads each stale object from the server into its cache. The keys stay stale if a read fails.
@@ -168,7 +169,9 @@ impl StaleKeys {
 
 /// One object's client and caches. Replies go through it, so that the caches never lag behind our own requests.
 pub struct Destination<'a> {
-    pub api: &'a Api,
+    pub api: Api,
+    /// The warnings in the replies to `api`.
+    pub warnings: WarningSink,
     role: Role,
     pub object: &'a ObjectRef,
     /// The caches of the object's kind, in whatever version.
@@ -194,7 +197,7 @@ impl Destination<'_> {
     pub async fn fetch(&self) -> Result<Option<Arc<Object>>, ApiError> {
         let ObjectRef { resource, key } = self.object;
         match self.cache() {
-            Some(cache) => cache.fetch(self.api, key).await,
+            Some(cache) => cache.fetch(&self.api, key).await,
             None => Ok(self.api.get(resource, key).await?.map(Arc::new)),
         }
     }

@@ -42,6 +42,73 @@ async fn the_built_in_kinds_are_those_of_the_server() {
     assert!(count > 50);
 }
 
+#[tokio::test]
+async fn the_built_in_schemas_are_those_of_the_server() {
+    let world = World::new().await;
+    let index = world.fetch("/openapi/v3").await.unwrap();
+    let mut published = serde_json::Map::new();
+    let mut wanted = Vec::new();
+    for path in keys(&index["paths"]) {
+        let api_version = path.strip_prefix("api/").or(path.strip_prefix("apis/").filter(|rest| rest.contains('/')));
+        let resources = Vec::from_iter(api_version.into_iter().flat_map(built_in::resources));
+        if resources.is_empty() {
+            continue;
+        }
+        let document = world.fetch(&format!("/openapi/v3/{path}")).await.unwrap();
+        for (name, model) in document["components"]["schemas"].as_object().unwrap() {
+            let named = &model["x-kubernetes-group-version-kind"][0];
+            if resources.iter().any(|resource| named["kind"] == resource.kind && named["group"] == resource.group()) {
+                wanted.push(name.clone());
+            }
+            published.insert(name.clone(), model.clone());
+        }
+    }
+    let mut lines = std::collections::BTreeMap::new();
+    while let Some(name) = wanted.pop() {
+        if !lines.contains_key(&name) {
+            let mut model = without_prose(&published[&name], &mut wanted);
+            model.sort_all_objects();
+            lines.insert(name.clone(), format!("{name:?}: {model}"));
+        }
+    }
+    let lines = Vec::from_iter(lines.into_values()).join(",\n");
+    assert_current("src/offline/built_in_schemas.json", &format!("{{\n{lines}\n}}\n"));
+}
+
+/// The keywords of a schema that the merge and the check of a reply read. Adds the models that it refers to to
+/// `references`.
+fn without_prose(schema: &Value, references: &mut Vec<String>) -> Value {
+    let mut kept = json!({});
+    for (keyword, value) in schema.as_object().unwrap() {
+        match &**keyword {
+            "$ref" => {
+                let name = text(value).rsplit('/').next().unwrap();
+                references.push(name.to_owned());
+                kept[keyword] = name.into();
+            }
+            "allOf" => kept = patched(kept, without_prose(&value[0], references)),
+            "items" | "additionalProperties" => kept[keyword] = without_prose(value, references),
+            "properties" => {
+                for (name, field) in value.as_object().unwrap() {
+                    kept[keyword][name] = without_prose(field, references);
+                }
+            }
+            "format" if value != "byte" && value != "int-or-string" => {}
+            "default" if value.is_object() => {}
+            "x-kubernetes-list-type" if value != "set" => {}
+            "type"
+            | "format"
+            | "oneOf"
+            | "default"
+            | "x-kubernetes-list-type"
+            | "x-kubernetes-list-map-keys"
+            | "x-kubernetes-group-version-kind" => kept[keyword] = value.clone(),
+            _ => {}
+        }
+    }
+    kept
+}
+
 #[test]
 fn the_protocol_schemas_are_current() {
     for (name, schema) in boathook::api::protocol::schemas() {

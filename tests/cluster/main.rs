@@ -64,13 +64,25 @@ mod deletions {
 
 /// The commands for writing a controller, other than `dev`.
 mod authoring {
+    mod browser;
     mod cases;
     mod diff;
     mod init;
     mod inspector;
     mod kubeconfigs;
+    mod layouts;
     mod render;
     mod serve;
+    mod steps;
+}
+
+/// Mistakes and failures that must be reported, at the earliest point that can know them.
+mod reporting {
+    mod failures;
+    mod fields;
+    mod not_updated;
+    mod offline;
+    mod writes;
 }
 
 mod faults {

@@ -23,6 +23,14 @@ groups:
         annotations:
           summary: "{{ $value }} parents of {{ $labels.controller_name }} fail to sync or to settle"
           description: "`boathook status` names one of them, and its cause."
+      # Only controllers with readyCondition have this metric. The wait is long, since a rollout is not ready either.
+      - alert: BoathookParentsNotReady
+        expr: sum by (controller_type, controller_name) (boathook_controller_not_ready_parents) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} parents of {{ $labels.controller_name }} are not ready"
+          description: "The Ready condition of each says why, and `boathook status KIND/NAME` shows its children."
       - alert: BoathookHookSlow
         expr: |
           histogram_quantile(0.99, sum by (controller_name, le) (

@@ -1,17 +1,15 @@
 //! The commands for writing a controller. The image leaves them out.
 
 mod dev;
+mod flags;
 mod init;
 mod render;
 mod test;
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
-use url::Url;
+use clap::Subcommand;
 
-use super::{block_on, flags};
-use crate::files::Folder;
-use crate::sandbox::HookProcess;
+use super::block_on;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -33,30 +31,5 @@ impl Command {
             Self::Render(options) => block_on(render::run(options)),
             Self::Test(options) => block_on(test::run(options)),
         }
-    }
-}
-
-#[derive(Args)]
-struct HookFlag {
-    /// Use this server, which is running already, instead of the Procfile. Each hook keeps its own path
-    #[arg(long, value_name = "URL", value_parser = flags::hook_url)]
-    hook_url: Option<Url>,
-}
-
-impl HookFlag {
-    /// The process may not be listening yet.
-    async fn start(&self, folder: &Folder) -> Result<(Url, Option<HookProcess>)> {
-        Ok(match &self.hook_url {
-            Some(url) => (url.clone(), None),
-            None => HookProcess::start(folder).await.map(|process| (process.url().clone(), Some(process)))?,
-        })
-    }
-
-    async fn start_and_wait(&self, folder: &Folder) -> Result<(Url, Option<HookProcess>)> {
-        let (url, mut process) = self.start(folder).await?;
-        if let Some(process) = &mut process {
-            process.ready().await?;
-        }
-        Ok((url, process))
     }
 }

@@ -9,34 +9,36 @@ use clap::{ArgGroup, Args, ValueEnum};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::HookFlag;
+use super::flags::{FolderFlags, HookFlag};
 use crate::api::ledger::PARENT_LABEL;
 use crate::cli::flags::Flags;
-use crate::cli::output::{Format, print_remarks};
+use crate::cli::output::{Format, error_with_reply, print_remarks};
 use crate::controller::Settings;
-use crate::files::{self, Document, Folder, schema};
+use crate::files::{self, Document, schema};
 use crate::hook::HookName;
 use crate::inspect::Transcript;
 use crate::inspect::outline::outline;
 use crate::merge;
 use crate::object::{Object, Resource};
-use crate::offline::Fixture;
+use crate::offline::{Fixture, Simulation};
 use crate::plan::parent::ParentContext;
 
 const EXAMPLES: &str = "Examples:
   boathook render examples/hello
+  boathook render -k config/default -f parent.yaml --controller hello
   boathook render -f controller.yaml -f parent.yaml --hook-url http://localhost:8080
   kubectl get greeting,deploy,svc,cm -o yaml | boathook render examples/hello -f - --print plan";
 
 #[derive(Args)]
-#[command(after_help = EXAMPLES, group = ArgGroup::new("input").required(true).multiple(true))]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("input").args(["dir", "files", "kustomize"]).required(true).multiple(true))]
 pub struct Options {
     /// A controller folder. With -f, only its controllers, CRDs and hook are used
-    #[arg(group = "input")]
     dir: Option<PathBuf>,
     /// Files or folders with controllers, CRDs, parents, and observed or related objects, or - for stdin
-    #[arg(long = "filename", short, value_name = "FILE", num_args = 1.., group = "input")]
+    #[arg(long = "filename", short, value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    folder: FolderFlags,
     #[command(flatten)]
     hook: HookFlag,
     /// What to print
@@ -66,15 +68,15 @@ struct Inputs {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let folder = options.dir.as_deref().map(Folder::read).transpose()?;
+    let folder = options.folder.source(options.dir.as_ref()).ok().map(|source| source.read()).transpose()?;
     let is_used = |it: &&Document| options.files.is_empty() || it.is_definition() || it.controller_kind().is_some();
     let mut documents: Vec<_> = folder.iter().flat_map(|folder| &folder.objects).filter(is_used).cloned().collect();
     let given = files::objects(&options.files)?;
     documents.retain(|old| !given.iter().any(|new| (new.kind(), new.name()) == (old.kind(), old.name())));
     documents.extend(given);
     schema::check_all(&documents, &documents)?;
-    let controllers: Vec<_> = documents.iter().filter(|it| it.controller_kind().is_some()).cloned().collect();
-    ensure!(!controllers.is_empty(), "the files have no CompositeController or DecoratorController");
+    let controllers: Vec<_> = options.folder.pick(&documents)?.into_iter().cloned().collect();
+    ensure!(!controllers.is_empty(), "the files have no CompositeController or DecoratorController: give one with -f");
 
     let customizes = controllers.iter().any(|it| !it.value["spec"]["hooks"]["customize"].is_null());
     let (hook_server, _process) = match (&folder, &options.hook.hook_url) {
@@ -89,15 +91,31 @@ pub async fn run(options: Options) -> Result<()> {
     for controller in &controllers {
         syncs.extend(inputs.sync_parents(controller, options.print == Part::Request).await?);
     }
-    ensure!(!syncs.is_empty(), "no object in the files is a parent that a controller selects");
+    if syncs.is_empty() {
+        let wanted = Vec::from_iter(controllers.iter().flat_map(parents_in_words)).join(", or ");
+        bail!("no object in the files is a parent that a controller selects. Give one with -f: {wanted}");
+    }
     print(&options, &syncs)
+}
+
+/// What each of a controller's rules for parents takes.
+fn parents_in_words(controller: &Document) -> Vec<String> {
+    let spec = &controller.value["spec"];
+    let rules = spec["resources"].as_array().into_iter().flatten().chain(spec.get("parentResource"));
+    let describe = |rule: &Value| {
+        let selectors = ["labelSelector", "annotationSelector"].into_iter().filter(|name| !rule[name].is_null());
+        let selectors = String::from_iter(selectors.map(|name| format!(" that its {name} matches")));
+        let [resource, api_version] = ["resource", "apiVersion"].map(|name| files::text(&rule[name]));
+        format!("{} takes {resource} in {api_version}{selectors}", controller.name())
+    };
+    rules.map(describe).collect()
 }
 
 impl Inputs {
     /// Syncs each parent of one controller once.
     async fn sync_parents(&self, controller: &Document, stops_at_request: bool) -> Result<Vec<Transcript>> {
         let fixture = Fixture::new(controller, &self.documents).await?;
-        for Resource { kind, .. } in &fixture.guessed {
+        for Resource { kind, .. } in fixture.guessed() {
             eprintln!("warning: {kind} has no CRD here, so it is taken to be namespaced and gets no defaults");
         }
         let stored = self.documents.iter().map(|it| fixture.put(it)).collect::<Result<Vec<_>>>()?;
@@ -122,24 +140,24 @@ impl Inputs {
             let children = Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone()));
             fixture.put_children(parent, &children)?;
         }
-        self.sync(&fixture, stops_at_request).await
+        self.sync(fixture, stops_at_request).await
     }
 
     async fn related_uids(&self, controller: &Document) -> Result<HashSet<String>> {
         let fixture = Fixture::new(controller, &self.documents).await?;
         self.documents.iter().try_for_each(|it| fixture.put(it).map(drop))?;
-        let related = self.sync(&fixture, true).await?.into_iter().flat_map(|sync| sync.context);
+        let related = self.sync(fixture, true).await?.into_iter().flat_map(|sync| sync.context);
         Ok(related.map(|(_, object)| object.uid().to_owned()).collect())
     }
 
-    async fn sync(&self, fixture: &Fixture, stops_at_request: bool) -> Result<Vec<Transcript>> {
+    async fn sync(&self, fixture: Fixture, stops_at_request: bool) -> Result<Vec<Transcript>> {
         let withheld_hooks: &[_] = if stops_at_request { &[HookName::Sync, HookName::Finalize] } else { &[] };
         let settings =
             Settings { hook_server: Some(self.hook_server.clone()), withheld_hooks, ..Flags::defaults().settings()? };
-        let dry_run = fixture.dry_run(settings).await?;
+        let simulation = Simulation::start(fixture, settings).await?;
         let mut syncs = Vec::new();
-        for (resource, parent) in dry_run.parents() {
-            syncs.extend(dry_run.sync(&resource, parent.key()).await?);
+        for (resource, parent) in simulation.parents() {
+            syncs.extend(simulation.sync(&resource, parent.key()).await?);
         }
         Ok(syncs)
     }
@@ -158,7 +176,7 @@ fn points_to(object: &Object, parent: &ParentContext, written_parent: &Document)
 fn print(options: &Options, syncs: &[Transcript]) -> Result<()> {
     for sync in syncs {
         print_remarks(sync);
-        if let Some(error) = &sync.error {
+        if let Some(error) = error_with_reply(sync) {
             bail!("{}: {error}", sync.subject());
         }
     }
@@ -167,7 +185,7 @@ fn print(options: &Options, syncs: &[Transcript]) -> Result<()> {
     for sync in syncs {
         match options.print {
             Part::Children => documents.extend(sync.desired.iter().cloned().chain([parent(sync)?])),
-            Part::Plan => documents.push(json!(outline(sync)?)),
+            Part::Plan => documents.push(json!(outline(std::slice::from_ref(sync))?)),
             Part::Request => {
                 let call = sync.calls.last().with_context(|| format!("{} is due no call", sync.subject()))?;
                 documents.push(serde_json::from_slice(&call.request)?);

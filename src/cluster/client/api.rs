@@ -13,7 +13,7 @@ use url::form_urlencoded::byte_serialize;
 use super::fence::{Fence, Lapsed};
 use super::list::{Page, Scope, decode};
 use super::sender::{Limits, Sender};
-use super::{ApiError, yaml_safe};
+use super::{ApiError, WarningSink, yaml_safe};
 use crate::cluster::connection::{Body, ClusterConfig, HttpTransport, Transport};
 use crate::merge::managers::FIELD_MANAGER;
 use crate::net;
@@ -65,8 +65,14 @@ impl Api {
 
     /// A client of any transport, such as a server in memory.
     pub fn over(transport: Arc<dyn Transport>) -> Self {
-        let sender =
-            Sender { transport, limits: Limits::default(), host: String::new(), user: None, is_http2: Arc::default() };
+        let sender = Sender {
+            transport,
+            limits: Limits::default(),
+            host: String::new(),
+            user: None,
+            is_http2: Arc::default(),
+            warnings: None,
+        };
         Self { sender, kubeconfig_impersonates: false, write_policy: WritePolicy::Sent }
     }
 
@@ -115,6 +121,11 @@ impl Api {
     /// newer.
     fn parse_written(&self, resource: &Resource, reply: Result<Bytes>) -> Result<Object> {
         parse_object(resource, reply).map(|object| if self.is_dry() { object.without_version() } else { object })
+    }
+
+    /// Returns a client that puts the warnings in its replies into `warnings`.
+    pub fn gathering(&self, warnings: &WarningSink) -> Self {
+        self.with_sender(Sender { warnings: Some(warnings.clone()), ..self.sender.clone() })
     }
 
     pub fn restricted(&self, limits: Limits) -> Self {

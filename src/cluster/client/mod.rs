@@ -9,6 +9,7 @@ pub(super) mod list;
 mod openapi;
 mod seats;
 mod sender;
+mod warnings;
 mod yaml_safe;
 
 pub use api::{Api, Mode};
@@ -20,3 +21,4 @@ pub use list::Scope;
 pub use openapi::OpenApi;
 pub use seats::Seats;
 pub use sender::Limits;
+pub use warnings::WarningSink;

@@ -1,4 +1,4 @@
-//! The server's OpenAPI v3 schemas, fetched per group version when a merge first needs them.
+//! The server's OpenAPI v3 schemas, fetched per group version when a merge or a check first needs them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use tracing::{debug, warn};
 
 use super::Api;
 use super::api::get_request;
-use crate::merge::{KindSchema, Schemas};
 use crate::object::{Resource, version_path};
+use crate::schema::{KindSchema, Schemas};
 
 /// The pauses before each attempt to find a kind's schema. A new CRD is served a moment before its schema is
 /// published.
@@ -81,6 +81,13 @@ impl OpenApi {
         let mut versions = self.versions.lock();
         versions.retain(|api_version, _| is_in_use(api_version));
         for mut document in versions.values().filter_map(|document| document.try_lock().ok()) {
+            document.is_stale = true;
+        }
+    }
+
+    /// Makes the next use of one resource's schema ask the server whether it has changed.
+    pub fn expire_one(&self, resource: &Resource) {
+        if let Some(Ok(mut document)) = self.versions.lock().get(&resource.api_version).map(|it| it.try_lock()) {
             document.is_stale = true;
         }
     }

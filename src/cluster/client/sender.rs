@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::ApiError;
 use super::fence::Fence;
 use super::seats::{Flow, Seat, Seats};
+use super::warnings::WarningSink;
 use crate::cluster::connection::{Body, Traffic, Transport};
 use crate::metrics::METRICS;
 use crate::object::{Resource, fingerprint};
@@ -45,6 +46,8 @@ pub struct Sender {
     pub user: Option<HeaderValue>,
     /// Whether the last reply came over HTTP/2.
     pub is_http2: Arc<AtomicBool>,
+    /// Without one, the server's warnings are dropped.
+    pub warnings: Option<WarningSink>,
 }
 
 impl Sender {
@@ -77,6 +80,9 @@ impl Sender {
             METRICS.api_requests.get_or_create(&labels).inc();
             let reply = reply?;
             self.is_http2.store(reply.version() == Version::HTTP_2, Ordering::Relaxed);
+            if let Some(warnings) = &self.warnings {
+                warnings.gather(reply.headers());
+            }
             let status = reply.status();
             if status.is_success() || status == StatusCode::NOT_MODIFIED {
                 return Ok((reply, seat));

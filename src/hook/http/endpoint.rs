@@ -18,7 +18,7 @@ pub struct Endpoint {
     pub url: Uri,
     /// The `user:password@` that the URL was written with.
     pub login: Option<Login>,
-    /// The URL as it was written, but without a password.
+    /// The URL as it was written, but without what may be a credential.
     pub label: String,
     pub dialect: Dialect,
     pub timeout: Duration,
@@ -44,9 +44,6 @@ impl Endpoint {
         );
         let written = net::parse_url(&text).context("invalid URL")?;
         let url = with_server(&written, written.scheme_str().unwrap_or_default(), net::address(&written))?;
-        let user =
-            written.authority().and_then(|it| it.as_str().rsplit_once('@')?.0.split_once(':')).map(|(user, _)| user);
-        let redacted = user.map(|user| url.to_string().replacen("://", &format!("://{user}:xxxxx@"), 1));
         let timeout = webhook.timeout.as_deref().map(duration::parse).transpose().context("timeout")?;
         let shared = configs.iter().find(|config| serves(&config.host, &url)).map(|config| &config.connection);
         let own = Some(&webhook.connection).filter(|own| **own != Connection::default());
@@ -55,7 +52,7 @@ impl Endpoint {
             HookVersion::V2 => Decoding::Strict,
         });
         Ok(Self {
-            label: redacted.unwrap_or(text),
+            label: net::without_credentials(&text),
             login: Login::of(&written),
             dialect: Dialect { version, decoding },
             timeout: timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT),
@@ -74,7 +71,13 @@ impl Endpoint {
     pub fn redirected_to(self, server: &Url) -> Result<Self> {
         let server = net::parse_url(server.as_str())?;
         let url = with_server(&self.url, server.scheme_str().unwrap_or_default(), net::address(&server))?;
-        Ok(Self { label: url.to_string(), url, login: Login::of(&server), connection: Connection::default(), ..self })
+        Ok(Self {
+            label: net::without_credentials(&url.to_string()),
+            url,
+            login: Login::of(&server),
+            connection: Connection::default(),
+            ..self
+        })
     }
 }
 
@@ -117,6 +120,9 @@ mod tests {
             (json!({"url": "http://ann:hunter2@a/x"}), Some("http://ann:xxxxx@a/x")),
             (json!({"service": {"name": "s", "namespace": "1234"}, "path": "/y"}), Some("http://s.1234:80/y")),
             (json!({"url": "http://ann:hunter2@s.0x1f/a"}), Some("http://ann:xxxxx@s.0x1f/a")),
+            (json!({"url": "http://hunter2@a/x@y"}), Some("http://xxxxx@a/x@y")),
+            (json!({"url": "http://a/x?token=hunter2&hunter2&e="}), Some("http://a/x?token=xxxxx&xxxxx&e=xxxxx")),
+            (json!({"service": service, "path": "/y?k=a@hunter2"}), Some("http://s.n:80/y?k=xxxxx")),
             (json!({"url": "http://a/b c"}), Some("http://a/b c")),
             (json!({"service": service}), None),
             (json!({"url": "a.n:80/sync"}), None),

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod endpoint;
+mod refusal;
 mod timing;
 mod transport;
 mod webhook;

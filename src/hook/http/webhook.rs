@@ -1,6 +1,6 @@
 //! Calls a web hook: one POST, with a time limit, a size limit and an optional ETag.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -14,6 +14,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Body;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
+use serde_json::value::RawValue;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use tracing::field::Empty;
@@ -22,15 +23,13 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::credentials::Keyring;
 use super::endpoint::Endpoint;
+use super::refusal::refusal;
 use super::timing::Meters;
 use super::transport::{PendingCall, ReplyBody, Reuse, Transport};
 use crate::hook::memory::Reservation;
 use crate::hook::seam::{CachedReply, Call, Dialect, Hook, HookError, HookName, Reply, may_hold_secrets};
 use crate::net;
 use crate::trace::{TRACES, traced};
-
-/// How much of an error reply is quoted in the Event.
-const QUOTED_BYTES: usize = 300;
 
 pub struct Webhook {
     pub name: HookName,
@@ -69,7 +68,7 @@ impl Webhook {
         let (Parts { status, headers, .. }, body) = reply.into_parts();
         let body = self.read(body, &mut deadline, memory).await?;
         if tracing::enabled!(tracing::Level::TRACE) && !may_hold_secrets(involves_secrets, &body) {
-            trace!(request = %String::from_utf8_lossy(&request), reply = %String::from_utf8_lossy(&body), "called the hook");
+            trace!(request = for_the_log(&request), reply = %String::from_utf8_lossy(&body), "called the hook");
         }
         match (status, cached) {
             (StatusCode::OK, _) => {
@@ -81,7 +80,7 @@ impl Webhook {
                 Ok(Reply { body: cached.body.clone(), to_cache: Some(cached.clone()) })
             }
             (StatusCode::TOO_MANY_REQUESTS, _) => Err(HookError::Throttled(retry_after(&headers).unwrap_or_default())),
-            _ => Err(error_reply(status, body, involves_secrets)),
+            _ => Err(HookError::Refused(refusal(status, &headers, body, involves_secrets))),
         }
     }
 
@@ -182,17 +181,11 @@ impl Deadline {
     }
 }
 
-/// Describes a reply whose status is an error, quoting the start of its body unless that may leak a Secret.
-fn error_reply(status: StatusCode, body: Bytes, involves_secrets: bool) -> HookError {
-    if body.is_empty() {
-        return anyhow!("it answered {status}").into();
-    }
-    if may_hold_secrets(involves_secrets, &body) {
-        return anyhow!("it answered {status} (the body is withheld, since Secrets are involved)").into();
-    }
-    let start = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);
-    let rest = if body.len() > QUOTED_BYTES { "…" } else { "" };
-    HookError::Failed { cause: anyhow!("it answered {status}: {:?}{rest}", start.trim()), body: Some(body) }
+/// The request without its `controller`, whose hooks' URLs may hold a token.
+fn for_the_log(request: &[u8]) -> String {
+    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(request).unwrap_or_default();
+    fields.remove("controller");
+    serde_json::to_string(&fields).unwrap_or_default()
 }
 
 /// The `traceparent` header, if traces are on.

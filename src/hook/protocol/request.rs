@@ -79,7 +79,7 @@ pub fn controller_for_hooks(kind: ControllerKind, mut controller: Value) -> Resu
         }
     }
     if let Some(spec) = controller["spec"].as_object_mut() {
-        spec.remove("readyCondition");
+        spec.retain(|name, _| !matches!(&**name, "readyCondition" | "fieldValidation"));
     }
     // Go prints a duration in its own spelling, and an empty struct where the field was absent.
     let hooks = controller.pointer_mut("/spec/hooks").and_then(Value::as_object_mut);

@@ -1,20 +1,27 @@
 // Turns the server's JSON into elements. Text from the cluster only ever becomes text nodes.
+// Where a view takes a string in place of its data, the string says why there is none.
 
 /**
  * @typedef {Record<string, string>} Selection
- * @typedef {{id: string, reason: string, message: string, parents: number, failing: number}} Controller
- * @typedef {{total: number, pages: number, items: {kind: string, key: string, isFailing: boolean}[]}} Parents
- * @typedef {{kind: string, key: string, state: string, notes: string[], problems: string[], children: Member[], more: number}} Member
- * @typedef {{number: number, parent: string, started: number, milliseconds: number, trigger: string, actions: string[], more: number, error: ?string}} Summary
- * @typedef {{title: string, diff: string, error: ?string}} Step
+ * @typedef {{state: "Starting" | "Listening"} | {state: "Down", failure: string}} HookState
+ * @typedef {{isStandby: boolean, hook: HookState, fileError: ?string}} Process
+ * @typedef {{process: ?Process, silentSince: ?number, refreshError: ?string}} Health
+ * @typedef {{id: string, reason: string, message: string, parents: ?number, failing: number, notReady: number, paused: number}} Controller
+ * @typedef {{total: number, page: number, pages: number, items: {kind: string, key: string, state: string}[]}} Parents
+ * @typedef {{kind: string, key: string, state: string, notes: string[], problems: string[], warnings: string[], children: Member[], more: number}} Member
+ * @typedef {{number: number, parent: string, started: number, milliseconds: number, trigger: string, actions: string[], more: number, error: ?string, warningCount: number}} Summary
+ * @typedef {{title: string, diff: string, error: ?string}} RecordedWrite
  * @typedef {{hook: string, milliseconds: number, request: string, reply: string}} Call
- * @typedef {Summary & {steps: Step[], calls: Call[], warnings: string[], waits: string[]}} Detail
+ * @typedef {Summary & {writes: RecordedWrite[], calls: Call[], warnings: string[], waits: string[], caseCaveat: ?string}} Detail
  */
 
-const STEPS_UNFOLDED = 10;
+const WRITES_UNFOLDED = 10;
 
 /** @type {Record<string, string>} */
 const TONES = { Running: "good", Ready: "good", Starting: "wait", Paused: "wait", NotReady: "wait", Waiting: "wait", Terminating: "wait" };
+
+/** @type {Record<string, string>} */
+const MARKS = { Failing: " failing", NotReady: " not ready", Paused: " paused" };
 
 /**
  * @param {string} tag
@@ -41,28 +48,57 @@ const duration = ({ milliseconds }) => `${milliseconds.toFixed(milliseconds < 10
 const when = (sync) => `${new Date(sync.started).toLocaleTimeString()} · ${duration(sync)}`;
 
 /**
+ * @param {string} key Tells the row from the others in its panel, also after a redraw.
  * @param {Selection} target
  * @param {boolean} isCurrent
  * @param {...(Node | string | null | false)} content
  */
-function row(target, isCurrent, ...content) {
-  return h("a", { class: "row", href: href(target), "aria-current": String(isCurrent) }, ...content);
+function row(key, target, isCurrent, ...content) {
+  return h("a", { class: "row", href: href(target), "data-key": key, "aria-current": String(isCurrent) }, ...content);
 }
 
 /**
- * @param {Controller[]} all
+ * @param {Selection} selection
+ * @param {...string} names
+ */
+const without = (selection, ...names) => Object.fromEntries(Object.entries(selection).filter(([name]) => !names.includes(name)));
+
+/** @param {Health} health */
+export function trouble({ process, silentSince, refreshError }) {
+  /** @type {(tone: string, title: string, detail?: string) => HTMLElement} */
+  const notice = (tone, title, detail) => h("div", { class: tone }, h("p", {}, title), detail ? h("pre", {}, detail) : null);
+  if (silentSince !== null) {
+    return [notice("bad", `Boathook has not answered since ${new Date(silentSince).toLocaleTimeString()}. This page is out of date.`)];
+  }
+  const notices = [];
+  if (refreshError) notices.push(notice("bad", `This page is out of date. ${refreshError}`));
+  if (process?.isStandby) notices.push(notice("wait", "This replica is on standby, and runs no controllers. Open the inspector of the one that holds the Lease."));
+  if (process?.hook.state === "Down") notices.push(notice("bad", "The hook is down, so nothing is synced until the next edit.", process.hook.failure));
+  if (process?.hook.state === "Starting") notices.push(notice("wait", "The hook is starting."));
+  if (process?.fileError) notices.push(notice("bad", "The files have a mistake, so the last edit is not applied.", process.fileError));
+  return notices;
+}
+
+/**
+ * @param {Controller[] | string} all
  * @param {Selection} selection
  */
 export function controllers(all, selection) {
-  const rows = all.map(({ id, reason, message, parents, failing }) => {
+  if (typeof all === "string") return hint(all);
+  /** @type {(tone: string, title: string, count: number) => HTMLElement | false} */
+  const tally = (tone, title, count) => count > 0 && h("small", { class: tone }, `${title}: ${count.toLocaleString()}`);
+  const rows = all.map(({ id, reason, message, parents, failing, notReady, paused }) => {
     const [kind, name] = id.split("/");
     return row(
-      { controller: id },
+      id,
+      { ...without(selection, "page", "kind", "key", "sync"), controller: id },
       id === selection.controller,
       h("b", {}, name, " "),
       h("span", { class: TONES[reason] ?? "bad" }, reason),
-      h("small", {}, `${kind} · parents: ${parents.toLocaleString()}`),
-      failing > 0 && h("small", { class: "bad" }, `failing: ${failing.toLocaleString()}`),
+      h("small", {}, kind, parents !== null && ` · parents: ${parents.toLocaleString()}`),
+      tally("bad", "failing", failing),
+      tally("wait", "not ready", notReady),
+      tally("wait", "paused", paused),
       h("small", { class: "bad" }, message),
     );
   });
@@ -70,22 +106,25 @@ export function controllers(all, selection) {
 }
 
 /**
- * @param {Parents} found
+ * @param {Parents | string} found
  * @param {Selection} selection
  */
-export function parents({ total, pages, items }, selection) {
-  const page = Number(selection.page ?? 0);
+export function parents(found, selection) {
+  if (typeof found === "string") return hint(found);
+  const { total, page, pages, items } = found;
   /** @type {(to: number, text: string) => HTMLElement | false} */
-  const turn = (to, text) => to >= 0 && to < pages && h("a", { class: "button", href: href({ ...selection, page: String(to) }) }, text);
+  const turn = (to, text) =>
+    to >= 0 && to < pages && h("a", { class: "button", href: href({ ...selection, page: String(to) }), "data-key": text }, text);
   const place = h("small", {}, `${page + 1} of ${pages} (${total.toLocaleString()})`);
-  const pager = pages > 1 || page > 0 ? [h("div", { class: "pager" }, turn(page - 1, "Back"), place, turn(page + 1, "Next"))] : [];
-  const rows = items.map(({ kind, key, isFailing }) =>
+  const pager = pages > 1 ? [h("div", { class: "pager" }, turn(page - 1, "Back"), place, turn(page + 1, "Next"))] : [];
+  const rows = items.map(({ kind, key, state }) =>
     row(
-      { controller: selection.controller, page: String(page), kind, key },
+      `${kind} ${key}`,
+      { ...without(selection, "sync"), kind, key },
       kind === selection.kind && key === selection.key,
       h("span", { class: "faint" }, kind, " "),
       key,
-      isFailing && h("span", { class: "bad" }, " failing"),
+      h("span", { class: TONES[state] ?? "bad" }, MARKS[state]),
     ),
   );
   return total ? [...pager, ...rows] : hint("There are no such parents.");
@@ -95,7 +134,7 @@ export function parents({ total, pages, items }, selection) {
  * @param {Member} node
  * @returns {HTMLElement}
  */
-function member({ kind, key, state, notes, problems, children, more }) {
+function member({ kind, key, state, notes, problems, warnings, children, more }) {
   const card = h(
     "div",
     { class: `card ${problems.length ? "bad" : (TONES[state] ?? "bad")}` },
@@ -104,14 +143,15 @@ function member({ kind, key, state, notes, problems, children, more }) {
     state,
     ...notes.map((note) => h("small", {}, note)),
     ...problems.map((problem) => h("small", { class: "bad" }, problem)),
+    ...warnings.map((warning) => h("small", { class: "wait" }, warning)),
   );
   return h("li", {}, card, h("ul", {}, ...children.map(member), more > 0 && h("li", { class: "faint" }, `and ${more} more`)));
 }
 
-/** @param {Member | null | undefined} root */
-export function family(root) {
-  if (root === undefined) return hint("Select a parent.");
-  return root ? [h("ul", { class: "tree" }, member(root))] : hint("This parent is gone.");
+/** @param {{root: Member, hint: ?string} | string} tree */
+export function family(tree) {
+  if (typeof tree === "string") return hint(tree);
+  return [h("ul", { class: "tree" }, member(tree.root)), ...(tree.hint ? hint(tree.hint) : [])];
 }
 
 /**
@@ -121,11 +161,13 @@ export function family(root) {
 export function syncs(all, selection) {
   const rows = all.map((sync) =>
     row(
+      String(sync.number),
       { ...selection, sync: String(sync.number) },
       String(sync.number) === selection.sync,
       h("small", {}, `${when(sync)} · ${sync.parent}`),
       sync.actions.join(", ") + (sync.more ? ` and ${sync.more} more` : ""),
       !sync.actions.length && !sync.error && h("span", { class: "faint" }, "nothing to do"),
+      sync.warningCount > 0 && h("small", { class: "wait" }, `warnings: ${sync.warningCount}`),
       h("small", { class: "bad" }, sync.error),
     ),
   );
@@ -143,7 +185,7 @@ function diff(text) {
 }
 
 /**
- * Its content is made when it opens, since a sync can have thousands of steps.
+ * Its content is made when it opens, since a sync can have thousands of writes.
  * @param {string} title
  * @param {boolean} isOpen
  * @param {() => Node} content
@@ -154,18 +196,23 @@ function fold(title, isOpen, content) {
   return element;
 }
 
-/** @param {Detail | string | undefined} detail A string says why there is none. */
-export function sync(detail) {
-  if (typeof detail !== "object") return [h("h2", {}, "Sync"), ...hint(detail ?? "Select a sync.")];
-  const { number, steps, calls } = detail;
-  const file = `${detail.parent.split(/[ /]/).at(-1)}-${number}.yaml`;
-  const save = h("a", { id: "save", class: "button", href: `api/syncs/${number}/case`, download: file }, "Save as a test case");
-  const actions = steps.flatMap((step) => [
-    fold(step.title, steps.length <= STEPS_UNFOLDED, () => (step.diff ? diff(step.diff) : hint("No field changes.")[0])),
-    h("small", { class: "bad" }, step.error),
+/**
+ * @param {Detail | string} detail
+ * @param {(detail: Detail) => Promise<string>} saveCase Returns what came of it.
+ */
+export function sync(detail, saveCase) {
+  if (typeof detail === "string") return [h("h2", {}, "Sync"), ...hint(detail)];
+  const { writes, calls } = detail;
+  const save = h("button", { id: "save", class: "button" }, "Save as a test case");
+  const saved = h("p", { id: "saved", class: "wait", role: "status" });
+  save.addEventListener("click", async () => saved.replaceChildren(await saveCase(detail)));
+  const actions = writes.flatMap((write) => [
+    fold(write.title, writes.length <= WRITES_UNFOLDED, () => (write.diff ? diff(write.diff) : hint("No field changes.")[0])),
+    h("small", { class: "bad" }, write.error),
   ]);
   return [
     h("h2", {}, `Sync of ${detail.parent}`, save),
+    saved,
     h("small", {}, `${when(detail)} · trigger: ${detail.trigger}`),
     h("p", { class: "bad" }, detail.error),
     ...[...detail.warnings, ...detail.waits].map((text) => h("p", { class: "wait" }, text)),
@@ -175,6 +222,6 @@ export function sync(detail) {
       fold("Reply", false, () => h("pre", {}, call.reply)),
     ]),
     h("h3", {}, "Actions"),
-    ...(steps.length ? actions : hint("None.")),
+    ...(writes.length ? actions : hint("None.")),
   ];
 }

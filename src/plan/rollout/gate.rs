@@ -15,10 +15,12 @@ pub fn obstacle(title: &str, kind: &ChildKind, state: &ChildState) -> Option<Str
         ChildState::Missing | ChildState::Taken(_) => Some(format!("missing child {title}")),
         ChildState::Observed(_, Diff::Unknown(failure)) => unchecked(&failure.message),
         ChildState::Observed(_, Diff::Differs(_)) => Some(format!("child {title} is not updated yet")),
-        ChildState::Observed(live, Diff::UpToDate | Diff::Spared(_)) => match failed_check(kind, live) {
-            Ok(cause) => cause.map(|cause| format!("child {title} {cause}")),
-            Err(error) => unchecked(&error.to_string()),
-        },
+        ChildState::Observed(live, Diff::UpToDate | Diff::Spared(_) | Diff::NotUpdated(_)) => {
+            match failed_check(kind, live) {
+                Ok(cause) => cause.map(|cause| format!("child {title} {cause}")),
+                Err(error) => unchecked(&error.to_string()),
+            }
+        }
     }
 }
 

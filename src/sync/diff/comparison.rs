@@ -47,7 +47,7 @@ impl Comparison<'_> {
         let key = Key::new(key.namespace(), &name);
         let mut body = body::whole(self.parent, self.desired)?;
         body["metadata"]["name"] = name.into();
-        let api = self.destination.api;
+        let api = &self.destination.api;
         let reply = match self.parent.spec.apply_strategy.field_manager() {
             Some(field_manager) => api.apply(resource, &key, &body, field_manager, Mode::DryRun).await,
             None => api.create(resource, key.namespace(), &body, Mode::DryRun).await,

@@ -2,6 +2,7 @@
 //! change anything, it is asked with a dry run, and its answer is remembered.
 
 mod comparison;
+mod not_updated;
 mod records;
 mod server_side;
 mod three_way;

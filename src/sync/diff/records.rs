@@ -1,9 +1,9 @@
 //! Builds the record of each desired child.
 
 use super::comparison::Comparison;
-use super::{server_side, three_way};
+use super::{not_updated, server_side, three_way};
 use crate::api::controller::Method;
-use crate::merge;
+use crate::merge::{self, Path};
 use crate::object::fingerprint;
 use crate::plan::action::Role;
 use crate::plan::child::{Child, ChildState, Diff, Version, judge_readiness};
@@ -19,6 +19,7 @@ use crate::sync::concurrency::concurrently_by_size;
 use crate::sync::error::{Result, SyncError};
 use crate::sync::observe::holders;
 use crate::sync::observe::reader::Reader;
+use crate::sync::redactor::Redactor;
 use crate::sync::state::{Match, SyncState};
 
 /// One record for each child in the latest reply, in its order. There are none if this sync writes no children.
@@ -28,19 +29,20 @@ pub async fn diff<'a>(
     observed: &'a Observed,
     response: &'a Response,
     ready_parents: &ReadyParents,
+    redactor: &Redactor,
     state: &mut SyncState,
 ) -> Result<Vec<Child<'a>>> {
     if !parent.lifecycle.writes_children() {
         return Ok(Vec::new());
     }
     let latest = Vec::from_iter(&response.latest.children);
-    let versions = compare_all(reader, parent, observed, latest, state).await?;
+    let versions = compare_all(reader, parent, observed, latest, redactor, state).await?;
     let mut children = Vec::from_iter(versions.into_iter().map(|version| Child::new(version.desired, version.state)));
 
     if let Some(revisions) = &observed.revisions {
         let (positions, older): (Vec<_>, _) =
             assign_revisions(parent, revisions, response, &mut children).into_iter().unzip();
-        let versions = Box::pin(compare_all(reader, parent, observed, older, state)).await?;
+        let versions = Box::pin(compare_all(reader, parent, observed, older, redactor, state)).await?;
         for (position, version) in positions.into_iter().zip(versions) {
             children[position].older = Some(Box::new(version));
         }
@@ -55,6 +57,7 @@ async fn compare_all<'a>(
     parent: &ParentContext<'_>,
     observed: &Observed,
     desired: Vec<&'a Desired>,
+    redactor: &Redactor,
     state: &mut SyncState,
 ) -> Result<Vec<Version<'a>>> {
     let mut versions = Vec::with_capacity(desired.len());
@@ -65,7 +68,8 @@ async fn compare_all<'a>(
             continue;
         };
         let last_match = state.matches.get(live);
-        if kind.method != Method::OnDelete && last_match.is_none_or(|last| last.desired != child.fingerprint) {
+        let is_explicitly_left_alone = kind.method == Method::OnDelete && kind.has_method;
+        if !is_explicitly_left_alone && last_match.is_none_or(|last| last.desired != child.fingerprint) {
             let destination = reader.targets.destination(Role::Child, &child.object, &state.stale_keys);
             comparisons.push((
                 versions.len(),
@@ -73,24 +77,32 @@ async fn compare_all<'a>(
                 last_match,
             ));
         }
-        versions.push(Version::new(child, ChildState::Observed(live.clone(), Diff::UpToDate)));
+        let diff = without_write(state.matches.not_updated(live));
+        versions.push(Version::new(child, ChildState::Observed(live.clone(), diff)));
     }
     if comparisons.is_empty() {
         return Ok(versions);
     }
 
-    let runs = comparisons.iter().map(|(_, comparison, last_match)| compare(reader, comparison, *last_match));
+    let runs = comparisons.iter().map(|(_, comparison, last_match)| {
+        compare(reader, comparison, *last_match, state.matches.not_updated(comparison.live))
+    });
     let largest = comparisons.iter().map(|(_, comparison, _)| comparison.desired.raw.get().len()).max();
     let results = Box::pin(concurrently_by_size(runs.collect(), largest)).await;
     let mut matches = Vec::new();
     let mut interruption = None;
     for ((position, comparison, _), result) in comparisons.iter().zip(results) {
+        state.server_warnings.note(&comparison.destination, comparison.desired.fingerprint, redactor);
         let diff = match result {
-            Ok(Compared::Matches(new_match)) => {
+            Ok(Compared::NeedsNoWrite { new_match, not_updated }) => {
+                let diff = without_write(&not_updated);
                 matches.push(new_match);
-                continue;
+                state.matches.set_not_updated(comparison.live, not_updated);
+                diff
             }
             Ok(Compared::Differs(diff)) => diff,
+            // No write depends on this comparison, and the next sync makes it again.
+            Err(_) if comparison.kind.method == Method::OnDelete => continue,
             Err(SyncError::Failed(failure)) => Diff::Unknown(failure),
             Err(error) => {
                 interruption = Some(error);
@@ -103,26 +115,48 @@ async fn compare_all<'a>(
     interruption.map_or(Ok(versions), Err)
 }
 
+fn without_write(not_updated: &[Path]) -> Diff {
+    if not_updated.is_empty() { Diff::UpToDate } else { Diff::NotUpdated(not_updated.to_vec()) }
+}
+
 enum Compared {
-    Matches(Match),
+    NeedsNoWrite {
+        new_match: Match,
+        /// Where the reply has changed, if the child's kind has no update method.
+        not_updated: Vec<Path>,
+    },
     Differs(Diff),
 }
 
-/// `last_match` is for this live child, and for a reply whose bytes were different.
-async fn compare(reader: &Reader<'_>, comparison: &Comparison<'_>, last_match: Option<Match>) -> Result<Compared> {
-    let Comparison { parent, desired, live, .. } = *comparison;
+/// `last_match` is for this live child, and for a reply whose bytes were different. `not_updated` is from the last
+/// comparison of this child.
+async fn compare(
+    reader: &Reader<'_>,
+    comparison: &Comparison<'_>,
+    last_match: Option<Match>,
+    not_updated: &[Path],
+) -> Result<Compared> {
+    let Comparison { parent, desired, kind, live, .. } = *comparison;
     let stamped = body::stamped(parent, desired)?;
     let cleaned = Some(fingerprint(merge::clean(stamped.clone())));
+    let needs_no_write = |not_updated| {
+        Ok(Compared::NeedsNoWrite { new_match: Match::new(live, desired.fingerprint, cleaned)?, not_updated })
+    };
+    if last_match.is_some_and(|last| last.cleaned_desired == cleaned) {
+        return needs_no_write(not_updated.to_vec());
+    }
+    if kind.method == Method::OnDelete {
+        return needs_no_write(not_updated::paths(comparison, stamped, not_updated).await?);
+    }
     let change = match &parent.spec.apply_strategy {
-        _ if last_match.is_some_and(|last| last.cleaned_desired == cleaned) => None,
         ApplyStrategy::ThreeWayMerge => {
             let schema = reader.targets.workload.cluster.openapi.schema(&desired.object.resource).await?;
             three_way::change(comparison, stamped, schema).await?
         }
         ApplyStrategy::ServerSide { field_manager } => server_side::change(comparison, field_manager).await?,
     };
-    Ok(match change {
-        Some(change) => Compared::Differs(recreate::unless_kept(desired, live, change)),
-        None => Compared::Matches(Match::new(live, desired.fingerprint, cleaned)?),
-    })
+    match change {
+        Some(change) => Ok(Compared::Differs(recreate::unless_kept(desired, live, change))),
+        None => needs_no_write(Vec::new()),
+    }
 }

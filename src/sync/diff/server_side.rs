@@ -53,7 +53,7 @@ pub async fn change(comparison: &Comparison<'_>, field_manager: &str) -> Result<
 }
 
 /// The desired child, with what ties an apply to this live child.
-fn body_for_live(Comparison { parent, desired, live, .. }: &Comparison) -> Result<Value> {
+pub fn body_for_live(Comparison { parent, desired, live, .. }: &Comparison) -> Result<Value> {
     let mut body = body::whole(parent, desired)?;
     let metadata = &mut body["metadata"];
     // With the UID, an apply neither creates the child nor touches a successor.

@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::comparison::Comparison;
 use crate::cluster::{ApiError, Mode};
-use crate::merge::{self, KindSchema, Merge, Packed, PackedMerge, last_applied};
+use crate::merge::{self, Merge, Packed, PackedMerge, last_applied};
 use crate::plan::change::{Change, Write};
 use crate::plan::recreate::{self, would_come_back_the_same};
+use crate::schema::KindSchema;
 use crate::sync::error::Result;
 use crate::sync::merged_update::update_merged;
 
@@ -37,7 +38,7 @@ pub async fn change(comparison: &Comparison<'_>, stamped: Value, schema: KindSch
 
     let packed_body = Packed::new(&body);
     let packed_merge = Box::new(PackedMerge::new(&merge));
-    let accepted = match update_merged(destination.api, &desired.object, &packed_body, &packed_merge, Mode::DryRun)
+    let accepted = match update_merged(&destination.api, &desired.object, &packed_body, &packed_merge, Mode::DryRun)
         .await
     {
         Ok(accepted) => accepted,

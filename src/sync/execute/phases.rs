@@ -2,25 +2,28 @@
 
 use std::collections::VecDeque;
 
+use futures::TryFutureExt;
 use tracing::field::Empty;
 use tracing::{info, info_span};
 
 use super::requests::{self, Sent};
 use crate::object::ObjectRef;
-use crate::plan::action::{Action, Precondition, Role};
-use crate::plan::applied::{AppliedWrite, Effect};
+use crate::plan::action::{Action, Precondition, Role, describe};
+use crate::plan::applied::{AppliedWrite, Effect, changed_paths};
 use crate::plan::output::Plan;
 use crate::plan::parent::ParentContext;
 use crate::sync::concurrency::concurrently_by_size;
 use crate::sync::error::{Result, SyncError};
+use crate::sync::redactor::Redactor;
 use crate::sync::report::SyncReport;
-use crate::sync::target::{StaleKeys, Targets};
+use crate::sync::state::SyncState;
+use crate::sync::target::Targets;
 use crate::trace::{ACTIONS, TRACES, traced};
 
 pub struct Executor<'a> {
     pub targets: &'a Targets,
     pub parent: &'a ParentContext<'a>,
-    pub stale_keys: &'a StaleKeys,
+    pub state: &'a SyncState,
 }
 
 impl Executor<'_> {
@@ -29,17 +32,18 @@ impl Executor<'_> {
     /// It fails only if the sync cannot go on. One failed write of a child does not stop the others.
     pub async fn execute<'r>(&self, plan: Plan, report: &'r mut SyncReport) -> Result<&'r [AppliedWrite]> {
         report.warnings.extend(plan.warnings);
-        report.errors.extend(plan.failures.into_iter().map(SyncError::Failed));
+        let redactor = Redactor::new(report);
+        report.errors.extend(plan.failures.into_iter().map(|it| redactor.redact_error(SyncError::Failed(it))));
         report.settled_status = plan.settled_status.or(report.settled_status);
         let first = report.writes.len();
         if !plan.actions.is_empty() {
             // Boxed, so that the many syncs that write nothing do not carry room for this.
-            Box::pin(self.run_phases(plan.actions, report)).await?;
+            Box::pin(self.run_phases(plan.actions, &redactor, report)).await?;
         }
         Ok(&report.writes[first..])
     }
 
-    async fn run_phases(&self, mut actions: Vec<Action>, report: &mut SyncReport) -> Result<()> {
+    async fn run_phases(&self, mut actions: Vec<Action>, redactor: &Redactor, report: &mut SyncReport) -> Result<()> {
         actions.sort_by_key(|action| action.phase);
         let mut actions = VecDeque::from(actions);
         let mut is_ledger_saved = true;
@@ -56,7 +60,8 @@ impl Executor<'_> {
             }
 
             let largest = batch.iter().filter_map(Action::changed_body).map(|body| body.raw().get().len()).max();
-            let results = concurrently_by_size(batch.iter().map(|action| self.send(action)).collect(), largest).await;
+            let requests = batch.iter().map(|action| self.send(action, redactor));
+            let results = concurrently_by_size(requests.collect(), largest).await;
             let mut errors = Vec::new();
             for (action, result) in batch.into_iter().zip(results) {
                 is_ledger_saved &= action.role != Role::Ledger || result.is_ok();
@@ -84,14 +89,14 @@ impl Executor<'_> {
 
     async fn confirm_parent(&self) -> Result<()> {
         let object = ObjectRef::new(&self.parent.kind.resource, self.parent.key());
-        match self.targets.destination(Role::Parent, &object, self.stale_keys).fetch().await? {
+        match self.targets.destination(Role::Parent, &object, &self.state.stale_keys).fetch().await? {
             Some(live) if live.uid() == self.parent.uid() && !live.is_terminating() => Ok(()),
             _ => Err(SyncError::conflict()),
         }
     }
 
     /// Sends one action, inside a span, and logs it if it changed something.
-    async fn send(&self, action: &Action) -> Result<Sent> {
+    async fn send(&self, action: &Action, redactor: &Redactor) -> Result<Sent> {
         let span = info_span!(
             target: TRACES,
             "write",
@@ -100,11 +105,15 @@ impl Executor<'_> {
             otel.status_description = Empty,
             boathook.object = %action.object.key,
         );
-        let destination = self.targets.destination(action.role, &action.object, self.stale_keys);
-        let result = Box::pin(traced(span, requests::send(self.parent, &destination, action))).await;
+        let destination = self.targets.destination(action.role, &action.object, &self.state.stale_keys);
+        // The server's message may quote a password that the hook has copied into another kind of object.
+        let request = requests::send(self.parent, &destination, action).map_err(|error| redactor.redact_error(error));
+        let result = Box::pin(traced(span, request)).await;
+        self.state.server_warnings.note(&destination, action.fingerprint, redactor);
         let sent = result.map_err(|error| error.context(format!("cannot {} {}", action.operation(), action.object)))?;
         if sent.effect == Effect::Written {
-            info!(target: ACTIONS, controller = self.parent.spec.name, parent = %self.parent.key(), "{action}");
+            let line = || describe(action.operation(), &action.object, &changed_paths(action, sent.after.as_ref()));
+            info!(target: ACTIONS, controller = self.parent.spec.name, parent = %self.parent.key(), "{}", line());
         }
         Ok(sent)
     }

@@ -33,7 +33,7 @@ pub async fn update(
         }
         Write::Merged { body, merge, refused } => {
             let accepted =
-                update_merged(destination.api, destination.object, body, merge, Mode::Write).await.map_err(failure)?;
+                update_merged(&destination.api, destination.object, body, merge, Mode::Write).await.map_err(failure)?;
             let mut warning = None;
             if refused.is_some() || accepted.alternative.is_some() {
                 let first = refused.as_ref().unwrap_or(body);

@@ -1,16 +1,18 @@
+//! The inspector's JSON and the cases that it saves. `browser` tests its page.
+
 use std::fs;
 
-use boathook::sandbox::process::{Scratch, free_port};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use boathook::sandbox::process::Scratch;
 
-use crate::support::browser::Browser;
-use crate::support::dev::{Dev, copy_of, run_in};
+use crate::support::dev::{folder_of, run_in};
 use crate::support::*;
 
 async fn inspected() -> (World, String) {
-    let (world, address) = (World::new().await, format!("127.0.0.1:{}", free_port().unwrap()));
+    let world = World::new().await;
     world.composite(json!({"childResources": [rule("v1/configmaps", "InPlace"), rule("v1/secrets", "InPlace")]})).await;
-    world.start(&[&format!("--inspector-address={address}")]);
-    (world, format!("http://{address}"))
+    let url = world.start_inspected(&[]);
+    (world, url)
 }
 
 async fn get(url: String) -> String {
@@ -66,51 +68,93 @@ async fn it_only_reads_and_only_for_its_own_host() {
     }
 }
 
+/// The syncs that the inspector lists, the latest first.
+async fn syncs(url: &str) -> Vec<Value> {
+    serde_json::from_str(&get(format!("{url}/api/syncs")).await).unwrap()
+}
+
+/// Fails unless `boathook test` passes this case, with the world's controller and hook.
+async fn replay(world: &World, case: &str) {
+    let controller = world.get("CompositeController", &world.name).await.to_string();
+    let folder = folder_of(&[("controller.json", &controller), ("tests/saved.yaml", case)]);
+    run_in(folder.path(), &format!("test . --hook-url {}", world.hook.url("")), "").await.ok();
+}
+
 #[tokio::test]
-#[ignore = "needs Chromium and chromedriver"]
-async fn a_browser_shows_a_family_and_saves_a_sync_that_passes_as_a_case() {
-    let folder = copy_of("examples/web-app", "sample.yaml", |text| text.replace("adminer:5", "<img src=x>"));
-    let mut dev = Dev::start(folder.path(), &[]).await;
-    let (cluster, url, browser) = (dev.client().await, dev.inspector().await, Browser::start().await);
-    browser.post("/url", json!({"url": url})).await.unwrap();
-    browser.click("parents", "default/shop").await;
-    let family = browser.until_text("family", "readyReplicas is 0 of 1").await;
-    assert_contains(&family, &["Waiting", "waits for StatefulSet default/shop-db", "kept when its parent goes"]);
+async fn a_copy_of_a_secrets_value_is_masked_and_the_case_still_passes() {
+    let world = World::new().await;
+    let hooks = json!({"sync": {"webhook": {"url": world.hook.url("sync?token=hunter-url")}}, "customize": world.hook.at("customize")});
+    world.composite(json!({"childResources": [rule("apps/v1/deployments", "InPlace")], "hooks": hooks})).await;
+    world.hook.answer(|call| {
+        if call.path == "/customize" {
+            return json!({"relatedResources": [{"apiVersion": "v1", "resource": "secrets"}]});
+        }
+        let encoded = &call.body["related"]["Secret.v1"]["metadata"]["data"]["password"];
+        let url = format!("pg://app:{}@db", String::from_utf8(BASE64_STANDARD.decode(text(encoded)).unwrap()).unwrap());
+        let env = json!([{"name": "URL", "value": url}, {"name": "ENCODED", "value": encoded}]);
+        json!({"children": [workload("Deployment", "app", json!({"env": env}))]})
+    });
+    world.create(secret("metadata", json!({"password": "hunter-old"}))).await;
+    let url = world.start_inspected(&[]);
+    world.thing(json!({})).await;
+    world.settle().await;
+    world.patch("Secret", "metadata", json!({"stringData": {"password": "hunter-new"}})).await;
+    world
+        .until_has("Deployment", "app", "/spec/template/spec/containers/0/env/0/value", "pg://app:hunter-new@db")
+        .await;
+    world.settle().await;
 
-    browser.click("syncs", "add finalizer").await;
-    browser.until_text("sync", "+kind: PersistentVolumeClaim").await;
-    browser.click("sync", "Request").await;
-    browser.until_text("sync", "<img src=x>").await;
-    browser.click("sync", "Save as a test case").await;
-    let is_case = |entry: &fs::DirEntry| entry.path().extension().is_some_and(|it| it == "yaml");
-    let saved = eventually("a file is saved", async || {
-        fs::read_dir(browser.downloads()).unwrap().flatten().find(is_case).ok_or(String::new())
-    })
-    .await;
-    fs::create_dir(folder.path().join("tests")).unwrap();
-    fs::copy(saved.path(), folder.path().join("tests/saved.yaml")).unwrap();
-    run_in(folder.path(), "test .", "").await.ok();
-
-    for number in 0..110 {
-        let spec =
-            json!({"spec": {"image": "a", "migration": "b"}, "metadata": {"annotations": {"boathook/paused": "true"}}});
-        cluster.create(object("webapp.example.com/v1", "WebApp", &format!("app-{number:03}"), spec)).await;
+    let mut everything = String::new();
+    let history = syncs(&url).await;
+    for (index, sync) in history.iter().enumerate() {
+        let case = http_client().get(format!("{url}/api/syncs/{}/case", sync["number"])).send().await.unwrap();
+        let case = case.text().await.unwrap();
+        everything += &(get(format!("{url}/api/syncs/{}", sync["number"])).await + &case);
+        if index == 0 || sync["actions"].to_string().contains("create Deployment") {
+            replay(&world, &case).await;
+        }
     }
-    browser.until_text("parents", "1 of 2 (111)").await;
-    browser.click("parents", "Next").await;
-    assert!(!browser.until_text("parents", "app-109").await.contains("app-000"));
-    browser.act("//*[@id='search']", "value", "app-05").await;
-    until("ten parents match", async || {
-        browser.evaluate("document.querySelectorAll('#parents .row').length").await == 10
-    })
-    .await;
+    assert_contains(&everything, &["pg://app:***@db (changed)", "token=xxxxx", "# Secret values are masked"]);
+    assert!(!everything.contains("hunter") && !everything.contains("aHVudGVy"), "{everything}");
 
-    for (scheme, ground) in [("light", "rgb(255, 255, 255)"), ("dark", "rgb(20, 23, 28)")] {
-        browser.prefer(scheme).await;
-        assert_eq!(browser.evaluate("getComputedStyle(document.body).backgroundColor").await, ground);
-    }
-    let foreign =
-        "performance.getEntriesByType('resource').filter((it) => !it.name.startsWith(location.origin)).length";
-    assert_eq!(browser.evaluate(&format!("{foreign} + document.images.length")).await, 0);
-    assert_eq!(browser.post("/se/log", json!({"type": "browser"})).await.unwrap(), json!([]));
+    world.kill();
+    world.patch("Secret", "metadata", json!({"stringData": {"password": "hunter-next"}})).await;
+    let diff = world.boathook(&format!("diff thing/p --controller {}", world.name)).await;
+    assert_contains(&diff.stdout, &["pg://app:***@db"]);
+    assert!(!diff.stdout.contains("hunter") && !diff.stdout.contains("aHVudGVy"), "{diff:?}");
+}
+
+#[tokio::test]
+async fn a_failed_sync_gives_a_case_that_passes_or_says_why_not() {
+    let (world, url) = inspected().await;
+    let case_of = async |cause: &str| {
+        let number = eventually("the sync is listed", async || {
+            let history = syncs(&url).await;
+            history
+                .iter()
+                .find(|sync| text(&sync["error"]).contains(cause))
+                .map(|it| it["number"].clone())
+                .ok_or(String::new())
+        })
+        .await;
+        let reply = http_client().get(format!("{url}/api/syncs/{number}/case")).send().await.unwrap();
+        (number, reply.status().as_u16(), reply.text().await.unwrap())
+    };
+    world.until_readiness("Running").await;
+    world.thing(json!({"children": [config_map("a", json!({"no spaces": "x"}))]})).await;
+    let (number, code, message) = case_of("cannot create ConfigMap").await;
+    assert_eq!((code, message.contains("it failed in a request to the API server")), (409, true), "{message}");
+
+    world.edit(json!({"children": [after(config_map("a", json!({})), "ConfigMap/nobody")]})).await;
+    replay(&world, &case_of("nobody").await.2).await;
+    world.hook.answer(|_| Reply::problem(json!({"detail": "no such plan"})));
+    world.poke("Thing", "p").await;
+    let (_, _, case) = case_of("no such plan").await;
+    assert_contains(&case, &["expectError"]);
+    replay(&world, &case).await;
+
+    // The new process has syncs of its own, and the old number must be none of them.
+    let url = world.start_inspected(&[]);
+    world.until_more_calls(5).await;
+    assert_eq!(http_client().get(format!("{url}/api/syncs/{number}/case")).send().await.unwrap().status(), 404);
 }

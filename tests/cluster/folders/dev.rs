@@ -26,6 +26,20 @@ async fn once_prints_each_action_and_leaves_nothing_behind() {
 }
 
 #[tokio::test]
+async fn once_warns_of_unknown_fields_and_of_parents_that_never_became_ready() {
+    let folder = copy_of("examples/web-app", "controller.yaml", |text| text.replace("Strict", "Warn"));
+    rewrite(&folder.path().join("hook.py"), "readinessProbe", "readinessprobe");
+    let mut dev = Dev::start(folder.path(), &["--once"]).await;
+    assert!(dev.exit_status().await.success());
+    let unknown = "unknown field \"spec.template.spec.containers[0].readinessprobe\"";
+    let not_ready = "1 of the parents of CompositeController web-app did not become ready. Pods stay Pending";
+    assert_contains(
+        &dev.read("stderr"),
+        &["warning: ServerWarning: StatefulSet", unknown, "waiting: Deployment default/shop", not_ready],
+    );
+}
+
+#[tokio::test]
 async fn once_fails_with_the_cause() {
     for (file, (old, new), cause) in [
         (

@@ -12,7 +12,8 @@ async fn run(folder: &str) -> (Dev, Client) {
 async fn every_starter_runs_the_same_controller() {
     for language in ["python", "node", "go", "rust"] {
         let (_dev, client) = run(&format!("hooks/{language}")).await;
-        client.until_has("Note", "first", "/status", json!({"configMaps": 1, "observedGeneration": 1})).await;
+        let note = client.until_has("Note", "first", "/status/configMaps", 1).await;
+        assert_eq!(note["status"]["conditions"][0]["reason"], "ChildrenReady");
         // Long enough to arrive in several parts, which may split a character.
         let text = "<ü😀\"\n".repeat(20_000);
         client.patch("Note", "first", json!({"spec": {"text": text}})).await;

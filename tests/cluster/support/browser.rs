@@ -6,10 +6,14 @@ use std::path::Path;
 use boathook::sandbox::process::{Scratch, Tethered, free_port};
 use serde_json::{Value, json};
 
-use super::{eventually, http_client, text};
+use super::{eventually, http_client, text, until};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --disable-dev-shm-usage --no-first-run --disable-sync \
     --disable-background-networking --disable-component-update --window-size=1280,760";
+
+/// WebDriver's codes for these keys.
+pub const TAB: char = '\u{e004}';
+pub const ENTER: char = '\u{e007}';
 
 pub struct Browser {
     http: reqwest::Client,
@@ -51,6 +55,27 @@ impl Browser {
         self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []})).await.unwrap()
     }
 
+    pub async fn open(&self, url: &str) {
+        self.post("/url", json!({"url": url})).await.unwrap();
+    }
+
+    pub async fn until_true(&self, expression: &str) {
+        until(expression, async || self.evaluate(expression).await == true).await;
+    }
+
+    /// Presses and releases a key, on whatever has the focus.
+    pub async fn press(&self, key: char) {
+        let strokes = ["keyDown", "keyUp"].map(|stroke| json!({"type": stroke, "value": key}));
+        self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": strokes}]})).await.unwrap();
+    }
+
+    pub async fn resize(&self, width: u32, height: u32) {
+        let params = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.post("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params}))
+            .await
+            .unwrap();
+    }
+
     /// Returns the text of the element with this ID, once it has `part`.
     pub async fn until_text(&self, id: &str, part: &str) -> String {
         eventually(&format!("#{id} has {part:?}"), async || {
@@ -71,7 +96,12 @@ impl Browser {
     }
 
     pub async fn click(&self, id: &str, part: &str) {
-        self.act(&format!("//*[@id='{id}']//*[self::a or self::summary][contains(., '{part}')]"), "click", "").await;
+        self.act(
+            &format!("//*[@id='{id}']//*[self::a or self::button or self::summary][contains(., '{part}')]"),
+            "click",
+            "",
+        )
+        .await;
     }
 
     pub async fn prefer(&self, scheme: &str) {

@@ -13,6 +13,9 @@ use super::program::{BOATHOOK, kubeconfig};
 use super::proxy::Proxy;
 use super::{World, build_patience, within};
 
+/// The package that has kubectl.
+pub const KUBECTL: &str = "kubernetes-client=1.34.3";
+
 #[derive(Debug)]
 pub struct Output {
     pub code: i32,
@@ -73,7 +76,7 @@ pub async fn installed(package: &str, program: &str) -> PathBuf {
 }
 
 pub async fn kubectl(kubeconfig: Option<&Path>, line: &str, input: &str) -> Output {
-    run(&mut command(installed("kubernetes-client=1.34.3", "kubectl").await, line, kubeconfig), input).await
+    run(&mut command(installed(KUBECTL, "kubectl").await, line, kubeconfig), input).await
 }
 
 impl World {

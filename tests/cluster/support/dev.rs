@@ -21,7 +21,7 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// Installs the toolchain that the Procfile names, if the machine lacks it.
+/// Installs kubectl and the toolchain that the Procfile names, if the machine lacks them.
 pub async fn provide_toolchain(command: &mut Command, folder: &Path) {
     let procfile = fs::read_to_string(folder.join("Procfile")).unwrap_or_default();
     let mut path = format!("{}:{}", Path::new(BOATHOOK).parent().unwrap().display(), std::env::var("PATH").unwrap());
@@ -29,6 +29,9 @@ pub async fn provide_toolchain(command: &mut Command, folder: &Path) {
         if procfile.contains(&format!(" {program} ")) && which::which(program).is_err() {
             path = format!("{}:{path}", binaries::install(&[package]).await.unwrap().display());
         }
+    }
+    if which::which("kubectl").is_err() {
+        path = format!("{}:{path}", binaries::install(&[command::KUBECTL]).await.unwrap().display());
     }
     command.env("PATH", path);
     // One folder for the hooks in Rust, so that their dependencies are built once.
@@ -44,6 +47,17 @@ pub fn copy_of(folder: &str, file: &str, edit: impl Fn(String) -> String) -> Scr
             .unwrap();
     }
     copy
+}
+
+/// A folder with these files, by their paths in it.
+pub fn folder_of(files: &[(&str, &str)]) -> Scratch {
+    let folder = Scratch::new().unwrap();
+    for (path, text) in files {
+        let file = folder.path().join(path);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
+    }
+    folder
 }
 
 /// Runs a command in a controller folder, with no cluster.

@@ -67,6 +67,11 @@ impl Reply {
         Self::Http(code, Vec::new(), body.into())
     }
 
+    /// A 500 with this body as `application/problem+json`.
+    pub fn problem(body: Value) -> Self {
+        Self::Http(500, vec![("content-type", "application/problem+json".into())], body.to_string().into())
+    }
+
     pub fn gzipped(body: &[u8]) -> Self {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         std::io::Write::write_all(&mut encoder, body).unwrap();

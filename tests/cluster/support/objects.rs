@@ -39,6 +39,19 @@ pub fn pod(name: &str, image: &str) -> Value {
     object("v1", "Pod", name, json!({"spec": {"containers": [{"name": "app", "image": image}]}}))
 }
 
+/// A Deployment or a StatefulSet, with `container` laid over its only container.
+pub fn workload(kind: &str, name: &str, container: Value) -> Value {
+    let container = patched(json!({"name": "app", "image": "app:1"}), container);
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
+    let spec = json!({"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template});
+    object("apps/v1", kind, name, json!({"spec": spec}))
+}
+
+pub fn job(name: &str, image: &str) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "job", "image": image}]});
+    object("batch/v1", "Job", name, json!({"spec": {"suspend": true, "template": {"spec": pod}}}))
+}
+
 pub fn labelled(object: Value, labels: Value) -> Value {
     patched(object, json!({"metadata": {"labels": labels}}))
 }

@@ -47,7 +47,7 @@ fn metrics_address(flags: &[&String]) -> Option<String> {
 ///
 /// The suite starts hundreds of processes. With ports that the kernel picks, another socket would now and then take
 /// one before its process has bound it.
-fn spare_port() -> u16 {
+pub fn spare_port() -> u16 {
     const PORTS: Range<usize> = 10_000..30_000;
     // The random start keeps two runs on one machine apart.
     static NEXT: LazyLock<AtomicUsize> = LazyLock::new(|| fastrand::usize(..PORTS.len()).into());

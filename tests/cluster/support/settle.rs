@@ -14,7 +14,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::proxy::Request;
-use super::{Call, World, eventually, http_client, name, patched, patience, text, uid};
+use super::{Call, World, eventually, name, patched, patience, text, uid};
 
 const DECORATOR_ANNOTATION: &str = "metacontroller.k8s.io/decorator-controller";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -184,13 +184,7 @@ impl World {
 
     /// Fails if a sync runs or is due in one of the work queues whose name `is_wanted`.
     async fn check_idle(&self, is_wanted: impl Fn(&str) -> bool) -> Result<(), String> {
-        let port = self.program.lock().as_ref().and_then(|program| program.metrics_port);
-        let url = format!("http://127.0.0.1:{}/metrics", port.expect("the world has no process that serves metrics"));
-        let scrape = async {
-            let reply = http_client().get(url).send().await?;
-            reply.error_for_status()?.text().await
-        };
-        let page = scrape.await.map_err(|error| error.to_string())?;
+        let page = self.scrape().await?;
         assert!(page.contains("process_"), "this is no page of metrics: {page}");
 
         let total = |metric: &str| -> f64 {

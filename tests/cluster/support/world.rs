@@ -15,7 +15,7 @@ use super::objects::{TEST_API, labelled, name, object, patched, rule};
 use super::program::{self, Program};
 use super::proxy::Proxy;
 use super::server::{self, Server};
-use super::{cleanup, eventually, until};
+use super::{cleanup, eventually, http_client, until};
 
 pub struct World {
     /// Of the namespace and the controllers, and the value of the label `test` that they select by.
@@ -107,6 +107,47 @@ impl World {
 
     pub fn log(&self) -> String {
         self.program.lock().as_ref().map(Program::log).unwrap_or_default()
+    }
+
+    /// The process's page of metrics.
+    pub async fn scrape(&self) -> Result<String, String> {
+        let port = self.program.lock().as_ref().and_then(|program| program.metrics_port);
+        let url = format!("http://127.0.0.1:{}/metrics", port.expect("the world has no process that serves metrics"));
+        let scrape = async { http_client().get(url).send().await?.error_for_status()?.text().await };
+        scrape.await.map_err(|error| error.to_string())
+    }
+
+    /// Waits until the composite's series of `metric` that has these further `labels` has this value.
+    pub async fn until_metric(&self, metric: &str, labels: &str, value: u32) {
+        let line = format!(
+            "{metric}{{controller_name=\"{}\",controller_type=\"CompositeController\"{labels}}} {value}",
+            self.name
+        );
+        eventually(&line, async || {
+            let page = self.scrape().await?;
+            let found = Vec::from_iter(page.lines().filter(|it| it.starts_with(metric)));
+            if found.contains(&&*line) { Ok(()) } else { Err(found.join("\n")) }
+        })
+        .await;
+    }
+
+    /// Starts the process with an inspector, and returns that page's URL.
+    pub fn start_inspected(&self, flags: &[&str]) -> String {
+        let address = format!("127.0.0.1:{}", program::spare_port());
+        self.start(&[&[&*format!("--inspector-address={address}")], flags].concat());
+        format!("http://{address}")
+    }
+
+    /// Waits until the `Ready` condition of a Thing has this reason for its present generation, and returns it.
+    pub async fn until_ready_reason(&self, thing: &str, reason: &str) -> Value {
+        eventually(&format!("{thing} is {reason}"), async || {
+            let parent = self.get("Thing", thing).await;
+            let conditions = parent["status"]["conditions"].as_array().into_iter().flatten();
+            let mut current = conditions.filter(|it| it["observedGeneration"] == parent["metadata"]["generation"]);
+            let found = current.find(|it| it["type"] == "Ready" && it["reason"] == reason);
+            found.cloned().ok_or(parent["status"].to_string())
+        })
+        .await
     }
 
     pub fn selector(&self) -> Value {

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use ignore::{DirEntry, WalkBuilder};
 
+use crate::files::FolderSource;
+
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// Folders that hold build output or dependencies, or that are no part of the hook.
-const SKIPPED_FOLDERS: [&str; 6] = ["target", "node_modules", "__pycache__", "venv", "tests", "deploy"];
+const SKIPPED_FOLDERS: [&str; 5] = ["target", "node_modules", "__pycache__", "venv", "tests"];
+/// `init` writes the hook's Deployment here. It matters only to a kustomization.
+const DEPLOYMENT_FOLDER: &str = "deploy";
 /// The endings of logs, compiled files and editors' backups.
 const SKIPPED_ENDINGS: [&str; 5] = [".log", ".out", ".pyc", "~", "#"];
 
@@ -17,7 +21,7 @@ const SKIPPED_ENDINGS: [&str; 5] = [".log", ".out", ".pyc", "~", "#"];
 type Snapshot = BTreeMap<PathBuf, (Option<SystemTime>, u64)>;
 
 pub struct Edits {
-    dir: PathBuf,
+    source: FolderSource,
     /// The state up to which edits have been reported.
     reported: Snapshot,
     /// The result of the last scan.
@@ -26,9 +30,9 @@ pub struct Edits {
 }
 
 impl Edits {
-    pub fn new(dir: &Path) -> Self {
-        let now = snapshot(dir);
-        Self { dir: dir.to_owned(), reported: now.clone(), latest: now, next_scan: Instant::now() }
+    pub fn new(source: &FolderSource) -> Self {
+        let now = snapshot(source);
+        Self { source: source.clone(), reported: now.clone(), latest: now, next_scan: Instant::now() }
     }
 
     /// Returns the files that were changed, added or removed since they were last reported. It returns none until
@@ -38,7 +42,7 @@ impl Edits {
         if started < self.next_scan {
             return Vec::new();
         }
-        let before = std::mem::replace(&mut self.latest, snapshot(&self.dir));
+        let before = std::mem::replace(&mut self.latest, snapshot(&self.source));
         // However large the folder is, scanning it takes at most a tenth of the time.
         self.next_scan = started + SHORTEST_INTERVAL.max(started.elapsed() * 10);
         if before != self.latest {
@@ -51,13 +55,19 @@ impl Edits {
     }
 }
 
-fn snapshot(dir: &Path) -> Snapshot {
-    let is_followed = |entry: &DirEntry| {
+fn snapshot(source: &FolderSource) -> Snapshot {
+    let is_kustomized = source.kustomization.is_some();
+    let is_followed = move |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        !SKIPPED_FOLDERS.contains(&&*name) && !SKIPPED_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        (is_kustomized || name != DEPLOYMENT_FOLDER)
+            && !SKIPPED_FOLDERS.contains(&&*name)
+            && !SKIPPED_ENDINGS.iter().any(|ending| name.ends_with(ending))
     };
     // Ignore files above the folder are not read, since they may ignore the folder itself.
-    let mut walk = WalkBuilder::new(dir);
+    let mut walk = WalkBuilder::new(&source.dir);
+    if let Some(kustomization) = source.kustomization.as_ref().filter(|other| **other != source.dir) {
+        walk.add(kustomization);
+    }
     let entries = walk.follow_links(true).parents(false).require_git(false).filter_entry(is_followed).build().flatten();
     let states =
         entries.filter_map(|entry| Some((entry.metadata().ok().filter(Metadata::is_file)?, entry.into_path())));

@@ -6,21 +6,25 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use tracing::field::Field;
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
-use crate::cli::output::{print, printable};
+use crate::cli::output::{print, printable, quoted_reply};
+use crate::controller::{SYNC_ERROR_REASON, SyncObserver};
+use crate::object::fingerprint;
+use crate::plan::spec::ResolvedSpec;
+use crate::sync::report::SyncReport;
 use crate::trace::ACTIONS;
 
 const MOST_REMEMBERED: usize = 1000;
 
 #[derive(Clone)]
 pub struct Lines {
-    /// The warnings that were printed since the last action or edit. Retries would repeat them.
-    warnings: Arc<Mutex<HashSet<String>>>,
+    /// The fingerprints of the warnings that were printed since the last action or edit. Retries would repeat them.
+    warnings: Arc<Mutex<HashSet<u64>>>,
     /// Once this is cancelled, warnings are dropped: watches fail then only because the sandbox is stopping.
     stop: CancellationToken,
 }
@@ -36,26 +40,81 @@ impl Lines {
     pub fn forget_warnings(&self) {
         self.warnings.lock().clear();
     }
+
+    /// Prints `text` on stderr, unless it has been printed since the last action or edit.
+    pub fn warn(&self, text: String) {
+        let mut warnings = self.warnings.lock();
+        if !self.stop.is_cancelled() && warnings.len() < MOST_REMEMBERED && warnings.insert(fingerprint(&text)) {
+            eprintln!("{text}");
+        }
+    }
 }
 
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut line = String::new();
-        event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
-            "message" => line.insert_str(0, &format!("{value:?}")),
-            "parent" => line += &format!("  [{value:?}]"),
-            _ => {}
-        });
-        let line = printable(&line);
-        let mut warnings = self.warnings.lock();
+        let mut fields = LogFields::default();
+        event.record(&mut fields);
+        let line = printable(&fields.line());
         if *event.metadata().level() == Level::INFO {
-            warnings.clear();
+            self.forget_warnings();
             _ = print(&(line + "\n"));
-        } else if !self.stop.is_cancelled() && warnings.len() < MOST_REMEMBERED {
-            let is_new = warnings.insert(line.clone());
-            if is_new {
-                eprintln!("{line}");
-            }
+        } else {
+            self.warn(line);
         }
+    }
+}
+
+/// The fields of a log record that `dev` prints.
+#[derive(Default)]
+struct LogFields {
+    message: String,
+    parent: Option<String>,
+    /// The reason of the Event that the record is about.
+    reason: Option<String>,
+}
+
+impl LogFields {
+    fn line(&self) -> String {
+        let label = match self.reason.as_deref() {
+            // A failed sync is more than a warning, and its message already starts with "Sync error".
+            None | Some(SYNC_ERROR_REASON) => String::new(),
+            Some(reason) => format!("warning: {reason}: "),
+        };
+        let parent = self.parent.as_ref().map(|parent| format!("  [{parent}]")).unwrap_or_default();
+        format!("{label}{}{parent}", self.message)
+    }
+}
+
+impl Visit for LogFields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        match field.name() {
+            "reason" => self.reason = Some(value.to_owned()),
+            _ => self.record_debug(field, &value),
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        match field.name() {
+            "message" => self.message = format!("{value:?}"),
+            "parent" => self.parent = Some(format!("{value:?}")),
+            _ => {}
+        }
+    }
+}
+
+/// Prints the whole of a hook's error reply, which no log line has, and hands each sync on to `next`.
+pub struct ErrorReplies {
+    pub lines: Lines,
+    pub next: Arc<dyn SyncObserver>,
+}
+
+impl SyncObserver for ErrorReplies {
+    fn sync_finished(&self, spec: &ResolvedSpec, trigger: String, report: SyncReport) {
+        if let Some((call, error)) = report.calls.iter().flatten().last().zip(report.error.as_ref())
+            && let Some(body) = call.error_reply_beyond(&error.to_string())
+        {
+            self.lines.warn(quoted_reply(&body));
+        }
+        self.next.sync_finished(spec, trigger, report);
     }
 }

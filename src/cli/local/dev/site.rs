@@ -4,20 +4,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Options;
+use super::options::Options;
 use crate::api::controller::ControllerKind;
 use crate::api::crds;
-use crate::cli::output::quoted;
-use crate::cluster::{Api, Cluster, Discovery};
+use crate::cli::output::{printable, quoted};
+use crate::cluster::{Api, Cluster, Discovery, Mode};
 use crate::controller::{Declaration, Settings};
+use crate::files::kinds::Kinds;
 use crate::files::{Document, Folder, text};
 use crate::manager::Manager;
-use crate::object::{Key, Namespaces, Object, fingerprint};
+use crate::object::{Key, Namespaces, Object, Resource, fingerprint};
 use crate::sandbox::{FakeNodes, Sandbox};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -75,7 +76,7 @@ impl Site {
     pub fn announce(&mut self) {
         match self {
             Self::Local(local) => {
-                let pods = if local.nodes.is_some() { "only seem to run" } else { "stay Pending" };
+                let pods = if local.nodes.is_some() { "only seem to run" } else { "stay Pending without --fake-ready" };
                 println!("The sandbox is ready. It has no nodes, so Pods {pods}. To use kubectl with it:\n");
                 println!("    export KUBECONFIG={}\n", quoted(&local.sandbox.kubeconfig()));
                 local.is_announced = true;
@@ -119,6 +120,10 @@ impl Site {
         }
     }
 
+    pub fn pods_stay_pending(&self) -> bool {
+        matches!(self, Self::Local(local) if local.nodes.is_none())
+    }
+
     /// Whether Pods or claims are about to change.
     pub fn is_busy(&self) -> bool {
         matches!(self, Self::Local(local) if local.nodes.as_ref().is_some_and(|(nodes, _)| nodes.is_busy()))
@@ -135,19 +140,52 @@ impl Local {
             if folder.controllers().all(|it| (it.kind(), it.name()) != (&kind, key.name())) {
                 let resource = controllers.resource();
                 if let Some(old) = self.api.get(&resource, &Key::new("", key.name())).await? {
-                    self.api.delete(&resource, &old).await?;
+                    // The delete names no resourceVersion, since the controller's status may be written at any moment.
+                    self.api.delete(&resource, &old.without_version()).await?;
                 }
                 self.applied.remove(&(kind, key));
             }
         }
-        for document in &folder.objects {
+        let kinds = Kinds::new(&folder.objects);
+        for document in folder.objects.iter().filter(|object| !folder.leaves_out(object)) {
             if self.applied.get(&identity(document)) != Some(&document.value) {
-                self.sandbox.apply_files([document]).await?;
+                self.apply_one(folder, &kinds, document).await?;
                 self.applied.insert(identity(document), document.value.clone());
-                if self.is_announced {
-                    println!("{} changed: applied {} {}", document.file().display(), document.kind(), document.name());
-                }
             }
+        }
+        Ok(())
+    }
+
+    async fn apply_one(&self, folder: &Folder, kinds: &Kinds, document: &Document) -> Result<()> {
+        let (kind, name) = (document.kind(), document.name());
+        let of_group = kinds.of_version(document.api_version());
+        // A kustomization is written for a real cluster, and may have a ServiceMonitor or a Certificate for the hook.
+        if of_group.is_empty() && folder.source.kustomization.is_some() {
+            eprintln!("warning: {}", printable(&format!("{kind} {name} is skipped, since the files lack its CRD")));
+            return Ok(());
+        }
+        let namespace = text(&document.value["metadata"]["namespace"]);
+        if !namespace.is_empty() && of_group.iter().any(|resource| resource.kind == kind && resource.namespaced) {
+            self.provide_namespace(namespace).await.with_context(|| document.at("metadata.namespace"))?;
+        }
+        match self.sandbox.apply_files([document]).await {
+            Err(error) if of_group.is_empty() => {
+                bail!("{error:#}. Correct its apiVersion, add its CRD to the folder, or move it to a subfolder")
+            }
+            applied => applied?,
+        }
+        if self.is_announced {
+            println!("{} changed: applied {kind} {name}", document.file().display());
+        }
+        Ok(())
+    }
+
+    /// Creates a namespace that the files take for granted, such as that of the hook's own Deployment.
+    async fn provide_namespace(&self, name: &str) -> Result<()> {
+        let namespaces = Resource::new("v1", "Namespace", "namespaces", false);
+        if self.api.get(&namespaces, &Key::new("", name)).await?.is_none() {
+            self.api.create(&namespaces, "", &json!({"metadata": {"name": name}}), Mode::Write).await?;
+            println!("created the Namespace {name}, which the files use and do not have");
         }
         Ok(())
     }

@@ -1,22 +1,33 @@
 //! `boathook init DIR`: a controller folder from the starters.
 
+mod names;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use names::Names;
 
 use crate::cli::output::{print, quoted};
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  boathook init notes --lang python")]
+#[command(
+    after_help = "Examples:\n  boathook init notes --lang python\n  boathook init databases --lang go --kind Database --group platform.example.com"
+)]
 pub struct Options {
     /// The folder to write into. No file in it is overwritten
     dir: PathBuf,
     /// The hook's language
     #[arg(long, value_name = "LANGUAGE")]
     lang: Language,
+    /// The kind of the parents, whose CRD is written too
+    #[arg(long, default_value = names::KIND, value_parser = names::kind)]
+    kind: String,
+    /// The API group of that kind, such as platform.example.com
+    #[arg(long, default_value = names::GROUP, value_parser = names::group)]
+    group: String,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -72,7 +83,7 @@ impl Language {
     }
 }
 
-pub fn run(Options { dir, lang }: &Options) -> Result<()> {
+pub fn run(Options { dir, lang, kind, group }: &Options) -> Result<()> {
     let Starter { image, tag, files: hook } = lang.starter();
     let names = Vec::from_iter(hook.iter().map(|(name, _)| *name)).join(", ");
     let kustomization = format!(
@@ -90,11 +101,19 @@ configMapGenerator:
     );
     let shared = from_hooks!("": "crd.yaml", "controller.yaml", "sample.yaml", "tests/new-note.yaml");
     let deployment = from_hooks!("": "deploy/hook.yaml", "deploy/kustomization.yaml");
-    let files = [hook, shared, deployment, vec![("kustomization.yaml", &*kustomization)]].concat();
+    let new_names = Names::new(kind, group)?;
+    let named = shared.into_iter().chain([("kustomization.yaml", &*kustomization)]);
+    let named = named.map(|(name, content)| (new_names.fill_in(name), new_names.fill_in(content)));
+    let unnamed = hook.into_iter().chain(deployment).map(|(name, content)| (name.to_owned(), content.to_owned()));
+    let files = Vec::from_iter(unnamed.chain(named));
 
-    let existing = files.iter().map(|(name, _)| *name).filter(|name| dir.join(name).symlink_metadata().is_ok());
+    let existing = files.iter().map(|(name, _)| &**name).filter(|name| dir.join(name).symlink_metadata().is_ok());
     let existing = Vec::from_iter(existing).join(", ");
-    ensure!(existing.is_empty(), "nothing was written, since {} already has {existing}", dir.display());
+    ensure!(
+        existing.is_empty(),
+        "nothing was written, since {} already has {existing}: give a new folder",
+        dir.display()
+    );
     for folder in ["tests", "deploy"].map(|name| dir.join(name)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }
@@ -105,6 +124,6 @@ configMapGenerator:
     }
     let dir = quoted(dir);
     print(&format!(
-        "Wrote a controller that keeps a Note's text in a ConfigMap. Next:\n\n    boathook test {dir}\n    boathook dev {dir}\n"
+        "Wrote a controller that keeps the text of each {kind} in a ConfigMap. Next:\n\n    boathook test {dir}\n    boathook dev {dir}\n"
     ))
 }

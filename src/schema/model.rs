@@ -1,14 +1,14 @@
-//! What the merge needs from the server's OpenAPI v3 schema: list keys, their defaults, and which
-//! objects are maps.
+//! Schemas in a compact form, without descriptions, and a cursor that follows their references.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::object::Resource;
+use crate::object::{Resource, SERVER_METADATA};
 
 /// The models of one group version, by name.
 #[derive(Default)]
@@ -16,14 +16,29 @@ pub struct Schemas(HashMap<String, Node>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Node {
+pub(super) struct Node {
     #[serde(rename = "$ref")]
     reference: Option<Box<str>>,
     all_of: Box<[Node]>,
-    properties: BTreeMap<Box<str>, Box<Node>>,
+    /// The types of a value that may have several, such as a quantity.
+    pub one_of: Box<[Node]>,
+    #[serde(rename = "type")]
+    pub value_type: Option<Box<str>>,
+    pub format: Option<Box<str>>,
+    #[serde(rename = "enum")]
+    pub allowed_values: Box<[Value]>,
+    pub nullable: bool,
+    pub properties: BTreeMap<Box<str>, Box<Node>>,
+    pub required: Box<[String]>,
     additional_properties: Option<AdditionalProperties>,
     items: Option<Box<Node>>,
-    default: Option<Box<Value>>,
+    pub default: Option<Box<Value>>,
+    #[serde(rename = "x-kubernetes-int-or-string")]
+    pub is_int_or_string: bool,
+    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
+    pub preserves_unknown_fields: bool,
+    #[serde(rename = "x-kubernetes-embedded-resource")]
+    pub is_embedded_resource: bool,
     #[serde(rename = "x-kubernetes-list-type")]
     list_type: Option<Box<str>>,
     #[serde(rename = "x-kubernetes-list-map-keys")]
@@ -81,51 +96,76 @@ pub struct KindSchema {
 impl KindSchema {
     /// The schema of only the metadata that every object has, for a kind whose server publishes no schema.
     pub fn metadata_only() -> Self {
-        static SCHEMA: LazyLock<KindSchema> = LazyLock::new(|| KindSchema::from_model(json!({})));
+        static SCHEMA: LazyLock<KindSchema> = LazyLock::new(|| {
+            KindSchema::from_model(&with_envelope(Value::Null)).expect("the envelope is a valid schema")
+        });
         SCHEMA.clone()
     }
 
     /// Reads a schema that has no references, as a CRD has it.
-    ///
-    /// # Panics
-    /// If `model` is not a schema.
-    pub fn from_model(model: Value) -> Self {
-        let node = serde_json::from_value(with_metadata(model)).expect("a valid schema");
-        Self { schemas: Arc::new(Schemas([(String::new(), node)].into())), model: "".into() }
+    pub fn from_model(model: &Value) -> Result<Self> {
+        let node = serde_path_to_error::deserialize(model)?;
+        Ok(Self { schemas: Arc::new(Schemas([(String::new(), node)].into())), model: "".into() })
     }
 
-    pub(super) fn root(&self) -> SchemaCursor<'_> {
+    pub fn root(&self) -> SchemaCursor<'_> {
         SchemaCursor { schemas: &self.schemas, node: self.schemas.0.get(&*self.model) }
     }
 }
 
-/// Adds the schema of `metadata`, as the server does when it publishes a CRD's schema.
-pub fn with_metadata(mut model: Value) -> Value {
-    model["properties"]["metadata"] = json!({"properties": {
-        "labels": {"additionalProperties": true},
-        "annotations": {"additionalProperties": true},
+/// Adds `apiVersion`, `kind` and `metadata` to the schema of a CRD, as the server does when it publishes one. If
+/// `model` describes no field, any other field is allowed.
+pub fn with_envelope(mut model: Value) -> Value {
+    if !model["properties"].is_object() {
+        model = json!({"properties": {}, "x-kubernetes-preserve-unknown-fields": true});
+    }
+    let string = json!({"type": "string"});
+    let strings = json!({"type": "object", "additionalProperties": string});
+    let mut metadata = json!({
+        "name": string,
+        "namespace": string,
+        "generateName": string,
+        "labels": strings,
+        "annotations": strings,
         "finalizers": {"x-kubernetes-list-type": "set"},
         "ownerReferences": {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["uid"]},
-    }});
+    });
+    for name in SERVER_METADATA {
+        metadata[name] = json!({});
+    }
+    let fields = &mut model["properties"];
+    fields["metadata"] = json!({"type": "object", "properties": metadata});
+    fields["apiVersion"] = string.clone();
+    fields["kind"] = string;
     model
 }
 
 /// A position in a schema. If the schema does not describe a position, it describes nothing below it either.
 #[derive(Clone, Copy)]
-pub(super) struct SchemaCursor<'a> {
+pub struct SchemaCursor<'a> {
     schemas: &'a Schemas,
     node: Option<&'a Node>,
 }
 
 impl<'a> SchemaCursor<'a> {
     /// The first value that `get` finds along the chain of `$ref` and `allOf`.
-    fn find<T>(self, get: impl FnMut(&'a Node) -> Option<T>) -> Option<T> {
+    pub(super) fn find<T>(self, get: impl FnMut(&'a Node) -> Option<T>) -> Option<T> {
         const LONGEST_CHAIN: usize = 8;
         let target = |node: &&'a Node| match &node.reference {
             Some(reference) => self.schemas.0.get(reference.rsplit('/').next()?),
             None => node.all_of.first(),
         };
         std::iter::successors(self.node, target).take(LONGEST_CHAIN).find_map(get)
+    }
+
+    /// Whether the schema describes this position.
+    pub(super) fn is_described(self) -> bool {
+        self.node.is_some()
+    }
+
+    /// Whether this is a model of its own, and not a schema that stands in the place of a field.
+    pub(super) fn is_reference(self) -> bool {
+        self.find(|node| node.reference.as_ref()).is_some()
     }
 
     pub fn field(self, name: &str) -> Self {

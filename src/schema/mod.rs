@@ -1,0 +1,11 @@
+//! OpenAPI schemas of kinds: what the merge needs from them, and whether an object fits one.
+//!
+//! A schema comes from the API server's `/openapi/v3`, or from a CRD in the user's files.
+
+mod check;
+mod model;
+mod suggestion;
+
+pub use check::{Fault, Violation, violations};
+pub use model::{KindSchema, SchemaCursor, Schemas, with_envelope};
+pub use suggestion::{closest, suggestion};

@@ -1,0 +1,62 @@
+//! Checks a reply against the schemas of its children and of the parent's status.
+
+use std::fmt;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::cluster::OpenApi;
+use crate::object::ObjectRef;
+use crate::plan::output::abridged;
+use crate::plan::parent::ParentContext;
+use crate::plan::response::Reply;
+use crate::schema::{Fault, Violation, violations};
+
+/// A value may come from another writer or from a default, so no field counts as missing. Built-in kinds take values
+/// that their `enum` lacks, such as the empty string.
+const FAULTS: &[Fault] = &[Fault::UnknownField, Fault::UndescribedField, Fault::WrongType];
+/// No more children are checked after so many findings.
+const MOST_FINDINGS: usize = 100;
+
+pub struct Finding {
+    /// A child, or the parent for its status.
+    pub object: ObjectRef,
+    pub violation: Violation,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.object, self.violation)
+    }
+}
+
+/// The unknown fields and wrong types in `reply`, also in children that this sync would not write yet.
+pub async fn findings(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Reply) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    let children = if parent.lifecycle.writes_children() { &reply.children[..] } else { &[] };
+    for child in children {
+        if findings.len() >= MOST_FINDINGS {
+            break;
+        }
+        let schema = openapi.schema(&child.object.resource).await?;
+        let found = violations(&serde_json::from_str(child.raw.get())?, &schema, FAULTS);
+        findings.extend(found.into_iter().map(|violation| Finding { object: child.object.clone(), violation }));
+    }
+    if let Some(status) = reply.status.as_ref().filter(|status| status.get() != "{}") {
+        let object = ObjectRef::new(&parent.kind.resource, parent.key());
+        let schema = openapi.schema(&object.resource).await?;
+        let found = violations(&json!({"status": serde_json::from_str::<Value>(status.get())?}), &schema, FAULTS);
+        findings.extend(found.into_iter().map(|violation| Finding { object: object.clone(), violation }));
+    }
+    Ok(findings)
+}
+
+/// What `fieldValidation: Strict` has against the fields of `reply`, if anything.
+pub(super) async fn objection(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Reply) -> Result<Option<String>> {
+    let findings = findings(openapi, parent, reply).await?;
+    // The CRD may have gained the field a moment ago, so the retry must not trust the cached schema.
+    for finding in findings.iter().filter(|finding| !finding.object.resource.is_built_in()) {
+        openapi.expire_one(&finding.object.resource);
+    }
+    Ok((!findings.is_empty()).then(|| abridged(findings.iter().map(Finding::to_string))))
+}
