@@ -10,5 +10,5 @@ mod seam;
 
 pub use memory::Reservation;
 pub use seam::{
-    CachedReply, Call, Dialect, Hook, HookError, HookName, Hooks, Refusal, Reply, WithheldHook, may_hold_secrets,
+    CachedReply, Call, Dialect, Hook, HookError, HookName, Hooks, Refusal, Reply, WithheldHook, is_sensitive_reply,
 };

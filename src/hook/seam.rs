@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::memory::{CacheReservation, Reservation};
 use crate::api::webhook::{Decoding, HookVersion};
+use crate::object::secret_values::may_have_a_secret;
 
 /// Something that turns a request into a reply.
 pub trait Hook: Send + Sync {
@@ -147,6 +148,6 @@ impl From<anyhow::Error> for HookError {
 }
 
 /// Whether a reply may hold a Secret's values. A hook can make a Secret although its request had none.
-pub fn may_hold_secrets(request_involves_secrets: bool, reply: &[u8]) -> bool {
-    request_involves_secrets || memchr::memmem::find(reply, b"\"Secret\"").is_some()
+pub fn is_sensitive_reply(request_involves_secrets: bool, reply: &[u8]) -> bool {
+    request_involves_secrets || may_have_a_secret(reply)
 }

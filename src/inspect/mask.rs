@@ -11,7 +11,7 @@ use url::Url;
 use super::transcript::Transcript;
 use crate::merge::canonical;
 use crate::net;
-use crate::object::secret_values::{ENCODED_MASK, MASK, SecretValues};
+use crate::object::secret_values::{ENCODED_MASK, MASK, SecretValues, may_have_a_secret};
 
 /// The default knows no values, and so masks only the Secrets themselves and passwords in URLs.
 #[derive(Default)]
@@ -37,6 +37,7 @@ impl Mask {
             let objects = sync.objects().filter(|object| seen.insert(Arc::as_ptr(object)));
             let bodies = objects.filter_map(|object| Some(object.body().ok()?.get().as_bytes()));
             let replies = sync.calls.iter().filter_map(|call| Some(&*call.reply.as_ref()?.body));
+            // The search is much quicker than parsing every object.
             for json in bodies.chain(replies).filter(|json| may_have_a_secret(json)) {
                 mask.learn(&serde_json::from_slice(json).unwrap_or_default());
             }
@@ -155,12 +156,6 @@ impl Mask {
             _ => {}
         }
     }
-}
-
-/// A quick search that spares most JSON from being parsed. It leaves out the first letter of `Secret"`, since a hook
-/// may have misspelt the kind as `secret`.
-pub fn may_have_a_secret(json: &[u8]) -> bool {
-    memchr::memmem::find(json, b"ecret\"").is_some()
 }
 
 fn is_secret(fields: &Map<String, Value>) -> bool {

@@ -1,10 +1,11 @@
-//! Finds the values of Secrets in other text, such as a password that a hook has copied into a Deployment.
+//! Finds Secrets and their values in other text, such as a password that a hook has copied into a Deployment.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use memchr::memmem;
 use serde_json::Value;
 
 use super::fingerprint;
@@ -122,6 +123,26 @@ impl SecretValues {
     }
 }
 
+/// Whether `text` may have a Secret object in it, as JSON, as YAML or as a hook's language prints an object. It looks
+/// for the kind, so a sentence about a Secret does not count, and neither does a Pod's `secret` volume.
+pub fn may_have_a_secret(text: &[u8]) -> bool {
+    const QUOTES: &[u8] = b"\"'\\";
+    let is_quoted = |before: &[u8], after: &[u8]| {
+        [before.last(), after.first()].iter().all(|byte| byte.is_some_and(|byte| QUOTES.contains(byte)))
+    };
+    let is_value_of_kind = |before: &[u8], after: &[u8]| {
+        let is_separator = |byte: &&u8| QUOTES.contains(byte) || b":=".contains(byte) || byte.is_ascii_whitespace();
+        let key = &before[..before.len() - before.iter().rev().take_while(is_separator).count()];
+        (key.ends_with(b"kind") || key.ends_with(b"Kind")) && !after.first().is_some_and(u8::is_ascii_alphanumeric)
+    };
+    let around = |word: &'static str| {
+        memmem::find_iter(text, word).map(move |start| (&text[..start], &text[start + word.len()..]))
+    };
+    around("Secret").any(|(before, after)| is_value_of_kind(before, after) || is_quoted(before, after))
+        // A hook may have misspelt the kind.
+        || around("secret").any(|(before, after)| is_value_of_kind(before, after))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -163,6 +184,26 @@ mod tests {
         values.add(&json!({"stringData": {"password": "hunter2"}}));
         assert_eq!(values.mask(&format!("{} hunter2", large(0))), "*** ***");
         assert!(values.spellings.values().flatten().map(|it| it.text.len()).sum::<usize>() < 1 << 20);
+    }
+
+    #[test]
+    fn a_secret_is_noticed_however_a_hook_prints_it() {
+        for (text, expected) in [
+            (r#"{"kind":"Secret"}"#, true),
+            (r#"{"kind" : "secret", "stringData": {"k": "cut o"#, true),
+            (r#"{"error": "bad child {\"kind\": \"Secret\"}"}"#, true),
+            ("KeyError in {'kind': 'Secret'}", true),
+            ("children:\n- kind: Secret", true),
+            ("map[apiVersion:v1 kind:Secret]", true),
+            ("{TypeMeta:{Kind:Secret APIVersion:v1}}", true),
+            (r#"Object {"kind": String("Secret")}"#, true),
+            ("the Secret db has no key url", false),
+            (r#"{"volumes": [{"secret": {"secretName": "db"}}], "imagePullSecrets": []}"#, false),
+            (r#"{"kind": "SecretStore"}, {"kind": "ExternalSecret"}"#, false),
+            ("Secret", false),
+        ] {
+            assert_eq!(may_have_a_secret(text.as_bytes()), expected, "{text}");
+        }
     }
 
     proptest! {

@@ -11,7 +11,7 @@ use super::state::CachedReplies;
 use crate::api::status::shorten;
 use crate::api::webhook::{Decoding, HookVersion};
 use crate::cluster::Api;
-use crate::hook::{Call, Hook, HookError, HookName, Hooks, Refusal, Reservation, may_hold_secrets};
+use crate::hook::{Call, Hook, HookError, HookName, Hooks, Refusal, Reservation, is_sensitive_reply};
 use crate::object::Key;
 
 /// Decides whether a hook is called at all, and learns how each call went. It keeps a hook that is down from being
@@ -89,7 +89,7 @@ impl<'a> Caller<'a> {
 
         let is_unreachable = matches!(result, Err(HookError::Unreachable(_)));
         let unusable = |body: Bytes, is_error| {
-            Some(HookReply { is_sensitive: may_hold_secrets(involves_secrets, &body), is_error, body })
+            Some(HookReply { is_sensitive: is_sensitive_reply(involves_secrets, &body), is_error, body })
         };
         let (result, reply) = match result {
             Ok(reply) => {

@@ -5,7 +5,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 
-use crate::hook::seam::{Refusal, may_hold_secrets};
+use crate::hook::seam::{Refusal, is_sensitive_reply};
 
 /// How much of a body is quoted.
 const QUOTED_BYTES: usize = 300;
@@ -21,7 +21,7 @@ pub fn refusal(status: StatusCode, headers: &HeaderMap, body: Bytes, involves_se
         format!(": {}", &detail[..detail.floor_char_boundary(LONGEST_DETAIL)])
     } else if body.is_empty() {
         String::new()
-    } else if may_hold_secrets(involves_secrets, &body) {
+    } else if is_sensitive_reply(involves_secrets, &body) {
         format!(" (the body is withheld, since Secrets are involved). To publish a cause, answer with {PROBLEM}")
     } else {
         let start = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);
@@ -61,5 +61,14 @@ mod tests {
             assert!(summary.starts_with(&format!("it answered 400 Bad Request{explanation}")), "{summary}");
             assert!(!summary.contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn a_secret_that_the_hook_has_made_is_not_quoted_although_the_request_had_none() {
+        let summary =
+            |body: &'static str| refusal(StatusCode::BAD_REQUEST, &HeaderMap::new(), body.into(), false).summary;
+        let withheld = summary("bad child {'kind': 'Secret', 'stringData': {'k': 'hunter2'}}");
+        assert!(withheld.contains("the body is withheld") && !withheld.contains("hunter2"), "{withheld}");
+        assert_eq!(summary("name a Secret in the spec"), "it answered 400 Bad Request: \"name a Secret in the spec\"");
     }
 }

@@ -27,7 +27,7 @@ use super::refusal::refusal;
 use super::timing::Meters;
 use super::transport::{PendingCall, ReplyBody, Reuse, Transport};
 use crate::hook::memory::Reservation;
-use crate::hook::seam::{CachedReply, Call, Dialect, Hook, HookError, HookName, Reply, may_hold_secrets};
+use crate::hook::seam::{CachedReply, Call, Dialect, Hook, HookError, HookName, Reply, is_sensitive_reply};
 use crate::net;
 use crate::trace::{TRACES, traced};
 
@@ -67,7 +67,7 @@ impl Webhook {
         let reply = deadline.run(self.send(&transport, &request, cached.map(|it| &it.etag))).await??;
         let (Parts { status, headers, .. }, body) = reply.into_parts();
         let body = self.read(body, &mut deadline, memory).await?;
-        if tracing::enabled!(tracing::Level::TRACE) && !may_hold_secrets(involves_secrets, &body) {
+        if tracing::enabled!(tracing::Level::TRACE) && !is_sensitive_reply(involves_secrets, &body) {
             trace!(request = for_the_log(&request), reply = %String::from_utf8_lossy(&body), "called the hook");
         }
         match (status, cached) {
