@@ -58,9 +58,11 @@ fn exchange(call: &HookCall, mask: &Mask) -> Value {
 }
 
 fn masked_body(body: &[u8], mask: &Mask) -> String {
+    let mentions = |word: &str| memchr::memmem::find(body, word.as_bytes()).is_some();
     match serde_json::from_slice(body) {
         Ok(tree) => format!("{:#}", mask.tree(tree)),
-        Err(_) if may_have_a_secret(body) => WITHHELD.into(),
+        // An Event quotes only the start of a body, but the page shows all of it. So here the bare word is enough.
+        Err(_) if may_have_a_secret(body) || mentions("Secret") || mentions("secret\"") => WITHHELD.into(),
         Err(_) => mask.text(&String::from_utf8_lossy(body)).into_owned(),
     }
 }
@@ -71,9 +73,14 @@ mod tests {
 
     #[test]
     fn a_body_that_is_not_json_is_withheld_if_it_may_have_a_secret() {
-        for (body, expected) in
-            [("children:\n- kind: Secret\n  stringData: {k: hunter2}", WITHHELD), ("Bad Gateway", "Bad Gateway")]
-        {
+        for (body, expected) in [
+            ("children:\n- kind: Secret\n  stringData: {k: hunter2}", WITHHELD),
+            ("{'children': [{'kind': 'Secret', 'stringData': {'k': 'hunter2'}}]}", WITHHELD),
+            (r#"{"children": [{"kind": "secret", "stringData": {"k": "hunter2"#, WITHHELD),
+            ("{{Secret v1} map[k:hunter2]}", WITHHELD),
+            (r#"{"secret": "hunter2"#, WITHHELD),
+            ("Bad Gateway", "Bad Gateway"),
+        ] {
             assert_eq!(masked_body(body.as_bytes(), &Mask::default()), expected);
         }
     }
