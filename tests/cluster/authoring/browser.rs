@@ -140,7 +140,10 @@ async fn among_many_parents_those_in_trouble_come_first_and_filters_are_in_the_l
     browser.act("//*[@id='troubled']", "click", "").await;
     until_rows(&troubled).await;
     browser.act("//*[@id='search']", "value", "PEND").await;
+    // Until the list is redrawn, its links lack the new filter.
+    browser.until_true("document.querySelector('#parents .row').href.includes('search=PEND')").await;
     browser.click("parents", "x-pending").await;
+    browser.until_text("family", "x-pending").await;
     browser.post("/refresh", json!({})).await.unwrap();
     until_rows(&["x-pending not ready"]).await;
     browser.until_true("search.value === 'PEND' && troubled.checked").await;

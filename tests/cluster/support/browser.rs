@@ -95,12 +95,17 @@ impl Browser {
         .await;
     }
 
+    /// Clicks the link, button or summary that has the text `part`. WebDriver clicks a point on the screen, and a redraw
+    /// may move the element away from that point first. So the click is repeated until it has hit the element.
     pub async fn click(&self, id: &str, part: &str) {
-        self.act(
-            &format!("//*[@id='{id}']//*[self::a or self::button or self::summary][contains(., '{part}')]"),
-            "click",
-            "",
-        )
+        const RECORD_NEXT_CLICK: &str = "(window.clicked = '', addEventListener('click', (event) => \
+            window.clicked = event.target.closest('a, button, summary')?.textContent ?? '', {once: true}))";
+        let xpath = format!("//*[@id='{id}']//*[self::a or self::button or self::summary][contains(., '{part}')]");
+        until(&format!("a click hits {part:?} in #{id}"), async || {
+            self.evaluate(RECORD_NEXT_CLICK).await;
+            self.act(&xpath, "click", "").await;
+            text(&self.evaluate("window.clicked").await).contains(part)
+        })
         .await;
     }
 
