@@ -77,7 +77,10 @@ impl ParentStates {
 
     pub fn forget(&self, id: &ParentId) {
         let mut table = self.0.lock();
-        table.not_ready -= u64::from(table.entries.remove(id).is_some_and(|entry| entry.is_not_ready));
+        let removed = table.entries.remove(id);
+        if removed.is_some_and(|entry| entry.is_not_ready) {
+            table.not_ready -= 1;
+        }
         table.failing.remove(id);
     }
 
@@ -111,9 +114,14 @@ impl ParentStates {
 
     pub fn set_ready(&self, id: &ParentId, is_ready: bool) {
         let mut table = self.0.lock();
-        let was_not_ready =
-            std::mem::replace(&mut table.entries.entry(id.clone()).or_default().is_not_ready, !is_ready);
-        table.not_ready = table.not_ready + u64::from(!is_ready) - u64::from(was_not_ready);
+        let entry = table.entries.entry(id.clone()).or_default();
+        let was_ready = !entry.is_not_ready;
+        entry.is_not_ready = !is_ready;
+        match (was_ready, is_ready) {
+            (true, false) => table.not_ready += 1,
+            (false, true) => table.not_ready -= 1,
+            _ => {}
+        }
     }
 
     pub fn not_ready_count(&self) -> u64 {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 
-use crate::metrics::{Labels, METRICS, Series};
+use crate::metrics::{Labels, METRICS, Series, controller_labels};
 use crate::plan::action::{Action, Verb};
 use crate::plan::spec::ResolvedSpec;
 
@@ -20,7 +20,7 @@ pub struct WriteCounts {
 impl WriteCounts {
     /// The series of the declared kinds start at 0. Otherwise `rate` would miss a first burst of deletions.
     pub fn new(spec: &ResolvedSpec) -> Self {
-        let labels = vec![("controller_name", spec.name.clone()), ("controller_type", spec.kind.name().into())];
+        let labels = controller_labels(&spec.name, spec.kind.name());
         let declared =
             spec.parents.iter().map(|kind| &kind.resource).chain(spec.children.iter().map(|it| &it.resource));
         let series = declared.map(|resource| (resource.kind.clone(), series_of(&labels, &resource.kind))).collect();

@@ -14,7 +14,7 @@ pub fn objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
     for path in paths {
         if path.is_dir() {
             for file in manifests_in(path)? {
-                objects.extend(objects_in_a_folder(&file)?);
+                objects.extend(objects_if_manifest(&file)?);
             }
         } else {
             let is_kustomization = path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
@@ -28,8 +28,8 @@ pub fn objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
     Ok(objects)
 }
 
-/// A folder has other files too, such as a package.json or a compose.yaml. Those have no objects.
-fn objects_in_a_folder(file: &Path) -> Result<Vec<Document>> {
+/// The objects in one file of a folder. A file that is no manifest, such as a package.json or a compose.yaml, has none.
+fn objects_if_manifest(file: &Path) -> Result<Vec<Document>> {
     let text = read(file)?;
     if has_extension(file, &["json"]) && !text.contains("\"apiVersion\"") {
         return Ok(Vec::new());

@@ -21,11 +21,11 @@ const EXPECTED_ERROR_BYTES: usize = 200;
 /// Why no case could repeat `sync`, if none could.
 pub fn obstacle(sync: &Transcript) -> Option<&'static str> {
     let last_call = sync.calls.last().and_then(|call| Some((call.hook, call.reply.as_ref()?)));
-    let is_the_hooks_doing =
+    let has_hook_failed =
         !sync.has_response && last_call.is_some_and(|(hook, reply)| reply.is_error || hook != HookName::Customize);
     match &sync.error {
         _ if sync.lifecycle == Lifecycle::Gone => Some("its parent was gone already"),
-        Some(_) if is_the_hooks_doing => None,
+        Some(_) if has_hook_failed => None,
         Some(_) if sync.has_response => Some("it failed in a request to the API server, and a case runs without one"),
         Some(_) => Some("it ended before the hook had answered"),
         None if sync.lifecycle.calls_a_hook() && !sync.has_response => {
@@ -38,7 +38,7 @@ pub fn obstacle(sync: &Transcript) -> Option<&'static str> {
 /// Why the case of `sync` may fail at first, and what to do then.
 pub fn caveat(sync: &Transcript, mask: &Mask) -> Option<String> {
     let lacks_a_record = |child: &Object| child.tree().is_ok_and(|tree| last_applied::text(&tree).is_none());
-    let cause = if mask.has_met_a_secret() {
+    let cause = if mask.has_seen_a_secret() {
         "Secret values are masked in this case. If the hook makes or checks any"
     } else if sync.children.iter().any(|child| lacks_a_record(child)) {
         "A case uses dynamic-apply, and a child here has no record of it. If the plan differs for that"

@@ -95,7 +95,7 @@ impl Inspector {
         let manager = self.manager.lock().upgrade();
         let manager = manager.ok_or((StatusCode::SERVICE_UNAVAILABLE, "This replica runs no controllers.".into()))?;
         let dev = self.dev_state();
-        off_the_runtime(move || Ok(Json(question(&manager, &dev)))).await
+        on_blocking_thread(move || Ok(Json(question(&manager, &dev)))).await
     }
 
     /// Shows one sync. Its mask knows the Secrets of all syncs of that parent, since a child may still hold a value
@@ -106,7 +106,7 @@ impl Inspector {
         view: impl FnOnce(&Transcript, &Mask) -> Result<R, HttpError> + Send + 'static,
     ) -> Result<R, HttpError> {
         let history = self.journal.syncs();
-        off_the_runtime(move || {
+        on_blocking_thread(move || {
             let gone = "This sync is not in the history. Newer ones have replaced it, or Boathook has restarted.";
             let (_, sync) = history.iter().find(|(it, _)| *it == number).ok_or((StatusCode::NOT_FOUND, gone.into()))?;
             let of_parent = history.iter().map(|(_, it)| &**it).filter(|it| it.parent.uid() == sync.parent.uid());
@@ -117,7 +117,7 @@ impl Inspector {
 }
 
 /// Diffs of large objects and scans of many parents take long, and must not hold up syncs.
-async fn off_the_runtime<R: Send + 'static>(
+async fn on_blocking_thread<R: Send + 'static>(
     work: impl FnOnce() -> Result<R, HttpError> + Send + 'static,
 ) -> Result<R, HttpError> {
     tokio::task::spawn_blocking(work).await.map_err(|error| internal(error.into()))?

@@ -17,7 +17,7 @@ use crate::object::secret_values::{ENCODED_MASK, MASK, SecretValues, may_have_a_
 #[derive(Default)]
 pub struct Mask {
     values: SecretValues,
-    has_met_a_secret: bool,
+    has_seen_a_secret: bool,
     hides_hook_urls: bool,
 }
 
@@ -49,7 +49,7 @@ impl Mask {
     fn learn(&mut self, value: &Value) {
         match value {
             Value::Object(fields) if is_secret(fields) => {
-                self.has_met_a_secret = true;
+                self.has_seen_a_secret = true;
                 self.values.add(value);
             }
             Value::Object(fields) => fields.values().for_each(|field| self.learn(field)),
@@ -58,8 +58,8 @@ impl Mask {
         }
     }
 
-    pub fn has_met_a_secret(&self) -> bool {
-        self.has_met_a_secret
+    pub fn has_seen_a_secret(&self) -> bool {
+        self.has_seen_a_secret
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -125,7 +125,7 @@ impl Mask {
     fn scalar(&self, value: &mut Value, form: Form) {
         let text = match &*value {
             Value::String(text) => Cow::from(text),
-            Value::Number(number) if self.has_met_a_secret => number.to_string().into(),
+            Value::Number(number) if self.has_seen_a_secret => number.to_string().into(),
             _ => return,
         };
         let masked = if form == Form::Plain { self.values.mask(&text) } else { self.values.mask_decodably(&text) };

@@ -113,7 +113,7 @@ impl Transcript {
 
     /// The whole body of the hook's error reply, unless `error` says it all. It may hold a Secret's values.
     pub fn error_reply(&self) -> Option<Cow<'_, str>> {
-        self.calls.last()?.error_reply_beyond(self.error.as_ref()?)
+        self.calls.last()?.error_reply_unless_quoted_in(self.error.as_ref()?)
     }
 
     pub fn is_eventful(&self) -> bool {

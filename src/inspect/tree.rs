@@ -84,8 +84,8 @@ pub struct Details {
     pub waits: Vec<Wait>,
     /// The child kinds of the object's controllers.
     pub child_kinds: Vec<Arc<ChildKind>>,
-    /// The children that the object's `Ready` condition, or the failure of its last sync, finds fault with.
-    pub faulted_children: Vec<NamedChild>,
+    /// The children that are named in the object's `Ready` condition, or in the error of its last sync.
+    pub not_ready_children: Vec<NamedChild>,
 }
 
 impl Details {
@@ -98,7 +98,7 @@ impl Details {
         }
         let status = parent.status();
         if let Some(ready) = ready_condition::find(&status).filter(|_| spec.reports_readiness) {
-            self.faulted_children.extend(named_children(ready["message"].as_str().unwrap_or_default()));
+            self.not_ready_children.extend(named_children(ready["message"].as_str().unwrap_or_default()));
         }
     }
 
@@ -106,7 +106,7 @@ impl Details {
     pub fn add_failure(&mut self, message: &str) {
         self.blockers.push(message.to_owned());
         let causes = message.split_once(&format!("{SYNC_ERROR_PREFIX}: ")).map_or(message, |(_, causes)| causes);
-        self.faulted_children.extend(named_children(causes));
+        self.not_ready_children.extend(named_children(causes));
     }
 }
 
@@ -131,7 +131,7 @@ impl<S: Source> Walk<S> {
         not_ready_reason: Option<String>,
     ) -> Result<Node> {
         self.visited.insert(object.uid().to_owned());
-        let Details { controllers, blockers, warnings, children, waits, child_kinds, faulted_children } =
+        let Details { controllers, blockers, warnings, children, waits, child_kinds, not_ready_children } =
             self.source.details(resource, object).await?;
         let mut node = Node {
             ready: not_ready_reason.is_none(),
@@ -145,19 +145,22 @@ impl<S: Source> Walk<S> {
         };
         let mut waits: BTreeMap<_, _> = waits.into_iter().map(|wait| (wait.child.to_string(), wait)).collect();
         // Backwards, so that the first mention of a child wins.
-        let mut faulted: BTreeMap<_, _> =
-            faulted_children.into_iter().rev().map(|child| (format!("{} {}", child.kind, child.key), child)).collect();
+        let mut reported: BTreeMap<_, _> = not_ready_children
+            .into_iter()
+            .rev()
+            .map(|child| (format!("{} {}", child.kind, child.key), child))
+            .collect();
         for (kind, child) in children {
             let name = ObjectRef::new(&kind.resource, child.key()).to_string();
             let wait = waits.remove(&name);
-            let fault = faulted.remove(&name).filter(|fault| !fault.is_missing);
+            let report = reported.remove(&name).filter(|report| !report.is_missing);
             if self.visited.len() > self.most_nodes {
                 node.omitted_children += 1;
             } else if !self.visited.contains(child.uid()) {
                 // Only the parent's sync knows that a child which looks healthy is not up to date.
                 let own_reason = self.source.ready_parents().child_not_ready_reason(&kind, &child);
-                let not_ready_reason = match fault {
-                    Some(fault) if fault.is_about_the_reply() => Some(fault.reason),
+                let not_ready_reason = match report {
+                    Some(report) if report.is_about_the_reply() => Some(report.reason),
                     _ => own_reason,
                 };
                 node.children
@@ -167,9 +170,9 @@ impl<S: Source> Walk<S> {
 
         // What is left is about children that do not exist.
         let mut missing = BTreeMap::new();
-        for (name, fault) in faulted.into_iter().filter(|(_, fault)| fault.is_about_the_reply()) {
-            if let Some(kind) = child_kinds.iter().find(|kind| kind.resource.kind == fault.kind) {
-                missing.insert(name, Node { message: fault.reason, ..Node::missing(&kind.resource, &fault.key) });
+        for (name, report) in reported.into_iter().filter(|(_, report)| report.is_about_the_reply()) {
+            if let Some(kind) = child_kinds.iter().find(|kind| kind.resource.kind == report.kind) {
+                missing.insert(name, Node { message: report.reason, ..Node::missing(&kind.resource, &report.key) });
             }
         }
         for (name, wait) in waits.into_iter().filter(|(_, wait)| !wait.is_deletion) {

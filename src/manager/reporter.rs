@@ -50,7 +50,8 @@ impl Reporter {
         loop {
             sleep(TICK).await;
             let Some(mut report) = supervisor.report() else { continue };
-            let conditions = Some((report.reason.clone(), report.failing > 0, report.not_ready > Some(0)));
+            let has_unready_parents = report.not_ready.is_some_and(|count| count > 0);
+            let conditions = Some((report.reason.clone(), report.failing > 0, has_unready_parents));
             gauges.set(&report.reason, report.reason == Readiness::Running.reason(), report.failing);
             gauges.set_not_ready(report.not_ready);
             if conditions == written_conditions && Instant::now() < routine_due {

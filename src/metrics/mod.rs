@@ -149,6 +149,11 @@ impl Metrics {
     }
 }
 
+/// The labels that every `boathook_controller_` series has.
+pub fn controller_labels(name: &str, kind: &str) -> Labels {
+    vec![("controller_name", name.into()), ("controller_type", kind.into())]
+}
+
 /// The gauges of one controller's status. Dropping this removes their series.
 pub struct ControllerGauges {
     labels: Labels,
@@ -158,7 +163,7 @@ pub struct ControllerGauges {
 
 impl ControllerGauges {
     pub fn new(name: &str, kind: &str) -> Self {
-        Self { labels: vec![("controller_name", name.into()), ("controller_type", kind.into())], reason: String::new() }
+        Self { labels: controller_labels(name, kind), reason: String::new() }
     }
 
     pub fn set(&mut self, reason: &str, is_ready: bool, failing: u64) {

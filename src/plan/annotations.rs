@@ -122,7 +122,7 @@ impl LifecycleAnnotations {
 }
 
 /// What is wrong with an annotation's key, if it has Boathook's prefix and is none of Boathook's.
-pub fn complaint_about(key: &str) -> Option<String> {
+pub fn unknown_key_message(key: &str) -> Option<String> {
     let name = key.strip_prefix(LIFECYCLE_PREFIX).filter(|_| !KNOWN.contains(&key))?;
     // The names are compared without the prefix, which would make all of them look alike.
     let meant = closest(name, KNOWN.into_iter().map(|known| &known[LIFECYCLE_PREFIX.len()..]));
@@ -143,7 +143,7 @@ mod tests {
             ("boathook/delete-policy", Some("annotation: did you mean boathook/deletion-policy?")),
             ("boathook/xyz", Some("[boathook/xyz] is not a known annotation")),
         ] {
-            let complaint = complaint_about(key);
+            let complaint = unknown_key_message(key);
             assert_eq!(complaint.is_some(), ending.is_some(), "{key}");
             assert!(complaint.unwrap_or_default().ends_with(ending.unwrap_or_default()), "{key}");
         }

@@ -71,9 +71,12 @@ fn not_ready(children: &[Child], executed: &Executed, environment: &Environment)
     let written = executed.writes.iter();
     let written: HashMap<_, _> =
         written.filter_map(|write| Some((write.action.object.identity(), write.child_brought_up_to_date()?))).collect();
-    // The failure names these, with a better reason.
-    let failed = executed.writes.iter().filter(|write| write.has_failed() && executed.failure.is_some());
-    let failed: HashSet<_> = failed.map(|write| write.action.object.identity()).collect();
+    // A child whose write failed is left out, since the sync's failure names that child with a better reason.
+    let mut failed = HashSet::new();
+    if executed.failure.is_some() {
+        let failed_writes = executed.writes.iter().filter(|write| write.has_failed());
+        failed.extend(failed_writes.map(|write| write.action.object.identity()));
+    }
     let mut reasons = Vec::new();
     for (position, Child { latest, .. }) in children.iter().enumerate() {
         let is_held_back = executed.rollout.is_some_and(|rollout| rollout.held_back.contains(&position));

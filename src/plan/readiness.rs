@@ -80,7 +80,9 @@ impl ReadyParents {
 /// Whether a parent of a composite with `readyCondition` is ready: its `Ready` condition is `True` for its present spec.
 pub fn reports_ready(parent: &Object) -> bool {
     let state = State { generation: parent.generation(), spec: Value::Null, status: parent.status() };
-    !parent.is_terminating() && state.check(("", ""), true).is_ok()
+    // No built-in kind's rule applies, since Boathook writes this status.
+    let no_built_in_kind = ("", "");
+    !parent.is_terminating() && state.check(no_built_in_kind, true).is_ok()
 }
 
 /// The parts of an object that the built-in rules read.

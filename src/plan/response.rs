@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::annotations::complaint_about;
+use super::annotations::unknown_key_message;
 use super::body;
 use super::dependencies::{self, Order, UnknownSibling};
 use super::desired::Desired;
@@ -70,11 +70,11 @@ impl Reply {
     /// Names the `boathook/` annotations in the reply that mean nothing to Boathook, if there are any.
     pub fn unknown_annotations(&self) -> Option<String> {
         let of_children = self.children.iter().flat_map(|child| {
-            child.annotations.iter().filter_map(move |(key, _)| Some(format!("{child}: {}", complaint_about(key)?)))
+            child.annotations.iter().filter_map(move |(key, _)| Some(format!("{child}: {}", unknown_key_message(key)?)))
         });
         let set_on_target = self.annotations.iter().filter(|(_, value)| value.is_some());
-        let complaints = Vec::from_iter(of_children.chain(set_on_target.filter_map(|(key, _)| complaint_about(key))));
-        (!complaints.is_empty()).then(|| abridged(complaints.into_iter()))
+        let messages = Vec::from_iter(of_children.chain(set_on_target.filter_map(|(key, _)| unknown_key_message(key))));
+        (!messages.is_empty()).then(|| abridged(messages.into_iter()))
     }
 }
 

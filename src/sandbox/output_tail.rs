@@ -13,19 +13,19 @@ const LONGEST_DRAIN: Duration = Duration::from_millis(200);
 
 pub struct OutputTail {
     kept: Arc<Mutex<Vec<u8>>>,
-    /// It is disconnected once the pipe is closed, and all of the output has been passed on.
-    copying: Receiver<()>,
+    /// Nothing is sent on this channel. It closes when the copying thread has passed on all output and ended.
+    finished: Receiver<()>,
 }
 
 impl OutputTail {
     /// Returns the tail, and the pipe for the process to write to.
     pub fn start() -> io::Result<(Self, PipeWriter)> {
         let (mut reader, writer) = io::pipe()?;
-        let (is_copying, copying) = mpsc::channel();
-        let tail = Self { kept: Arc::default(), copying };
+        let (finished_sender, finished) = mpsc::channel();
+        let tail = Self { kept: Arc::default(), finished };
         let kept = tail.kept.clone();
         std::thread::spawn(move || {
-            let _is_copying = is_copying;
+            let _dropped_at_the_end = finished_sender;
             let mut buffer = [0; KEPT_BYTES];
             while let Ok(length @ 1..) = reader.read(&mut buffer) {
                 _ = io::stderr().write_all(&buffer[..length]);
@@ -40,7 +40,7 @@ impl OutputTail {
 
     /// Waits for the last output of a process that has ended.
     pub fn drain(&self) {
-        _ = self.copying.recv_timeout(LONGEST_DRAIN);
+        _ = self.finished.recv_timeout(LONGEST_DRAIN);
     }
 
     /// The last whole lines.

@@ -64,9 +64,9 @@ async fn check_fields(reader: &Reader<'_>, parent: &ParentContext<'_>, reply: &R
     if parent.spec.field_validation == FieldValidation::Warn {
         return Ok(());
     }
-    let fields = validate::objection(&reader.targets.workload.cluster.openapi, parent, reply).await?;
-    let objections = Vec::from_iter(fields.into_iter().chain(reply.unknown_annotations())).join("; ");
-    if objections.is_empty() { Ok(()) } else { Err(invalid(parent, anyhow!(objections))) }
+    let fields = validate::findings_message(&reader.targets.workload.cluster.openapi, parent, reply).await?;
+    let message = Vec::from_iter(fields.into_iter().chain(reply.unknown_annotations())).join("; ");
+    if message.is_empty() { Ok(()) } else { Err(invalid(parent, anyhow!(message))) }
 }
 
 fn hook_name(parent: &ParentContext) -> HookName {

@@ -65,7 +65,7 @@ pub struct HookReply {
 
 impl HookCall {
     /// The body of an error reply, unless `message` has all of it. It may hold a Secret's values.
-    pub fn error_reply_beyond(&self, message: &str) -> Option<Cow<'_, str>> {
+    pub fn error_reply_unless_quoted_in(&self, message: &str) -> Option<Cow<'_, str>> {
         let body = String::from_utf8_lossy(&self.reply.as_ref().filter(|reply| reply.is_error)?.body);
         let is_quoted = body.trim().is_empty() || message.ends_with(&format!("{:?}", body.trim()));
         let problem = serde_json::from_str::<HashMap<String, String>>(&body).unwrap_or_default();

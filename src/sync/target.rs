@@ -141,7 +141,7 @@ impl Targets {
             }
         };
         let warnings = WarningSink::default();
-        Destination { api: cluster.api.gathering(&warnings), warnings, role, object, caches, stale_keys }
+        Destination { api: cluster.api.with_warning_sink(&warnings), warnings, role, object, caches, stale_keys }
     }
 
     /// Reads each stale object from the server into its cache. The keys stay stale if a read fails.

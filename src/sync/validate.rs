@@ -51,8 +51,12 @@ pub async fn findings(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Rep
     Ok(findings)
 }
 
-/// What `fieldValidation: Strict` has against the fields of `reply`, if anything.
-pub(super) async fn objection(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Reply) -> Result<Option<String>> {
+/// The findings in `reply` as one message, for the error of `fieldValidation: Strict`. `None` if there are none.
+pub(super) async fn findings_message(
+    openapi: &OpenApi,
+    parent: &ParentContext<'_>,
+    reply: &Reply,
+) -> Result<Option<String>> {
     let findings = findings(openapi, parent, reply).await?;
     // The CRD may have gained the field a moment ago, so the retry must not trust the cached schema.
     for finding in findings.iter().filter(|finding| !finding.object.resource.is_built_in()) {

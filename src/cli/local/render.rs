@@ -68,6 +68,7 @@ struct Inputs {
 }
 
 pub async fn run(options: Options) -> Result<()> {
+    // With only `-f` there is no folder, which is no error here.
     let folder = options.folder.source(options.dir.as_ref()).ok().map(|source| source.read()).transpose()?;
     let is_used = |it: &&Document| options.files.is_empty() || it.is_definition() || it.controller_kind().is_some();
     let mut documents: Vec<_> = folder.iter().flat_map(|folder| &folder.objects).filter(is_used).cloned().collect();

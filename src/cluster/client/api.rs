@@ -124,7 +124,7 @@ impl Api {
     }
 
     /// Returns a client that puts the warnings in its replies into `warnings`.
-    pub fn gathering(&self, warnings: &WarningSink) -> Self {
+    pub fn with_warning_sink(&self, warnings: &WarningSink) -> Self {
         self.with_sender(Sender { warnings: Some(warnings.clone()), ..self.sender.clone() })
     }
 

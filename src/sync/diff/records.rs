@@ -77,7 +77,7 @@ async fn compare_all<'a>(
                 last_match,
             ));
         }
-        let diff = without_write(state.matches.not_updated(live));
+        let diff = diff_without_write(state.matches.not_updated(live));
         versions.push(Version::new(child, ChildState::Observed(live.clone(), diff)));
     }
     if comparisons.is_empty() {
@@ -95,7 +95,7 @@ async fn compare_all<'a>(
         state.server_warnings.note(&comparison.destination, comparison.desired.fingerprint, redactor);
         let diff = match result {
             Ok(Compared::NeedsNoWrite { new_match, not_updated }) => {
-                let diff = without_write(&not_updated);
+                let diff = diff_without_write(&not_updated);
                 matches.push(new_match);
                 state.matches.set_not_updated(comparison.live, not_updated);
                 diff
@@ -115,7 +115,7 @@ async fn compare_all<'a>(
     interruption.map_or(Ok(versions), Err)
 }
 
-fn without_write(not_updated: &[Path]) -> Diff {
+fn diff_without_write(not_updated: &[Path]) -> Diff {
     if not_updated.is_empty() { Diff::UpToDate } else { Diff::NotUpdated(not_updated.to_vec()) }
 }
 

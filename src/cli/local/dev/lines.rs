@@ -111,7 +111,7 @@ pub struct ErrorReplies {
 impl SyncObserver for ErrorReplies {
     fn sync_finished(&self, spec: &ResolvedSpec, trigger: String, report: SyncReport) {
         if let Some((call, error)) = report.calls.iter().flatten().last().zip(report.error.as_ref())
-            && let Some(body) = call.error_reply_beyond(&error.to_string())
+            && let Some(body) = call.error_reply_unless_quoted_in(&error.to_string())
         {
             self.lines.warn(quoted_reply(&body));
         }

@@ -116,14 +116,14 @@ impl Session {
             self.site.check(&self.folder).await?;
             let edited = self.edits.take();
             if !edited.is_empty() {
-                self.take_in(&edited).await;
+                self.handle_edits(&edited).await;
             }
             self.check_hook().await;
         }
     }
 
     /// Applies the files again, and restarts the hook unless only manifests were edited.
-    async fn take_in(&mut self, edited: &[PathBuf]) {
+    async fn handle_edits(&mut self, edited: &[PathBuf]) {
         self.lines.forget_warnings();
         let names = abridged(edited.iter().map(|file| file.display().to_string()));
         self.inspector.note_edit(names.clone());
@@ -154,6 +154,7 @@ impl Session {
 
     async fn reapply(&mut self) -> Result<()> {
         let folder = self.folder.source.read()?;
+        // This fails if the edit has removed the controller that `--controller` names.
         files::controllers(&folder.objects, folder.source.controller.as_deref())?;
         self.site.admit(&folder).await?;
         self.folder = folder;

@@ -46,14 +46,17 @@ impl Names {
         Ok(Self([(GROUP, group.into()), (KIND, kind.into()), ("notes", plural), ("note", kind.to_lowercase())]))
     }
 
-    /// It goes through `text` once, since one of the user's names may contain one of the starter's.
+    /// Replaces the starter's names in one pass, since one of the user's names may contain one of the starter's.
     pub fn fill_in(&self, mut text: &str) -> String {
         let mut filled = String::new();
         while let Some(first) = text.chars().next() {
-            let name = self.0.iter().find(|(old, _)| text.starts_with(old));
-            let (old, new) = name.map_or((&text[..first.len_utf8()], None), |(old, new)| (old, Some(&**new)));
-            filled += new.unwrap_or(old);
-            text = &text[old.len()..];
+            if let Some((old, new)) = self.0.iter().find(|(old, _)| text.starts_with(old)) {
+                filled += new;
+                text = &text[old.len()..];
+            } else {
+                filled.push(first);
+                text = &text[first.len_utf8()..];
+            }
         }
         filled
     }

@@ -122,9 +122,9 @@ impl<'a> CaseRun<'a> {
     fn compare(&mut self, step: Option<usize>, owner: &Document, syncs: &[Transcript]) -> Result<()> {
         let mut expected = owner.value["expect"].clone();
         let is_short = expected[0].is_string();
+        let short = if is_short { short_outline(syncs) } else { Vec::new() };
         // An empty list says that nothing at all is written, so it cannot be the short form.
-        let short = Some(short_outline(syncs)).filter(|titles| is_short && !titles.is_empty());
-        let plan = Value::from(short.map_or_else(|| outline(syncs), Ok)?);
+        let plan = Value::from(if short.is_empty() { outline(syncs)? } else { short });
         let mut actual = plan.clone();
         normalize_numbers(&mut expected);
         normalize_numbers(&mut actual);
