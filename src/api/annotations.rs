@@ -13,6 +13,11 @@ pub const LIFECYCLE_PREFIX: &str = "boathook/";
 pub const DEPENDS_ON: &str = "boathook/depends-on";
 pub const DELETION_POLICY: &str = "boathook/deletion-policy";
 
+/// On a child: its own UID, by which a person approves its held deletion.
+pub const DELETION_APPROVED: &str = "boathook/deletion-approved";
+/// The annotations that only people and Boathook may set. They are dropped from every reply.
+pub const RESERVED: [&str; 1] = [DELETION_APPROVED];
+
 /// On a child: the desired object that the hook last returned. See `merge::last_applied`.
 pub const LAST_APPLIED: &str = "metacontroller.k8s.io/last-applied-configuration";
 

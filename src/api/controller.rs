@@ -15,6 +15,9 @@ use crate::object::selector::{Expression, LabelSelector};
 /// The API server's limit on the part of a finalizer after the slash, and on the value of a label.
 pub const LONGEST_FINALIZER_NAME: usize = 63;
 
+/// The deletions that count against the limit are listed in one object, and etcd limits its size.
+pub const HIGHEST_DELETION_LIMIT: i32 = 5000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ControllerKind {
     Composite,
@@ -182,6 +185,18 @@ pub struct CommonSpec {
     #[serde(default)]
     pub endpoint_configs: Vec<EndpointConfig>,
     pub field_validation: Option<FieldValidation>,
+    pub deletion_limit: Option<DeletionLimit>,
+}
+
+/// At most `count` children are deleted or recreated in any `period`, across all parents. Once a sync would pass
+/// that, every deletion is held until it is approved, or the hook no longer asks for it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct DeletionLimit {
+    /// From 0 to 5000.
+    #[schemars(range(min = 0, max = HIGHEST_DELETION_LIMIT))]
+    pub count: i32,
+    /// A duration, such as `10m` or `24h`.
+    pub period: String,
 }
 
 /// What happens to a reply with a field that its schema lacks, or with an unknown `boathook/` annotation. Under Warn,
@@ -280,6 +295,12 @@ pub struct ChildOptions {
     /// Take over an existing object of a desired name, if it has no controller.
     #[serde(default)]
     pub adopt_existing: bool,
+    /// Never delete or recreate one of these without approval, unless its parent is being deleted.
+    #[serde(default)]
+    pub confirm_deletion: bool,
+    /// Deletions of these neither count against `deletionLimit` nor are held by it.
+    #[serde(default)]
+    pub deletion_limit_exempt: bool,
 }
 
 /// What happens to a child that differs from the hook's answer.

@@ -5,6 +5,7 @@ pub mod annotations;
 pub mod case;
 pub mod controller;
 pub mod crds;
+pub mod deletions;
 pub mod duration;
 pub mod ledger;
 pub mod limits;

@@ -1,16 +1,26 @@
 //! ControllerRevision: the stored state of a rolling update.
 
+use anyhow::{Result, ensure};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::object::Resource;
+use crate::object::{Object, Resource};
 
 pub const KIND: &str = "ControllerRevision";
 pub const PLURAL: &str = "controllerrevisions";
 
 pub fn resource() -> Resource {
     Resource::new(super::API_VERSION, KIND, PLURAL, true)
+}
+
+/// Reads a ledger or another record that is stored as the `parentPatch` of a ControllerRevision.
+pub fn read_record<T: DeserializeOwned>(stored: &Object, known_format: u32) -> Result<T> {
+    let contents: Value = stored.fields()?.get("parentPatch")?;
+    let format = &contents["format"];
+    ensure!(*format == known_format, "it has the format {format}, and this release knows {known_format}");
+    Ok(serde_json::from_value(contents)?)
 }
 
 /// One version of a parent, and the children that are still at that version.

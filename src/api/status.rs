@@ -22,7 +22,10 @@ pub struct ControllerStatus {
     /// How many of them are not ready. Only a controller with `readyCondition` has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_ready: Option<u64>,
-    /// `Ready`, and `Degraded` for failing parents.
+    /// How many deletions wait for approval. Only a controller with `deletionLimit` or `confirmDeletion` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_deletions: Option<u64>,
+    /// `Ready`, `Degraded` for failing parents, and `DeletionsHeld` beside `heldDeletions`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// Under `--sharding`, what each replica reports. The other fields sum it up.
@@ -57,6 +60,11 @@ pub struct Report {
     pub not_ready: Option<u64>,
     /// What one of the failing parents says.
     pub problem: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_deletions: Option<u64>,
+    /// One of the held deletions.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub hold: String,
 }
 
 /// The reasons of the `Ready` condition.

@@ -65,6 +65,7 @@ struct Counts {
     changes: usize,
     /// Those of `changes` that delete or recreate an object.
     deletions: usize,
+    holds: usize,
     waits: usize,
     warnings: usize,
     errors: usize,
@@ -89,13 +90,14 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             run.report_error(&format!("{controller}: {error:#}"));
         }
     }
-    let Counts { parents, changes, deletions, waits, warnings, errors } = run.counts;
+    let Counts { parents, changes, deletions, holds, waits, warnings, errors } = run.counts;
     ensure!(errors == 0, "the diff is incomplete");
     ensure!(parents > 0 || run.options.all, "no controller selects {}", run.options.parent.unwrap_or_default());
+    let held = if holds > 0 { format!(" Held deletions: {holds}.") } else { String::new() };
     eprintln!(
-        "Parents synced: {parents}. Writes: {changes}. Waiting: {waits}. Deletions: {deletions}. Warnings: {warnings}."
+        "Parents synced: {parents}. Writes: {changes}. Waiting: {waits}. Deletions: {deletions}. Warnings: {warnings}.{held}"
     );
-    Ok(u8::from(changes + waits > 0).into())
+    Ok(u8::from(changes + waits + holds > 0).into())
 }
 
 impl Run {
@@ -125,6 +127,7 @@ impl Run {
 
     fn show(&mut self, sync: &Transcript, is_paused: bool) -> Result<()> {
         self.counts.parents += 1;
+        self.counts.holds += sync.holds.len();
         self.counts.waits += sync.waits.len();
         self.counts.warnings += sync.warnings.len() + sync.caveats.len();
         print_remarks(sync);

@@ -1,5 +1,6 @@
 //! The command line. Without a command, `boathook` runs the controllers and takes Metacontroller's flags.
 
+mod approve;
 mod connection;
 mod diff;
 mod flags;
@@ -47,6 +48,8 @@ enum Command {
     Diff(diff::Options),
     /// Show the controllers of a cluster, or one parent with its children and what blocks it
     Status(status::Options),
+    /// List the deletions that a controller holds, and approve them
+    Approve(approve::Options),
     /// Remove the finalizers that a deleted controller left on its parents
     Release(release::Options),
     /// Print the CustomResourceDefinitions
@@ -69,6 +72,7 @@ pub fn main() -> ExitCode {
         Some(Command::Serve(options)) => block_on(serve::run(options)),
         Some(Command::Diff(options)) => return block_on(diff::run(options)).unwrap_or_else(|error| fail(&error, 2)),
         Some(Command::Status(options)) => block_on(status::run(options)),
+        Some(Command::Approve(options)) => block_on(approve::run(options)),
         Some(Command::Release(options)) => block_on(release::run(options)),
         Some(Command::Crds) => Format::Yaml.print_objects(&crds::all()),
         Some(Command::Rbac(options)) => rbac::run(options),

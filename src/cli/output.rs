@@ -69,6 +69,9 @@ pub fn print_remarks(sync: &Transcript) {
     for wait in &sync.waits {
         eprintln!("waiting: {}", printable(&wait.to_string()));
     }
+    for hold in &sync.holds {
+        eprintln!("held by {}: {}", hold.cause, printable(&hold.title()));
+    }
 }
 
 /// The body of a hook's error reply, as indented lines to follow the error.

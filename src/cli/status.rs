@@ -74,6 +74,7 @@ fn row(controller: &Declaration) -> Value {
         "parents": status.parents,
         "failing": status.failing,
         "notReady": status.not_ready,
+        "heldDeletions": status.held_deletions,
         "message": message,
     })
 }
@@ -103,8 +104,10 @@ fn drawing(node: &Node) -> Tree<String> {
     }
     title += &if node.ready { "  ready".into() } else { format!("  not ready: {}", node.message) };
     let blockers = node.blockers.iter().map(|blocker| format!("  blocked: {blocker}"));
+    let hold = node.hold.iter().map(|reason| format!("  held: {reason}"));
     let warnings =
         node.warnings.iter().map(|it| format!("  warning: {} {} (×{}): {}", it.time, it.reason, it.count, it.message));
-    let lines: Vec<_> = [title].into_iter().chain(blockers).chain(warnings).map(|line| printable(&line)).collect();
+    let lines: Vec<_> =
+        [title].into_iter().chain(blockers).chain(hold).chain(warnings).map(|line| printable(&line)).collect();
     Tree::new(lines.join("\n")).with_multiline(true).with_leaves(node.all_children().map(drawing))
 }

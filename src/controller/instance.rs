@@ -134,7 +134,8 @@ impl Controller {
 
     /// Fails if a watch that the controller needs has failed. One that is just reconnecting has not.
     pub fn check_watches(&self) -> Result<(), CacheError> {
-        let mut errors = self.targets.workload.caches().filter_map(|cache| cache.check().err());
+        let deletion_records = self.targets.bookkeeping.ledgers().filter(|_| self.spec.guards_deletions());
+        let mut errors = self.targets.workload.caches().chain(deletion_records).filter_map(|cache| cache.check().err());
         errors.find(|error| matches!(error, CacheError::WatchFailed { .. })).map_or(Ok(()), Err)
     }
 }

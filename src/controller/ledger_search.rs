@@ -1,14 +1,17 @@
-//! Finds the ledgers that a controller already has when it starts, so that those of deleted parents are closed.
+//! Finds the ledgers and hold lists that a controller already has when it starts, so that those of deleted parents are
+//! closed.
 //!
-//! Ledgers are watched only by controllers that use them, since the others need no rights to them.
+//! They are watched only by controllers that use them, since the others need no rights to them.
 
 use std::time::Duration;
 
 use tokio::time::sleep;
 
 use super::instance::Controller;
+use super::outcome::note_holds;
 use super::queue::Cause;
-use crate::api::ledger::{CONTROLLER_LABEL, NAMESPACE};
+use crate::api::deletions::{self, HoldList, RECORD_LABEL};
+use crate::api::ledger::{CONTROLLER_LABEL, NAMESPACE, Place};
 use crate::api::revision;
 use crate::api::status::ControllerStatus;
 use crate::cluster::{ApiError, Scope};
@@ -16,6 +19,7 @@ use crate::object::ParentId;
 use crate::object::Query;
 use crate::object::selector::Selector;
 use crate::pace::backoff;
+use crate::plan::deletion::records::HOLD_LIST;
 use crate::plan::ownership::ledger::Ledger;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -29,8 +33,8 @@ fn labelled_for(controller: &Controller) -> Query {
 pub async fn resume_if_in_use(controller: &Controller) {
     let query = labelled_for(controller);
     let has_labelled_child = controller.targets.workload.children.iter().any(|it| !it.last_known(&query).is_empty());
-    if controller.spec.reaches_outside() || has_labelled_child {
-        queue_parents_that_are_gone(controller).await;
+    if controller.spec.reaches_outside() || controller.spec.guards_deletions() || has_labelled_child {
+        resume(controller).await;
     }
 }
 
@@ -53,7 +57,7 @@ pub async fn search_once(controller: &Controller) {
         }
         attempt += 1;
     }
-    queue_parents_that_are_gone(controller).await;
+    resume(controller).await;
 }
 
 /// Whether the server holds a ledger of this controller. Without the right to list ledgers, or without their CRD,
@@ -68,15 +72,31 @@ async fn has_ledgers(controller: &Controller) -> Result<bool, ApiError> {
     search.await.or_else(|error: ApiError| if matches!(error.code, 403 | 404) { Ok(false) } else { Err(error) })
 }
 
-/// Starts the watch of ledgers, and queues the parents that have a ledger and are not in the cache.
-async fn queue_parents_that_are_gone(controller: &Controller) {
-    let stored = controller.targets.bookkeeping.watch_ledgers().await.last_known(&labelled_for(controller));
-    for ledger in stored.into_iter().filter_map(|stored| Ledger::read(stored).ok()) {
-        let key = ledger.parent().key();
-        let Some(kind) = controller.spec.parent_kind(ledger.parent().group_kind()) else { continue };
-        let cached = controller.targets.workload.parents[kind].get(&key).ok().flatten();
-        if controller.settings.shard.has(&key) && cached.is_none_or(|parent| parent.uid() != ledger.parent_uid()) {
-            controller.triggers.queue.add(ParentId { kind, key }, Cause::Timer);
+/// Starts the watch of ledgers. It queues the parents that have a hold list, and those that have a ledger and are not
+/// in the cache.
+async fn resume(controller: &Controller) {
+    for stored in controller.targets.bookkeeping.watch_ledgers().await.last_known(&labelled_for(controller)) {
+        if stored.label(RECORD_LABEL) == Some(HOLD_LIST) {
+            let list = deletions::read::<HoldList>(&stored).ok();
+            if let Some(id) = list.and_then(|list| own_parent(controller, &list.parent)) {
+                // The controller's status must show the holds before the parent's turn has come.
+                note_holds(controller, &id);
+                controller.triggers.queue.add(id, Cause::Timer);
+            }
+        } else if let Ok(ledger) = Ledger::read(stored)
+            && let Some(id) = own_parent(controller, ledger.parent())
+        {
+            let cached = controller.targets.workload.parents[id.kind].get(&id.key).ok().flatten();
+            if cached.is_none_or(|parent| parent.uid() != ledger.parent_uid()) {
+                controller.triggers.queue.add(id, Cause::Timer);
+            }
         }
     }
+}
+
+/// The parent at `place`, if it is this process that would sync it. One outside `--namespace` would seem to be gone.
+fn own_parent(controller: &Controller, place: &Place) -> Option<ParentId> {
+    let id = ParentId { kind: controller.spec.parent_kind(place.group_kind())?, key: place.key() };
+    let is_ours = controller.settings.shard.has(&id.key) && controller.spec.namespaces.check(&place.namespace).is_ok();
+    is_ours.then_some(id)
 }

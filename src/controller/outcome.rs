@@ -5,8 +5,9 @@ use std::time::Duration;
 use tracing::warn;
 
 use super::instance::Controller;
-use super::parent_states::ParentState;
+use super::parent_states::{HeldDeletions, ParentState};
 use super::queue::{Requeue, WorkItem};
+use crate::api::deletions::{self, HoldList};
 use crate::api::protocol::EventKind;
 use crate::object::ParentId;
 use crate::plan::applied::Effect;
@@ -57,6 +58,7 @@ pub fn conclude(controller: &Controller, item: &WorkItem, mut state: Box<ParentS
     if controller.spec.reports_readiness {
         note_readiness(controller, &item.id);
     }
+    note_holds(controller, &item.id);
     controller.states.put_back(&item.id, state);
     requeue
 }
@@ -67,6 +69,18 @@ fn note_readiness(controller: &Controller, id: &ParentId) {
     if let Ok(Some(parent)) = cache.get(&id.key) {
         controller.states.set_ready(id, readiness::reports_ready(&parent));
     }
+}
+
+/// Takes note of what the parent's stored hold list has now. Unlike a sync's report, the list also tells while the
+/// hook is down.
+pub(super) fn note_holds(controller: &Controller, id: &ParentId) {
+    let Ok(stored) = controller.reader(id).stored_hold_list() else { return };
+    let summarize = |list: HoldList| {
+        let first = list.holds.first()?;
+        let example = format!("{} {}: {}: {}", list.parent.kind, id.key, first.child(), first.reason());
+        Some(HeldDeletions { count: list.total, example })
+    };
+    controller.states.set_held(id, stored.and_then(|stored| summarize(deletions::read(&stored).ok()?)));
 }
 
 /// When to sync again after `error`, and the failure to report, if it is one.
@@ -120,8 +134,8 @@ fn conclude_sync(controller: &Controller, item: &WorkItem, state: &mut ParentSta
         (Requeue::AfterFailure, lifecycle) if lifecycle.calls_a_hook() && report.response.is_none() => {
             Requeue::AfterHookFailure
         }
-        // The name is looked at again, since a new parent may have it by now.
-        (Requeue::Never, Lifecycle::Gone) => Requeue::AfterConflict,
+        // The name is looked at again: a new parent may have it by now, and otherwise its state can be forgotten.
+        (Requeue::Never, Lifecycle::Gone | Lifecycle::Unselected) => Requeue::AfterConflict,
         _ => requeue,
     }
 }

@@ -26,6 +26,8 @@ struct Table {
     failing: BTreeSet<ParentId>,
     /// How many entries have `is_not_ready`.
     not_ready: u64,
+    /// The parents that have held deletions.
+    held: BTreeMap<ParentId, HeldDeletions>,
 }
 
 #[derive(Default)]
@@ -65,6 +67,14 @@ pub struct FailingParents {
     pub first_forbidden: Option<Failure>,
 }
 
+/// The held deletions of one parent, or of all.
+#[derive(Default)]
+pub struct HeldDeletions {
+    pub count: u64,
+    /// One of them, in words. It is empty if there is none.
+    pub example: String,
+}
+
 impl ParentStates {
     /// Lends a parent's state to its worker, until `put_back`.
     pub fn take(&self, id: &ParentId) -> Box<ParentState> {
@@ -82,6 +92,7 @@ impl ParentStates {
             table.not_ready -= 1;
         }
         table.failing.remove(id);
+        table.held.remove(id);
     }
 
     /// Sets what keeps the parent from settling.
@@ -122,6 +133,26 @@ impl ParentStates {
             (false, true) => table.not_ready -= 1,
             _ => {}
         }
+    }
+
+    pub fn set_held(&self, id: &ParentId, held: Option<HeldDeletions>) {
+        let mut table = self.0.lock();
+        match held {
+            Some(held) => table.held.insert(id.clone(), held),
+            None => table.held.remove(id),
+        };
+    }
+
+    pub fn held(&self) -> HeldDeletions {
+        let table = self.0.lock();
+        HeldDeletions {
+            count: table.held.values().map(|held| held.count).sum(),
+            example: table.held.values().next().map(|held| held.example.clone()).unwrap_or_default(),
+        }
+    }
+
+    pub fn has_held_deletions(&self, id: &ParentId) -> bool {
+        self.0.lock().held.contains_key(id)
     }
 
     pub fn not_ready_count(&self) -> u64 {

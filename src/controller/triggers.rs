@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::queue::{Cause, Queue, WorkItem};
 use super::settings::Settings;
+use crate::api::deletions::RECORD_LABEL;
 use crate::api::ledger::{CONTROLLER_LABEL, PARENT_LABEL};
 use crate::cluster::Subscriber;
 use crate::object::ParentId;
@@ -166,7 +167,7 @@ impl Subscriber for Listener {
             WatchRole::Parent(kind) => self.triggers.is_of_interest(kind, object),
             WatchRole::Child => self.triggers.wants_child(object),
             WatchRole::Revision => self.triggers.owner(object).is_some(),
-            WatchRole::Ledger => object.label(PARENT_LABEL).is_some(),
+            WatchRole::Ledger => object.label(PARENT_LABEL).is_some() || object.label(RECORD_LABEL).is_some(),
             WatchRole::Related => self.triggers.interests.has_a_parent(Reason::Related, &self.resource, object),
         }
     }

@@ -14,6 +14,7 @@ use crate::cluster::{Api, ApiError, Discovery, Scope};
 use crate::controller::{Declaration, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON};
 use crate::files::text;
 use crate::object::{Key, Object, Resource};
+use crate::plan::deletion::records::hold_list_key;
 use crate::plan::ownership::ledger::{Ledger, ledger_key};
 use crate::plan::readiness::ReadyParents;
 use crate::plan::ready_condition::{self, SYNC_FAILED};
@@ -63,6 +64,7 @@ impl Source for ApiSource {
                 }
                 details.add_controller(controller.to_string(), &spec, object);
                 self.add_children(&mut details, &spec, resource, object).await;
+                self.add_holds(&mut details, &controller, &spec, resource, object).await;
                 not_updated.extend(self.not_updated(&spec, object, &details).await);
             }
         }
@@ -109,6 +111,26 @@ impl ApiSource {
                 }
                 details.children.push((kind.clone(), child));
             }
+        }
+    }
+
+    async fn add_holds(
+        &self,
+        details: &mut Details,
+        controller: &Declaration,
+        spec: &ResolvedSpec,
+        resource: &Resource,
+        parent: &Object,
+    ) {
+        if !spec.guards_deletions() {
+            return;
+        }
+        match self.api.get(&revision::resource(), &hold_list_key(spec, resource, parent.key())).await {
+            Ok(Some(stored)) => details.add_hold_list(&stored, parent),
+            Err(error) if controller.status().held_deletions != Some(0) => {
+                details.blockers.push(format!("cannot tell whether {controller} holds one of its deletions: {error}"));
+            }
+            Ok(None) | Err(_) => {}
         }
     }
 

@@ -51,6 +51,9 @@ impl Source for CacheSource {
                 ..WarningEvent::default()
             }));
             details.waits.extend(controller.states.waits(&id));
+            if let Ok(Some(stored)) = controller.reader(&id).stored_hold_list() {
+                details.add_hold_list(&stored, &parent);
+            }
             details.children.extend(cached_children(controller, &id, parent));
         }
         Ok(details)

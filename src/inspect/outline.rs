@@ -6,18 +6,20 @@ use serde_json::{Map, Value, json};
 
 use super::mask::Mask;
 use super::transcript::{RecordedWrite, Transcript};
+use crate::api::deletions::Hold;
 use crate::api::ledger;
 use crate::merge;
 use crate::object::DECORATOR_ANNOTATION;
 use crate::plan::action::{Operation, Role};
 use crate::plan::output::WarningReason;
 use crate::plan::parent::UID_LABEL;
-use crate::plan::ready_condition::SYNC_FAILED;
+use crate::plan::ready_condition::{DELETION_HELD, SYNC_FAILED};
 use crate::sync::generated_names::SUFFIX_LENGTH;
 
 /// The reasons of the conditions whose message Boathook words.
-const OWN_REASONS: [&str; 7] = [
+const OWN_REASONS: [&str; 8] = [
     SYNC_FAILED,
+    DELETION_HELD,
     "ChildrenReady",
     "ChildrenNotReady",
     "Terminating",
@@ -35,8 +37,8 @@ pub fn lists(reason: WarningReason) -> bool {
     !UNLISTED_WARNINGS.contains(&reason)
 }
 
-/// The outline of one sync, or of several in a row. It has the actions of all of them, but only the last status and
-/// the last waits.
+/// The outline of one sync, or of several in a row. It has the actions of all of them, but only the last status,
+/// waits and holds.
 ///
 /// It leaves out what is Boathook's business and not the hook's: revisions, ownership, generated names, times and
 /// wording.
@@ -51,6 +53,7 @@ pub fn outline(syncs: &[Transcript]) -> Result<Vec<Value>> {
     }
     let waits = syncs.last().into_iter().flat_map(|sync| &sync.waits);
     entries.extend(waits.map(|it| json!({"waiting": it.child.to_string(), "for": it.blocker.to_string()})));
+    entries.extend(last_holds(syncs).map(|hold| json!({"held": hold.title(), "by": hold.cause.to_string()})));
     let first_remark = entries.len();
     for sync in syncs {
         let events = sync.events.iter().map(|event| json!({"event": event.reason, "message": event.message}));
@@ -62,10 +65,15 @@ pub fn outline(syncs: &[Transcript]) -> Result<Vec<Value>> {
     Ok(without_generated_names(entries, syncs))
 }
 
-/// The short form of an outline: only the titles of the actions on children.
+/// The short form of an outline: only the titles of the actions on children, and of those that are held.
 pub fn short_outline(syncs: &[Transcript]) -> Vec<Value> {
     let writes = syncs.iter().flat_map(listed_writes).filter(|write| write.role != Role::Parent);
-    without_generated_names(writes.map(|write| write.title().into()).collect(), syncs)
+    let holds = last_holds(syncs).map(|hold| format!("hold {}", hold.title()));
+    without_generated_names(writes.map(RecordedWrite::title).chain(holds).map(Value::from).collect(), syncs)
+}
+
+fn last_holds(syncs: &[Transcript]) -> impl Iterator<Item = &Hold> {
+    syncs.last().into_iter().flat_map(|sync| &sync.holds)
 }
 
 fn listed_writes(sync: &Transcript) -> impl Iterator<Item = &RecordedWrite> {

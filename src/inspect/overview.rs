@@ -45,6 +45,8 @@ enum State {
     NotReady,
     Paused,
     Terminating,
+    /// A child whose deletion waits for approval.
+    Held,
     /// A child that does not exist yet.
     Waiting,
     Ready,
@@ -69,6 +71,7 @@ pub fn controllers(manager: &Manager, dev: &DevState) -> Value {
             "failing": count(State::Failing),
             "notReady": count(State::NotReady),
             "paused": count(State::Paused),
+            "heldDeletions": report.held_deletions.unwrap_or_default(),
         })
     };
     manager.supervisors().into_iter().map(describe).collect()
@@ -82,7 +85,9 @@ fn parent_states(controller: &Controller) -> Vec<(State, ParentId)> {
             State::Paused
         } else if failing.contains(&id) {
             State::Failing
-        } else if ready_parents.not_ready_reason(&controller.spec.parents[id.kind].resource, &parent, None).is_some() {
+        } else if controller.states.has_held_deletions(&id)
+            || ready_parents.not_ready_reason(&controller.spec.parents[id.kind].resource, &parent, None).is_some()
+        {
             State::NotReady
         } else {
             State::Ready
@@ -162,6 +167,7 @@ fn member(node: &Node) -> Value {
         Presence::Terminating => State::Terminating,
         Presence::Exists if is_paused => State::Paused,
         Presence::Exists if !problems.is_empty() => State::Failing,
+        Presence::Exists if node.hold.is_some() => State::Held,
         Presence::Exists if node.ready => State::Ready,
         Presence::Exists => State::NotReady,
     };
@@ -169,6 +175,7 @@ fn member(node: &Node) -> Value {
     if !node.message.is_empty() {
         notes.push(node.message.clone());
     }
+    notes.extend(node.hold.clone());
     if node.is_kept {
         notes.push("kept when its parent goes".to_owned());
     }

@@ -10,7 +10,9 @@ use serde_json::Value;
 use serde_json::value::to_raw_value;
 
 use crate::api::controller::ControllerKind;
+use crate::api::deletions::{Hold, TRIPS_LABEL};
 use crate::api::protocol::HookEvent;
+use crate::api::revision;
 use crate::merge::Path;
 use crate::object::{Object, ObjectGroup, ObjectRef, Resource};
 use crate::plan::action::{Operation, Role, Verb, describe};
@@ -45,6 +47,7 @@ pub struct Transcript {
     pub generated_names: Vec<String>,
     pub writes: Vec<RecordedWrite>,
     pub waits: Vec<Wait>,
+    pub holds: Vec<Hold>,
     pub events: Vec<HookEvent>,
     pub warnings: Vec<Warning>,
     /// Warnings that no Event would carry, since only a command without a real sync can have them.
@@ -76,8 +79,10 @@ impl Transcript {
     pub fn new(spec: &ResolvedSpec, report: SyncReport) -> Self {
         let observed = report.observed.unwrap_or_default();
         let is_shown = |write: &&AppliedWrite| {
-            write.effect != Effect::Needless && !matches!(write.action.role, Role::Ledger | Role::OrphanMarker)
+            let is_bookkeeping = matches!(write.action.role, Role::Ledger | Role::OrphanMarker | Role::DeletionRecord);
+            write.effect != Effect::Needless && !is_bookkeeping
         };
+        let tripping_list = tripping_hold_list(&observed, &report.writes);
         let is_cut_short = report.error == Some(SyncError::HookWithheld);
         let desired = report.response.iter().flat_map(|response| &response.latest.children);
         let generated = desired.filter(|child| child.has_generated_name);
@@ -93,11 +98,12 @@ impl Transcript {
             started: report.started,
             duration: Timestamp::now().duration_since(report.started).unsigned_abs(),
             children: observed.all_children().map(|(_, child)| child.clone()).collect(),
-            context: context(&observed).chain(report.also_read).collect(),
+            context: context(&observed).chain(report.also_read).chain(tripping_list).collect(),
             calls: report.calls.unwrap_or_default(),
             desired: Vec::new(),
             writes: report.writes.iter().filter(is_shown).map(RecordedWrite::new).collect(),
             waits: report.waits.unwrap_or_default(),
+            holds: report.holds,
             events: report.events,
             warnings: report.warnings,
             caveats: Vec::new(),
@@ -147,6 +153,16 @@ fn context(observed: &Observed) -> impl Iterator<Item = (Arc<Resource>, Arc<Obje
         revisions.iter().filter_map(|revision| Some((&revisions.resource, revision.stored.as_ref()?)))
     });
     groups.chain(revisions).map(|(resource, object)| (resource.clone(), object.clone()))
+}
+
+/// The parent's hold list as the sync left it, if it trips the limit. A saved case needs it to hold the same deletions,
+/// since the case has no other parents that could use up the limit.
+fn tripping_hold_list(observed: &Observed, writes: &[AppliedWrite]) -> Option<(Arc<Resource>, Arc<Object>)> {
+    let list = match writes.iter().rfind(|write| write.action.role == Role::DeletionRecord) {
+        Some(write) => write.after.clone(),
+        None => observed.deletion_records.as_ref()?.hold_list.clone(),
+    };
+    Some((Arc::new(revision::resource()), list.filter(|list| list.label(TRIPS_LABEL).is_some())?))
 }
 
 impl RecordedWrite {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::api::deletions::{self, HoldList};
 use crate::controller::SYNC_ERROR_PREFIX;
 use crate::object::{Key, Object, ObjectRef, Resource};
 use crate::plan::child::MISSING;
@@ -31,6 +32,9 @@ pub struct Node {
     pub controllers: Vec<String>,
     /// What keeps the object from being synced or deleted.
     pub blockers: Vec<String>,
+    /// Why the object is not deleted or recreated, although its parent's hook asks for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
     /// The latest first.
     pub warnings: Vec<WarningEvent>,
     /// The children that exist.
@@ -82,6 +86,8 @@ pub struct Details {
     pub children: Vec<(Arc<ChildKind>, Arc<Object>)>,
     /// What the object's last syncs have put off.
     pub waits: Vec<Wait>,
+    /// The object's hold list under each of its controllers that has one.
+    pub hold_lists: Vec<HoldList>,
     /// The child kinds of the object's controllers.
     pub child_kinds: Vec<Arc<ChildKind>>,
     /// The children that are named in the object's `Ready` condition, or in the error of its last sync.
@@ -99,6 +105,15 @@ impl Details {
         let status = parent.status();
         if let Some(ready) = ready_condition::find(&status).filter(|_| spec.reports_readiness) {
             self.not_ready_children.extend(named_children(ready["message"].as_str().unwrap_or_default()));
+        }
+    }
+
+    /// Adds the `stored` hold list under the name of `parent`, unless it is that of an earlier parent.
+    pub fn add_hold_list(&mut self, stored: &Object, parent: &Object) {
+        match deletions::read::<HoldList>(stored) {
+            Ok(list) if list.parent_uid == parent.uid() => self.hold_lists.push(list),
+            Ok(_) => {}
+            Err(error) => self.blockers.push(format!("{error:#}")),
         }
     }
 
@@ -131,8 +146,14 @@ impl<S: Source> Walk<S> {
         not_ready_reason: Option<String>,
     ) -> Result<Node> {
         self.visited.insert(object.uid().to_owned());
-        let Details { controllers, blockers, warnings, children, waits, child_kinds, not_ready_children } =
+        let Details { controllers, blockers, warnings, children, waits, hold_lists, child_kinds, not_ready_children } =
             self.source.details(resource, object).await?;
+        // A parent without a `Ready` condition has no other way to show its holds.
+        let held_count: u64 = hold_lists.iter().map(|list| list.total).sum();
+        let not_ready_reason = not_ready_reason
+            .or_else(|| (held_count > 0).then(|| format!("deletions held: {held_count}. See `boathook approve`")));
+        let holds: BTreeMap<_, _> =
+            hold_lists.iter().flat_map(|list| &list.holds).map(|hold| (&*hold.uid, hold)).collect();
         let mut node = Node {
             ready: not_ready_reason.is_none(),
             message: not_ready_reason.unwrap_or_default(),
@@ -163,8 +184,9 @@ impl<S: Source> Walk<S> {
                     Some(report) if report.is_about_the_reply() => Some(report.reason),
                     _ => own_reason,
                 };
-                node.children
-                    .push(Node { wait, ..Box::pin(self.node(&kind.resource, &child, not_ready_reason)).await? });
+                let hold = holds.get(child.uid()).map(|hold| hold.reason());
+                let child = Box::pin(self.node(&kind.resource, &child, not_ready_reason)).await?;
+                node.children.push(Node { wait, hold, ..child });
             }
         }
 

@@ -51,9 +51,10 @@ impl Reporter {
             sleep(TICK).await;
             let Some(mut report) = supervisor.report() else { continue };
             let has_unready_parents = report.not_ready.is_some_and(|count| count > 0);
-            let conditions = Some((report.reason.clone(), report.failing > 0, has_unready_parents));
+            let has_holds = report.held_deletions.is_some_and(|count| count > 0);
+            let conditions = Some((report.reason.clone(), report.failing > 0, has_unready_parents, has_holds));
             gauges.set(&report.reason, report.reason == Readiness::Running.reason(), report.failing);
-            gauges.set_not_ready(report.not_ready);
+            gauges.set_optional(report.not_ready, report.held_deletions);
             if conditions == written_conditions && Instant::now() < routine_due {
                 continue;
             }

@@ -39,12 +39,20 @@ fn summary(stored: &ControllerStatus, reports: &[&Report], now: &str) -> Control
         Some(report) => condition("Degraded", true, "ParentsFailing", report.problem.clone()),
         None => condition("Degraded", false, "NoParentFailing", String::new()),
     };
-    let conditions = vec![condition("Ready", is_running(worst), &worst.reason, worst.message.clone()), degraded];
+    let mut conditions = vec![condition("Ready", is_running(worst), &worst.reason, worst.message.clone()), degraded];
+    let held_deletions = reports.iter().filter_map(|report| report.held_deletions).reduce(u64::saturating_add);
+    conditions.extend(held_deletions.map(|count| match reports.iter().find(|report| !report.hold.is_empty()) {
+        Some(Report { hold, .. }) => {
+            condition("DeletionsHeld", true, "ApprovalNeeded", format!("deletions held: {count}, such as for {hold}"))
+        }
+        None => condition("DeletionsHeld", false, "NothingHeld", String::new()),
+    }));
     ControllerStatus {
         observed_generation: worst.observed_generation,
         parents,
         failing,
         not_ready: reports.iter().filter_map(|report| report.not_ready).reduce(u64::saturating_add),
+        held_deletions,
         conditions,
         ..Default::default()
     }

@@ -82,7 +82,15 @@ impl Supervisor {
         };
         let problem = failing.first.map(|problem| shorten(&problem.message)).unwrap_or_default();
         let not_ready = controller.spec.reports_readiness.then(|| controller.states.not_ready_count());
-        Some(Report { failing: failing.count as u64, not_ready, problem, ..readiness })
+        let held = controller.states.held();
+        Some(Report {
+            failing: failing.count as u64,
+            not_ready,
+            problem,
+            held_deletions: controller.spec.guards_deletions().then_some(held.count),
+            hold: shorten(&held.example),
+            ..readiness
+        })
     }
 
     /// Returns after `stop`, when the last write has finished.

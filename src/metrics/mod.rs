@@ -64,6 +64,7 @@ pub struct Metrics {
     ready: Family<Labels, Gauge>,
     failing: Family<Labels, Gauge>,
     not_ready: Family<Labels, Gauge>,
+    held_deletions: Family<Labels, Gauge>,
     pub writes: Family<Labels, Counter>,
 }
 
@@ -129,6 +130,12 @@ impl Metrics {
                 "Parents that are not ready",
                 Family::default(),
             ),
+            held_deletions: register(
+                r,
+                "boathook_controller_held_deletions",
+                "Deletions that wait for approval",
+                Family::default(),
+            ),
             writes: register(r, "boathook_controller_writes", "Objects that syncs have written", Family::default()),
             queues,
             registry,
@@ -175,11 +182,13 @@ impl ControllerGauges {
         METRICS.failing.get_or_create(&self.labels).set(failing as i64);
     }
 
-    /// `None` if the controller does not count them, in which case there is no series.
-    pub fn set_not_ready(&self, not_ready: Option<u64>) {
-        match not_ready {
-            Some(count) => _ = METRICS.not_ready.get_or_create(&self.labels).set(count as i64),
-            None => _ = METRICS.not_ready.remove(&self.labels),
+    /// Sets the counts that only some controllers have. For `None` there is no series.
+    pub fn set_optional(&self, not_ready: Option<u64>, held_deletions: Option<u64>) {
+        for (family, count) in [(&METRICS.not_ready, not_ready), (&METRICS.held_deletions, held_deletions)] {
+            match count {
+                Some(count) => _ = family.get_or_create(&self.labels).set(count as i64),
+                None => _ = family.remove(&self.labels),
+            }
         }
     }
 
@@ -194,7 +203,7 @@ impl Drop for ControllerGauges {
     fn drop(&mut self) {
         METRICS.ready.remove(&self.labels_with_reason());
         METRICS.failing.remove(&self.labels);
-        METRICS.not_ready.remove(&self.labels);
+        self.set_optional(None, None);
     }
 }
 

@@ -31,12 +31,16 @@ pub enum Phase {
     Mark,
     /// A decorator's writes to its target.
     Decorate,
+    /// The deletion guard's records, which must be stored before a deletion that they count.
+    Guard,
     /// Deletions. They come before creations, since an unwanted child may hold a quota or a port.
     Remove,
     /// Ledger entries for the children that are about to be created.
     Announce,
     /// Creating, updating and recreating children.
     Write,
+    /// Removing what has served its purpose from children. An earlier patch would make their updates conflict.
+    Tidy,
     /// A composite's status.
     Report,
     /// Completing the ledger, and removing finalizers.
@@ -52,6 +56,8 @@ pub enum Role {
     Revision,
     Ledger,
     OrphanMarker,
+    /// A hold list, or a deletion counter.
+    DeletionRecord,
 }
 
 pub enum Verb {
@@ -87,6 +93,8 @@ pub enum Precondition {
     ParentIsLive,
     /// The plan's write of the ledger has succeeded. Otherwise the action is skipped.
     LedgerIsSaved,
+    /// The plan's writes of the deletion guard's records have succeeded. Otherwise the action is skipped.
+    DeletionsAreCounted,
     /// Nothing in the whole sync has failed. Otherwise the action is skipped.
     NothingFailed,
 }
@@ -111,7 +119,7 @@ pub enum Operation {
 impl Phase {
     /// Whether the actions of this phase are sent at the same time, or else one by one.
     pub fn is_concurrent(self) -> bool {
-        matches!(self, Self::Claim | Self::Mark | Self::Remove | Self::Write)
+        matches!(self, Self::Claim | Self::Mark | Self::Remove | Self::Write | Self::Tidy)
     }
 
     /// Whether a failure in this phase ends the sync. In the other phases it is reported, and the sync goes on.
@@ -189,7 +197,7 @@ impl Action {
                 Patch::AddFinalizer(_) => Operation::AddFinalizer,
                 Patch::RemoveFinalizer(_) => Operation::RemoveFinalizer,
                 Patch::Status { .. } => Operation::SetStatus,
-                Patch::Decorate(_) => Operation::Update,
+                Patch::Decorate(_) | Patch::CountDeletions(_) => Operation::Update,
                 Patch::Mark { purpose: MarkPurpose::Update, .. } => Operation::Mark,
                 Patch::Mark { purpose: MarkPurpose::LetGo, .. } => Operation::LetGo,
             },

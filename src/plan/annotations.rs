@@ -10,13 +10,14 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::spec::ApplyStrategy;
-use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, KNOWN, LIFECYCLE_PREFIX};
+use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, KNOWN, LIFECYCLE_PREFIX, RESERVED};
 use crate::api::protocol::MetadataPatch;
 use crate::merge::managers::{self, FIELD_MANAGER};
 use crate::merge::{Path, last_applied};
 use crate::object::Object;
 use crate::schema::closest;
 
+/// It never has one of the `RESERVED` annotations, so a reply neither sets nor removes those.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct LifecycleAnnotations(BTreeMap<String, String>);
 
@@ -43,7 +44,7 @@ impl LifecycleAnnotations {
                 serde_json::from_str::<Envelope>(object.get()).ok().context("metadata.annotations is no object")?;
             for (key, value) in envelope.metadata.annotations.into_iter().flatten() {
                 match value {
-                    _ if value.is_null() || !key.starts_with(LIFECYCLE_PREFIX) => {}
+                    _ if value.is_null() || !key.starts_with(LIFECYCLE_PREFIX) || RESERVED.contains(&&*key) => {}
                     Value::String(text) => _ = found.insert(key, text),
                     _ => bail!("the annotation {key} is not a string"),
                 }

@@ -8,16 +8,20 @@ use super::applied::AppliedWrite;
 use super::child::{Child, MISSING};
 use super::environment::Environment;
 use super::observed::Observed;
-use super::output::{Plan, RolloutProgress};
+use super::output::{Plan, RolloutProgress, Wait};
 use super::parent::ParentContext;
 use super::patch::Patch;
 use super::ready_condition::{self, SyncFailure};
 use super::response::Response;
 use super::{children, containers, status, teardown};
+use crate::api::deletions::Hold;
+use crate::object::ObjectRef;
 
 /// What the main plan decided, and what came of its actions.
 pub struct Executed<'a> {
     pub rollout: Option<&'a RolloutProgress>,
+    pub waits: &'a [Wait],
+    pub holds: &'a [Hold],
     pub writes: &'a [AppliedWrite],
     /// Set if a child could not be compared or written.
     pub failure: Option<SyncFailure>,
@@ -38,7 +42,8 @@ pub fn plan(
             let not_ready = not_ready(children, &executed, environment);
             conditions.push(match executed.failure.as_ref().filter(|_| !parent.is_terminating()) {
                 Some(failure) => ready_condition::after_failure(parent, failure, not_ready),
-                None => ready_condition::after_success(parent, not_ready),
+                None if executed.holds.is_empty() => ready_condition::after_success(parent, not_ready),
+                None => ready_condition::while_held(parent, not_ready),
             });
         }
         plan = status::with_status(plan, Phase::Report, parent, observed, &response.latest, &conditions, environment);
@@ -48,10 +53,18 @@ pub fn plan(
         Err(error) => plan.failures.push(error.into()),
     }
     plan.actions.extend(teardown::end_if_needless(parent, observed, &response.latest.children));
-    if response.is_finalized(executed.rollout) && parent.has_hook_finalizer() {
+    if response.is_finalized(executed.rollout) && parent.has_hook_finalizer() && !has_deletions_left(parent, &executed)
+    {
         plan = end_finalization(plan, parent, observed);
     }
     plan
+}
+
+/// Whether a parent that is no longer selected needs more syncs for its guarded deletions. Without its finalizer it
+/// would get none, and an approval would have no effect.
+fn has_deletions_left(parent: &ParentContext, executed: &Executed) -> bool {
+    let is_guarded = parent.spec.guards_deletions() && !parent.is_terminating();
+    is_guarded && (!executed.holds.is_empty() || executed.waits.iter().any(|wait| wait.is_deletion))
 }
 
 /// The plan of a sync that failed before its status was stored. The `Ready` condition of an earlier generation must
@@ -71,11 +84,12 @@ fn not_ready(children: &[Child], executed: &Executed, environment: &Environment)
     let written = executed.writes.iter();
     let written: HashMap<_, _> =
         written.filter_map(|write| Some((write.action.object.identity(), write.child_brought_up_to_date()?))).collect();
-    // A child whose write failed is left out, since the sync's failure names that child with a better reason.
-    let mut failed = HashSet::new();
+    // A child whose write is held or has failed is named once, with that as the better reason.
+    let held = Vec::from_iter(executed.holds.iter().map(Hold::child));
+    let mut named: HashSet<_> = held.iter().map(ObjectRef::identity).collect();
     if executed.failure.is_some() {
         let failed_writes = executed.writes.iter().filter(|write| write.has_failed());
-        failed.extend(failed_writes.map(|write| write.action.object.identity()));
+        named.extend(failed_writes.map(|write| write.action.object.identity()));
     }
     let mut reasons = Vec::new();
     for (position, Child { latest, .. }) in children.iter().enumerate() {
@@ -84,13 +98,14 @@ fn not_ready(children: &[Child], executed: &Executed, environment: &Environment)
             (Some(live), Some(kind)) if !is_held_back => environment.ready_parents.child_not_ready_reason(kind, live),
             _ => latest.not_ready_reason.clone(),
         };
-        if !failed.contains(&latest.desired.identity()) {
+        if !named.contains(&latest.desired.identity()) {
             reasons.extend(reason.map(|reason| (latest.desired, reason)));
         }
     }
     // Children that exist come first, since the missing ones mostly wait for them.
     reasons.sort_by_key(|(_, reason)| reason == MISSING);
-    reasons.into_iter().map(|(child, reason)| ready_condition::entry(child, &reason)).collect()
+    let holds = executed.holds.iter().map(|hold| ready_condition::entry(hold.child(), &hold.reason()));
+    holds.chain(reasons.into_iter().map(|(child, reason)| ready_condition::entry(child, &reason))).collect()
 }
 
 /// Removes the finalizer, since the finalize hook is done.

@@ -36,7 +36,7 @@ impl Container {
 pub struct Contents(HashMap<Container, ObjectRef>);
 
 impl Contents {
-    fn of<'a>(objects: impl Iterator<Item = (&'a Arc<Resource>, &'a Key)>) -> Self {
+    pub fn of<'a>(objects: impl Iterator<Item = (&'a Arc<Resource>, &'a Key)>) -> Self {
         let mut first = HashMap::new();
         for (resource, key) in objects {
             for container in [Container::Namespace(key.namespace().into()), Container::defining(resource)] {

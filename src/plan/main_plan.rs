@@ -8,7 +8,7 @@ use super::output::{Plan, WarningReason};
 use super::ownership::announce;
 use super::parent::ParentContext;
 use super::response::Response;
-use super::{children, confinement, containers, order, rollout, status};
+use super::{children, confinement, containers, deletion, order, rollout, status};
 
 /// `children` has one record for each child in the latest reply, or none if this sync writes no children.
 pub fn plan(
@@ -25,7 +25,7 @@ pub fn plan(
     if let Some(message) = response.latest.unknown_annotations() {
         plan.warn(WarningReason::UnknownAnnotation, message);
     }
-    plan.resync_after = response.resync_after(plan.rollout.as_ref());
+    plan.resync_after = response.resync_after(plan.rollout.as_ref()).into_iter().chain(plan.resync_after).min();
     // A composite's status depends on how these writes go, so it is in the closing plan.
     if !parent.spec.is_composite() {
         plan = status::with_status(plan, Phase::Decorate, parent, observed, &response.latest, &[], environment);
@@ -52,5 +52,6 @@ fn plan_children(
     let plan = order::guard_writes(plan, &response.order, children);
     let plan = confinement::guard(plan, parent, children);
     let plan = announce::with_ledger_entries(plan, observed, children, environment);
-    children::sorted_by_type(children::with_remarks(plan, parent, children))
+    let plan = children::with_remarks(plan, parent, children);
+    children::sorted_by_type(deletion::guard::guard(plan, parent, observed, children, environment))
 }

@@ -6,7 +6,7 @@
 //! | Output | `output` has `Plan`, a list of the `action`s that someone else executes |
 //! | The plans of a sync, in order | `finalizer`, `ownership::adoption`, `ownership::marks`, `main_plan`, `closing_plan` |
 //! | The plans for a parent that no hook is called for | `teardown` |
-//! | Guards, which take a plan and return a more careful one | `rollout`, `order`, `containers`, `confinement` |
+//! | Guards, which take a plan and return a more careful one | `rollout`, `order`, `containers`, `confinement`, `deletion` |
 
 pub mod action;
 pub mod annotations;
@@ -18,6 +18,7 @@ mod children;
 pub mod closing_plan;
 mod confinement;
 pub mod containers;
+pub mod deletion;
 mod dependencies;
 pub mod desired;
 pub mod environment;

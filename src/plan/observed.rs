@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::action::{Operation, Role};
 use super::applied::AppliedWrite;
-use super::output::SettledStatus;
+use super::output::{Failure, SettledStatus};
 use super::ownership::claims::Transfer;
 use super::ownership::ledger::Ledger;
 use super::rollout::revision::Revisions;
@@ -31,8 +31,21 @@ pub struct Observed {
     pub strays: Vec<Stray>,
     /// This controller's kept objects in the Namespaces and CRDs that are children, also those that were let go.
     pub kept_in_containers: Vec<ObjectGroup>,
+    /// `None` if the controller guards no deletions, and the parent has no holds left from when it did.
+    pub deletion_records: Option<Box<DeletionRecords>>,
     /// What an earlier sync found out about the parent's status.
     pub settled_status: Option<SettledStatus>,
+}
+
+/// What the deletion guard has stored, as far as it concerns one parent.
+#[derive(Clone, Default)]
+pub struct DeletionRecords {
+    pub hold_list: Option<Arc<Object>>,
+    pub counter: Option<Arc<Object>>,
+    /// The limit holds a deletion of this or another parent.
+    pub is_limit_tripped: bool,
+    /// Why the records cannot be read. The other fields then say nothing.
+    pub failure: Option<Failure>,
 }
 
 #[derive(Clone)]

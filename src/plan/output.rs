@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::action::Action;
+use crate::api::deletions::Hold;
 use crate::api::protocol::EventKind;
 use crate::object::{Key, ObjectRef};
 
@@ -16,11 +17,13 @@ pub struct Plan {
     pub actions: Vec<Action>,
     /// The writes that a guard has put off.
     pub waits: Vec<Wait>,
+    /// The deletions that wait for approval.
+    pub holds: Vec<Hold>,
     pub warnings: Vec<Warning>,
     /// What could not be planned. It fails the sync, but does not stop the actions.
     pub failures: Vec<Failure>,
     pub rollout: Option<RolloutProgress>,
-    /// When the hook wants to be called again.
+    /// When the hook is to be called again.
     pub resync_after: Option<Duration>,
     /// Set if the parent's status was compared with the reply, and needs no write.
     pub settled_status: Option<SettledStatus>,
@@ -45,6 +48,7 @@ pub struct Warning {
 /// The `reason` of the Event that reports a `Warning`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WarningReason {
+    DeletionHeld,
     FieldsRemoved,
     IgnoredEvent,
     NameConflict,
@@ -132,6 +136,7 @@ impl fmt::Display for Warning {
 impl WarningReason {
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::DeletionHeld => "DeletionHeld",
             Self::FieldsRemoved => "FieldsRemoved",
             Self::IgnoredEvent => "IgnoredEvent",
             Self::NameConflict => "NameConflict",

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::deletion::counter::Reservation;
 use super::ownership::claims::{is_adoptable, ownership_key};
 use crate::api::protocol::MetadataPatch;
 use crate::merge::Path;
@@ -45,6 +46,8 @@ pub enum Patch {
         /// The parent's owner reference, or `None` if the child is to have no controller.
         owner: Option<Value>,
     },
+    /// Enters deletions in a controller's counter, if they still fit.
+    CountDeletions(Reservation),
 }
 
 #[derive(Clone, Copy)]
@@ -110,6 +113,10 @@ impl Patch {
                     _ => {}
                 }
             }
+            Self::CountDeletions(reservation) => match reservation.added_to(Some(current))? {
+                Some(counter) => fields.set("parentPatch", &counter)?,
+                None => return Ok(Patched::Conflict),
+            },
         }
         Ok(Patched::Body(fields))
     }
@@ -122,7 +129,11 @@ impl Patch {
             }
             Self::AddFinalizer(name) => current.has_finalizer(name),
             Self::RemoveFinalizer(name) => !current.has_finalizer(name),
-            Self::OwnerVersion { .. } | Self::Status { .. } | Self::Decorate(_) | Self::Mark { .. } => false,
+            Self::OwnerVersion { .. }
+            | Self::Status { .. }
+            | Self::Decorate(_)
+            | Self::Mark { .. }
+            | Self::CountDeletions(_) => false,
         }
     }
 
@@ -144,6 +155,12 @@ impl Patch {
 }
 
 impl MetadataEdit {
+    /// Sets one annotation, or removes it.
+    pub fn of_annotation(key: &str, value: Option<String>) -> Self {
+        let paths = vec![Path::parse(&format!("metadata.annotations[{key}]"))];
+        Self { labels: MetadataPatch::new(), annotations: [(key.to_owned(), value)].into(), paths }
+    }
+
     /// The part of `labels` and `annotations` that `object` does not have yet.
     pub fn unmet(object: &Object, mut labels: MetadataPatch, mut annotations: MetadataPatch) -> Result<Self> {
         let present = object.annotations()?;

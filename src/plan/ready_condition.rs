@@ -12,6 +12,7 @@ use crate::object::{Key, Object};
 
 pub const READY: &str = "Ready";
 pub const SYNC_FAILED: &str = "SyncFailed";
+pub const DELETION_HELD: &str = "DeletionHeld";
 /// What `abridged` puts between two entries.
 const SEPARATOR: &str = "; ";
 
@@ -55,6 +56,11 @@ pub fn after_success(parent: &ParentContext, not_ready: Vec<String>) -> Value {
         ("False", "ChildrenNotReady")
     };
     condition(parent, status, reason, abridged(not_ready.into_iter()))
+}
+
+/// The condition after a sync that has held a deletion. `not_ready` names the held children first.
+pub fn while_held(parent: &ParentContext, not_ready: Vec<String>) -> Value {
+    condition(parent, "False", DELETION_HELD, abridged(not_ready.into_iter()))
 }
 
 /// The condition after a sync that failed. `not_ready` has what the parent waits for beside that.

@@ -16,6 +16,7 @@ use super::observed::Observed;
 use super::output::{RolloutProgress, abridged};
 use super::ownership::claims::is_removable;
 use super::parent::{ParentContext, UID_LABEL};
+use crate::api::annotations::RESERVED;
 use crate::api::protocol::{Child, MetadataPatch};
 use crate::hook::protocol::SyncResponse;
 use crate::object::{Key, Resource, fingerprint};
@@ -51,7 +52,10 @@ impl Reply {
         decoded: SyncResponse,
         resource_of: impl Fn(&Child) -> Option<Arc<Resource>>,
     ) -> Result<Self> {
-        let SyncResponse { children, status, labels, annotations, resync_after, finalized, events, is_null } = decoded;
+        let SyncResponse { children, status, labels, mut annotations, resync_after, finalized, events, is_null } =
+            decoded;
+        // A decorator's target may be the child of another controller.
+        annotations.retain(|key, _| !RESERVED.contains(&&**key));
         let list_name = if parent.spec.is_composite() { "children" } else { "attachments" };
         let count = children.len();
         let mut desired = Vec::with_capacity(count);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::deletion::counter::Limit;
 use super::ready_when::ReadyWhen;
 use crate::api::controller::{
     ChildOptions, CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, FieldValidation,
@@ -35,6 +36,7 @@ pub struct ResolvedSpec {
     /// Whether parents get a `Ready` condition.
     pub reports_readiness: bool,
     pub field_validation: FieldValidation,
+    pub deletion_limit: Option<Limit>,
     /// The parts of a parent that a ControllerRevision remembers.
     pub field_paths: Vec<String>,
     /// From `--apply-strategy`.
@@ -68,6 +70,8 @@ pub struct ChildKind {
     pub ready_when: Option<ReadyWhen>,
     pub any_namespace: bool,
     pub adopts_existing: bool,
+    pub confirms_deletion: bool,
+    pub is_exempt_from_limit: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,6 +111,7 @@ impl ResolvedSpec {
             generates_selector: false,
             reports_readiness: false,
             field_validation: spec.common().field_validation.unwrap_or_default(),
+            deletion_limit: spec.common().deletion_limit.as_ref().map(Limit::new).transpose()?,
             field_paths: Vec::new(),
             apply_strategy: ApplyStrategy::default(),
             namespaces: Namespaces::default(),
@@ -195,6 +200,8 @@ impl ResolvedSpec {
             ready_when: ready_when.or_else(|| earlier?.ready_when.clone()),
             any_namespace: options.any_namespace || earlier.is_some_and(|kind| kind.any_namespace),
             adopts_existing: options.adopt_existing || earlier.is_some_and(|kind| kind.adopts_existing),
+            confirms_deletion: options.confirm_deletion || earlier.is_some_and(|kind| kind.confirms_deletion),
+            is_exempt_from_limit: options.deletion_limit_exempt || earlier.is_some_and(|it| it.is_exempt_from_limit),
         };
         for kind in self.children.iter_mut().filter(|kind| kind.resource.group_kind() == resource.group_kind()) {
             *kind = Arc::new(ChildKind { resource: kind.resource.clone(), ..settings.clone() });
@@ -212,6 +219,11 @@ impl ResolvedSpec {
     /// Whether some child kind has a rolling update method, so that parents have ControllerRevisions.
     pub fn rolls(&self) -> bool {
         self.is_composite() && self.children.iter().any(|kind| kind.method.is_rolling())
+    }
+
+    /// Whether a deletion may be held.
+    pub fn guards_deletions(&self) -> bool {
+        self.deletion_limit.is_some() || self.children.iter().any(|kind| kind.confirms_deletion)
     }
 
     /// Whether a child may be where an owner reference cannot reach.

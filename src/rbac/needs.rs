@@ -107,10 +107,10 @@ impl PolicyRules {
         }
     }
 
-    /// Allows writing ledgers and orphan markers. The process writes these as itself, whatever account the
-    /// controller is confined to.
+    /// Allows writing ledgers, orphan markers and the deletion guard's records. The process writes these as itself,
+    /// whatever account the controller is confined to.
     pub fn grant_ledgers(&mut self, spec: &ResolvedSpec, options: &RbacOptions) {
-        if options.keeps || spec.reaches_outside() {
+        if options.keeps || spec.reaches_outside() || spec.guards_deletions() {
             self.grant_revisions(&[ledger::NAMESPACE]);
         }
         // For the orphan marker beside each parent. Its owner reference is updated to follow the parent's apiVersion.
@@ -126,7 +126,8 @@ impl PolicyRules {
     fn grant_child(&mut self, spec: &ResolvedSpec, kind: &ChildKind, scopes: &[&str], options: &RbacOptions) {
         let mut verbs = [READ, &["create", "delete"]].concat();
         // Adopting is an update, and so is the dry run that tells whether to recreate.
-        let updates_metadata = kind.adopts_existing || kind.any_namespace || options.orders || options.keeps;
+        let updates_metadata =
+            kind.adopts_existing || kind.any_namespace || options.orders || options.keeps || spec.guards_deletions();
         if spec.is_composite() || updates_metadata || (kind.method != Method::OnDelete && !options.is_server_side) {
             verbs.push("update");
         }

@@ -22,6 +22,7 @@ use crate::plan::action::Operation;
 use crate::plan::applied::AppliedWrite;
 use crate::plan::child::{Child, ChildState};
 use crate::plan::closing_plan::{self, Executed};
+use crate::plan::deletion::records;
 use crate::plan::observed::Observed;
 use crate::plan::output::{Plan, Warning, WarningReason};
 use crate::plan::ownership::{adoption, marks};
@@ -56,6 +57,7 @@ async fn run(
     worker: OwnedSemaphorePermit,
 ) -> Result<()> {
     let parent = &settle_finalizer(context, parent, state, report).await?;
+    end_holds(context, parent, state, report).await?;
     if !parent.lifecycle.calls_a_hook() {
         drop(worker);
         return Box::pin(run_without_hook(context, parent, state, report)).await;
@@ -87,7 +89,13 @@ async fn run(
     let first_write = report.writes.len();
     executor.execute(plan, report).await?;
     let failure = failure::so_far(state, report);
-    let executed = Executed { rollout: rollout.as_ref(), writes: &report.writes[first_write..], failure };
+    let executed = Executed {
+        rollout: rollout.as_ref(),
+        waits: report.waits.as_deref().unwrap_or_default(),
+        holds: &report.holds,
+        writes: &report.writes[first_write..],
+        failure,
+    };
     let closing = closing_plan::plan(parent, &observed, &response, &children, executed, &environment);
     executor.execute(closing, report).await?;
     Ok(())
@@ -107,6 +115,19 @@ async fn settle_finalizer<'a>(
         }
         _ => Err(SyncError::conflict()),
     }
+}
+
+/// Deletes the hold list of a parent whose deletions are no longer guarded.
+async fn end_holds(
+    context: &SyncContext<'_>,
+    parent: &ParentContext<'_>,
+    state: &SyncState,
+    report: &mut SyncReport,
+) -> Result<()> {
+    if let Ok(Some(stored)) = context.reader.stored_hold_list() {
+        context.executor(parent, state).execute(records::end_holds(parent, &stored), report).await?;
+    }
+    Ok(())
 }
 
 /// Observes the children. If some must first be adopted or released, it does that and observes again.
@@ -255,6 +276,7 @@ pub async fn peek(
 
 fn report_plan(report: &mut SyncReport, children: &[Child], plan: &Plan) {
     report.waits = Some(plan.waits.clone());
+    report.holds = plan.holds.clone();
     report.resync_after = plan.resync_after;
     for Child { latest, .. } in children {
         if let (ChildState::Taken(holder), Some(kind)) = (&latest.state, &latest.desired.kind) {

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use k8s_openapi::jiff::Timestamp;
 
 use super::error::SyncError;
+use crate::api::deletions::Hold;
 use crate::api::protocol::HookEvent;
 use crate::hook::{HookName, Reservation};
 use crate::object::{Object, Resource};
@@ -38,6 +39,7 @@ pub struct SyncReport {
     pub events: Vec<HookEvent>,
     /// `None` if the sync did not get as far as planning its children.
     pub waits: Option<Vec<Wait>>,
+    pub holds: Vec<Hold>,
     pub resync_after: Option<Duration>,
     pub settled_status: Option<SettledStatus>,
     pub writes: Vec<AppliedWrite>,
@@ -88,6 +90,7 @@ impl SyncReport {
             memory: Reservation::default(),
             events: Vec::new(),
             waits: None,
+            holds: Vec::new(),
             resync_after: None,
             settled_status: None,
             writes: Vec::new(),

@@ -35,10 +35,11 @@ pub struct Workload {
     listeners: Listeners,
 }
 
-/// Ledgers and orphan markers, with Boathook's own rights. A confined account must not be able to forge them.
+/// Ledgers, orphan markers and the deletion guard's records, with Boathook's own rights. A confined account must not
+/// be able to forge them.
 pub struct Bookkeeping {
     pub cluster: Arc<Cluster>,
-    /// Not watched until a child without an owner reference turns up.
+    /// It has the deletion guard's records too. It is not watched until the controller needs one or the other.
     ledgers: OnceCell<Subscription>,
     listeners: Listeners,
 }
@@ -133,7 +134,9 @@ impl Targets {
     /// Where requests for `object` go.
     pub fn destination<'a>(&'a self, role: Role, object: &'a ObjectRef, stale_keys: &'a StaleKeys) -> Destination<'a> {
         let (cluster, caches) = match role {
-            Role::Ledger => (&self.bookkeeping.cluster, Vec::from_iter(self.bookkeeping.ledgers())),
+            Role::Ledger | Role::DeletionRecord => {
+                (&self.bookkeeping.cluster, Vec::from_iter(self.bookkeeping.ledgers()))
+            }
             Role::OrphanMarker => (&self.bookkeeping.cluster, Vec::new()),
             Role::Parent | Role::Child | Role::UnmanagedChild | Role::Revision => {
                 let is_of_kind = |cache: &&Subscription| cache.resource.group_kind() == object.resource.group_kind();

@@ -31,6 +31,14 @@ groups:
         annotations:
           summary: "{{ $value }} parents of {{ $labels.controller_name }} are not ready"
           description: "The Ready condition of each says why, and `boathook status KIND/NAME` shows its children."
+      # Only controllers with deletionLimit or confirmDeletion have this metric.
+      - alert: BoathookDeletionsHeld
+        expr: sum by (controller_type, controller_name) (boathook_controller_held_deletions) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} deletions of {{ $labels.controller_name }} wait for approval"
+          description: "`boathook approve {{ $labels.controller_name }} --dry-run` lists them. Mend the hook, or approve them."
       - alert: BoathookHookSlow
         expr: |
           histogram_quantile(0.99, sum by (controller_name, le) (

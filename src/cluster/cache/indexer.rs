@@ -162,6 +162,12 @@ impl Indexer {
         indexed.filter(move |object| object.controller().is_some_and(|owner| owner.uid == uid))
     }
 
+    /// The objects that have this label and no controller.
+    pub fn labelled_orphans(&self, key: &str, value: &str) -> impl Iterator<Item = &Arc<Object>> {
+        let indexed = self.indexed(label_term(key, value, true), "");
+        indexed.filter(move |object| object.controller().is_none() && object.label(key) == Some(value))
+    }
+
     pub fn select(&self, query: &Query, namespaced: bool) -> Vec<Arc<Object>> {
         let mut found = Vec::new();
         for scope in query.scopes() {

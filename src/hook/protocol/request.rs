@@ -10,6 +10,11 @@ use crate::api::protocol::{CompositeRequest, DecoratorRequest, ObjectMaps};
 use crate::api::webhook::HookVersion;
 use crate::object::{Key, ObjectGroup};
 
+/// The fields that only Boathook has in a controller's spec, and in its rules for children.
+const OWN_SPEC_FIELDS: &[&str] = &["readyCondition", "fieldValidation", "deletionLimit"];
+const OWN_RULE_FIELDS: &[&str] =
+    &["readyWhen", "anyNamespace", "adoptExisting", "confirmDeletion", "deletionLimitExempt"];
+
 #[derive(Clone, Copy)]
 pub struct SyncRequest<'a> {
     pub kind: ControllerKind,
@@ -75,11 +80,11 @@ pub fn controller_for_hooks(kind: ControllerKind, mut controller: Value) -> Resu
     for (name, field) in controller["spec"].as_object_mut().into_iter().flatten() {
         let rules = field.as_array_mut().filter(|_| matches!(&**name, "childResources" | "attachments"));
         for rule in rules.into_iter().flatten().filter_map(Value::as_object_mut) {
-            rule.retain(|name, _| !matches!(&**name, "readyWhen" | "anyNamespace" | "adoptExisting"));
+            rule.retain(|name, _| !OWN_RULE_FIELDS.contains(&&**name));
         }
     }
     if let Some(spec) = controller["spec"].as_object_mut() {
-        spec.retain(|name, _| !matches!(&**name, "readyCondition" | "fieldValidation"));
+        spec.retain(|name, _| !OWN_SPEC_FIELDS.contains(&&**name));
     }
     // Go prints a duration in its own spelling, and an empty struct where the field was absent.
     let hooks = controller.pointer_mut("/spec/hooks").and_then(Value::as_object_mut);

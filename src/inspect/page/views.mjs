@@ -6,7 +6,7 @@
  * @typedef {{state: "Starting" | "Listening"} | {state: "Down", failure: string}} HookState
  * @typedef {{isStandby: boolean, hook: HookState, fileError: ?string}} Process
  * @typedef {{process: ?Process, silentSince: ?number, refreshError: ?string}} Health
- * @typedef {{id: string, reason: string, message: string, parents: ?number, failing: number, notReady: number, paused: number}} Controller
+ * @typedef {{id: string, reason: string, message: string, parents: ?number, failing: number, notReady: number, paused: number, heldDeletions: number}} Controller
  * @typedef {{total: number, page: number, pages: number, items: {kind: string, key: string, state: string}[]}} Parents
  * @typedef {{kind: string, key: string, state: string, notes: string[], problems: string[], warnings: string[], children: Member[], more: number}} Member
  * @typedef {{number: number, parent: string, started: number, milliseconds: number, trigger: string, actions: string[], more: number, error: ?string, warningCount: number}} Summary
@@ -87,7 +87,7 @@ export function controllers(all, selection) {
   if (typeof all === "string") return hint(all);
   /** @type {(tone: string, title: string, count: number) => HTMLElement | false} */
   const tally = (tone, title, count) => count > 0 && h("small", { class: tone }, `${title}: ${count.toLocaleString()}`);
-  const rows = all.map(({ id, reason, message, parents, failing, notReady, paused }) => {
+  const rows = all.map(({ id, reason, message, parents, failing, notReady, paused, heldDeletions }) => {
     const [kind, name] = id.split("/");
     return row(
       id,
@@ -97,6 +97,7 @@ export function controllers(all, selection) {
       h("span", { class: TONES[reason] ?? "bad" }, reason),
       h("small", {}, kind, parents !== null && ` · parents: ${parents.toLocaleString()}`),
       tally("bad", "failing", failing),
+      tally("bad", "deletions held", heldDeletions),
       tally("wait", "not ready", notReady),
       tally("wait", "paused", paused),
       h("small", { class: "bad" }, message),

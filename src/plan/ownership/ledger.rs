@@ -70,13 +70,8 @@ impl Ledger {
     }
 
     pub fn read(stored: Arc<Object>) -> Result<Self> {
-        let read = || {
-            let contents: Value = stored.fields()?.get("parentPatch")?;
-            let format = &contents["format"];
-            ensure!(*format == FORMAT, "it has the format {format}, and this release knows {FORMAT}");
-            Ok(serde_json::from_value(contents)?)
-        };
-        let contents = read().with_context(|| format!("cannot read the ledger {}", stored.key()))?;
+        let contents = revision::read_record(&stored, FORMAT)
+            .with_context(|| format!("cannot read the ledger {}", stored.key()))?;
         Ok(Self::new(stored, true, contents))
     }
 

@@ -47,11 +47,13 @@ impl Executor<'_> {
         actions.sort_by_key(|action| action.phase);
         let mut actions = VecDeque::from(actions);
         let mut is_ledger_saved = true;
+        let mut are_deletions_counted = true;
         while let Some(phase) = actions.front().map(|action| action.phase) {
             let count = if phase.is_concurrent() { actions.partition_point(|action| action.phase == phase) } else { 1 };
             let mut batch = Vec::from_iter(actions.drain(..count));
             batch.retain(|action| match action.precondition {
                 Some(Precondition::LedgerIsSaved) => is_ledger_saved,
+                Some(Precondition::DeletionsAreCounted) => are_deletions_counted,
                 Some(Precondition::NothingFailed) => report.errors.is_empty(),
                 Some(Precondition::ParentIsLive) | None => true,
             });
@@ -65,6 +67,7 @@ impl Executor<'_> {
             let mut errors = Vec::new();
             for (action, result) in batch.into_iter().zip(results) {
                 is_ledger_saved &= action.role != Role::Ledger || result.is_ok();
+                are_deletions_counted &= action.role != Role::DeletionRecord || result.is_ok();
                 let live = action.live().cloned();
                 report.writes.push(match result {
                     Ok(Sent { before, after, effect, warning }) => {

@@ -10,6 +10,7 @@ use crate::plan::action::{Action, Role, Verb};
 use crate::plan::applied::Effect;
 use crate::plan::body;
 use crate::plan::change::Write;
+use crate::plan::deletion::approval;
 use crate::plan::output::Warning;
 use crate::plan::ownership::claims::ownership_key;
 use crate::plan::parent::ParentContext;
@@ -101,9 +102,12 @@ async fn delete(destination: &Destination<'_>, observed: &Arc<Object>, propagati
             Err(error) if error.is_conflict() => {}
             Err(error) => return Err(destination.failure(error)),
         }
-        // A new status is no reason to keep the object, but a new owner or label may be.
-        let is_the_same =
-            |now: &Arc<Object>| ownership_key(now) == ownership_key(&live) && now.labels().eq(live.labels());
+        // A new status is no reason to keep the object, but a new owner or label may be, or a withdrawn approval.
+        let is_the_same = |now: &Arc<Object>| {
+            ownership_key(now) == ownership_key(&live)
+                && now.labels().eq(live.labels())
+                && approval::is_given(now) == approval::is_given(&live)
+        };
         live = destination.fetch().await?.filter(is_the_same).ok_or_else(SyncError::conflict)?;
     }
     Err(SyncError::conflict())
@@ -121,8 +125,8 @@ async fn send_patch(destination: &Destination<'_>, observed: &Object, patch: &Pa
             }
         };
         let Some(current) = current.filter(|current| current.uid() == observed.uid()) else {
-            // What follows a new finalizer counts on the parent being there.
-            return if matches!(patch, Patch::AddFinalizer(_)) {
+            // What follows these patches counts on them.
+            return if matches!(patch, Patch::AddFinalizer(_) | Patch::CountDeletions(_)) {
                 Err(SyncError::conflict())
             } else {
                 Ok(Sent::needless(None))

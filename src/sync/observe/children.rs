@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::interests::{Interest, Reason};
-use super::ledger;
 use super::reader::Reader;
+use super::{deletion_records, ledger};
 use crate::api::ledger::CONTROLLER_LABEL;
 use crate::cluster::Subscription;
 use crate::object::selector::Selector;
@@ -50,6 +50,7 @@ pub async fn observe(reader: &Reader<'_>, parent: &ParentContext<'_>, state: &mu
     observed.orphan_marker =
         ledger::orphan_marker(reader, parent, observed.ledger.is_some(), &mut state.orphan_marker).await?;
     observed.kept_in_containers = kept_in_containers(reader, parent, &observed)?;
+    observed.deletion_records = deletion_records::observe(reader)?;
     state.matches.retain(observed.all_children().map(|(_, child)| &**child));
     Ok(observed)
 }

@@ -2,6 +2,7 @@
 //! tell, and it never writes.
 
 pub mod children;
+mod deletion_records;
 pub mod holders;
 pub mod interests;
 pub mod ledger;

@@ -6,6 +6,7 @@ use super::interests::{Interest, Interests, Reason};
 use crate::cluster::{Api, Subscription};
 use crate::object::ParentId;
 use crate::object::{Key, Object, ObjectGroup};
+use crate::plan::deletion::records::hold_list_key;
 use crate::plan::ownership::ledger::ledger_key;
 use crate::plan::spec::ResolvedSpec;
 use crate::sync::concurrency::concurrently;
@@ -20,13 +21,14 @@ pub struct Reader<'a> {
     pub targets: &'a Targets,
     pub id: &'a ParentId,
     interests: &'a Interests,
-    /// It takes a hash, so it is worked out at most once.
+    /// Each takes a hash, so it is worked out at most once.
     ledger_key: OnceLock<Key>,
+    hold_list_key: OnceLock<Key>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(spec: &'a ResolvedSpec, targets: &'a Targets, interests: &'a Interests, id: &'a ParentId) -> Self {
-        Self { spec, targets, id, interests, ledger_key: OnceLock::new() }
+        Self { spec, targets, id, interests, ledger_key: OnceLock::new(), hold_list_key: OnceLock::new() }
     }
 
     pub fn api(&self) -> &'a Api {
@@ -49,6 +51,13 @@ impl<'a> Reader<'a> {
         let Some(cache) = self.targets.bookkeeping.ledgers() else { return Ok(None) };
         let key = || ledger_key(self.spec, &self.spec.parents[self.id.kind].resource, &self.id.key);
         Ok(cache.get(self.ledger_key.get_or_init(key))?)
+    }
+
+    /// The hold list under the parent's name. It may be that of an earlier parent with the same name.
+    pub fn stored_hold_list(&self) -> Result<Option<Arc<Object>>> {
+        let Some(cache) = self.targets.bookkeeping.ledgers() else { return Ok(None) };
+        let key = || hold_list_key(self.spec, &self.spec.parents[self.id.kind].resource, &self.id.key);
+        Ok(cache.get(self.hold_list_key.get_or_init(key))?)
     }
 
     /// Makes sure that `objects` have their bodies. The cache keeps only the header of an object that nobody wanted
