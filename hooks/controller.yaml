@@ -9,6 +9,8 @@ spec:
   fieldValidation: Strict
   # Each Note gets a Ready condition, for `kubectl wait` and for alerts.
   readyCondition: true
+  # If a faulty hook drops many children, their deletion waits for `boathook approve`.
+  deletionLimit: {count: 10, period: 10m}
   parentResource: {apiVersion: starter.example.com/v1, resource: notes}
   # Give each kind a method. Without one, its children are never updated.
   childResources:

@@ -9,13 +9,13 @@ spec:
   parentResource: {apiVersion: webapp.example.com/v1, resource: webapps}
   childResources:
     # These two outlive their WebApp, and the next one of its name takes them over.
-    - {apiVersion: v1, resource: secrets, adoptExisting: true, updateStrategy: {method: OnDelete}}
+    - {apiVersion: v1, resource: secrets, adoptExisting: true, updateStrategy: {method: InPlace}}
     - apiVersion: v1
       resource: persistentvolumeclaims
       adoptExisting: true
       updateStrategy: {method: OnDelete}
-      # Many storage classes bind a claim only once a Pod uses it.
-      readyWhen: "@.status.phase != 'Lost'"
+      # If a faulty release of the hook stops keeping the claim and then drops it, a person must approve that.
+      confirmDeletion: true
     - {apiVersion: v1, resource: services, updateStrategy: {method: InPlace}}
     - {apiVersion: apps/v1, resource: statefulsets, updateStrategy: {method: InPlace}}
     - {apiVersion: batch/v1, resource: jobs, updateStrategy: {method: OnDelete}}

@@ -12,6 +12,10 @@ Object = dict[str, Any]
 
 POSTGRES = "postgres:17-alpine"
 KEPT = {"boathook/deletion-policy": "Orphan"}
+# Each reply has a new password, and only the first is stored.
+FIRST_PASSWORD_STAYS = {"boathook/create-only": "/data/password"}
+# The migration is not run again after its Job has expired, or after a restore from a backup.
+RUN_ONCE = {"boathook/run-once": "true"}
 
 
 def sync(request: Object) -> Object:
@@ -42,8 +46,7 @@ def sync(request: Object) -> Object:
     app = {"name": "app", "image": spec["image"], "env": login}
     return {
         "children": [
-            # The method is OnDelete, so the first password stays.
-            child("v1/Secret", db, KEPT, stringData={"password": secrets.token_urlsafe()}),
+            child("v1/Secret", db, KEPT | FIRST_PASSWORD_STAYS, stringData={"password": secrets.token_urlsafe()}),
             child("v1/PersistentVolumeClaim", db, KEPT, spec=claim),
             child("v1/Service", db, {}, spec={"selector": {"app": db}, "ports": [{"port": 5432}]}),
             child(
@@ -55,8 +58,11 @@ def sync(request: Object) -> Object:
             child(
                 "batch/v1/Job",
                 job,
-                after(f"StatefulSet/{db}", f"Service/{db}"),
-                spec={"template": {"spec": {"restartPolicy": "OnFailure", "containers": [psql]}}},
+                after(f"StatefulSet/{db}", f"Service/{db}") | RUN_ONCE,
+                spec={
+                    "ttlSecondsAfterFinished": 24 * 60 * 60,
+                    "template": {"spec": {"restartPolicy": "OnFailure", "containers": [psql]}},
+                },
             ),
             child("apps/v1/Deployment", name, after(f"Job/{job}"), spec=workload(name, containers=[app])),
             child(

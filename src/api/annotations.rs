@@ -12,20 +12,34 @@ use crate::object::{Object, is_dns_label, is_dns_name};
 pub const LIFECYCLE_PREFIX: &str = "boathook/";
 pub const DEPENDS_ON: &str = "boathook/depends-on";
 pub const DELETION_POLICY: &str = "boathook/deletion-policy";
+pub const RUN_ONCE: &str = "boathook/run-once";
+pub const CREATE_ONLY: &str = "boathook/create-only";
+pub const REPLACES: &str = "boathook/replaces";
 
+/// On a parent: the `run-once` children that have succeeded.
+pub const COMPLETED: &str = "boathook/completed";
 /// On a child: its own UID, by which a person approves its held deletion.
 pub const DELETION_APPROVED: &str = "boathook/deletion-approved";
 /// The annotations that only people and Boathook may set. They are dropped from every reply.
-pub const RESERVED: [&str; 1] = [DELETION_APPROVED];
+pub const RESERVED: [&str; 2] = [COMPLETED, DELETION_APPROVED];
 
 /// On a child: the desired object that the hook last returned. See `merge::last_applied`.
 pub const LAST_APPLIED: &str = "metacontroller.k8s.io/last-applied-configuration";
+
+/// A label on an object that has no controller: the UID of a parent which may take it over, if its hook names it.
+pub const ADOPTED_BY_LABEL: &str = "boathook/adopted-by";
 
 const SERVICE_ACCOUNT: &str = "boathook/service-account";
 const SYNC_REQUESTED: &str = "boathook/sync-requested";
 
 /// Every annotation that a hook may mean to set. A child can itself be a parent or a controller.
-pub const KNOWN: [&str; 5] = [DEPENDS_ON, DELETION_POLICY, "boathook/paused", SERVICE_ACCOUNT, SYNC_REQUESTED];
+pub const KNOWN: [&str; 8] =
+    [DEPENDS_ON, DELETION_POLICY, RUN_ONCE, CREATE_ONLY, REPLACES, "boathook/paused", SERVICE_ACCOUNT, SYNC_REQUESTED];
+
+/// The entries of an annotation whose value is a list.
+pub fn entries(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
 
 /// The annotations of a controller that affect how it runs.
 #[derive(Clone, Debug, PartialEq)]

@@ -78,6 +78,11 @@ impl ControllerKind {
         format!("boathook/{}", self.label(name))
     }
 
+    /// The finalizer that holds a `run-once` child until its parent has a record of its success.
+    pub fn run_once_finalizer(self, name: &str) -> String {
+        format!("run-once.boathook/{}", self.label(name))
+    }
+
     /// The kind and the name as the value of a label. A value that would be too long ends in a digest instead.
     pub fn label(self, name: &str) -> String {
         let mut label = format!("{}-{name}", self.name().to_lowercase());
@@ -89,9 +94,9 @@ impl ControllerKind {
         label
     }
 
-    /// Every finalizer that the controller of this kind and name may put on a parent.
-    pub fn finalizers(self, name: &str) -> [String; 2] {
-        [self.finalizer(name), self.teardown_finalizer(name)]
+    /// Every finalizer that the controller of this kind and name may put on a parent or a child.
+    pub fn finalizers(self, name: &str) -> [String; 3] {
+        [self.finalizer(name), self.teardown_finalizer(name), self.run_once_finalizer(name)]
     }
 }
 
@@ -144,6 +149,16 @@ impl Spec {
             Self::Composite(spec) => spec.child_resources.iter().map(|child| &child.rule).collect(),
             Self::Decorator(spec) => spec.attachments.iter().map(|attachment| &attachment.rule).collect(),
         }
+    }
+
+    /// Whether the controller runs without this resource: it is no parent, and each child rule for it is `optional`.
+    pub fn is_optional(&self, rule: &ResourceRule) -> bool {
+        let children = match self {
+            Self::Composite(spec) => Vec::from_iter(spec.child_resources.iter().map(|it| (&it.rule, &it.options))),
+            Self::Decorator(spec) => Vec::from_iter(spec.attachments.iter().map(|it| (&it.rule, &it.options))),
+        };
+        !self.parent_rules().contains(&rule)
+            && children.into_iter().filter(|(other, _)| *other == rule).all(|(_, options)| options.optional)
     }
 
     /// Every child and parent resource that the spec names.
@@ -295,6 +310,9 @@ pub struct ChildOptions {
     /// Take over an existing object of a desired name, if it has no controller.
     #[serde(default)]
     pub adopt_existing: bool,
+    /// Run the controller also while this kind is not installed. Desired children of the kind then wait.
+    #[serde(default)]
+    pub optional: bool,
     /// Never delete or recreate one of these without approval, unless its parent is being deleted.
     #[serde(default)]
     pub confirm_deletion: bool,
@@ -334,6 +352,7 @@ pub enum Method {
     OnDelete,
     Recreate,
     InPlace,
+    InPlaceOrRecreate,
     RollingRecreate,
     RollingInPlace,
 }
@@ -341,10 +360,6 @@ pub enum Method {
 impl Method {
     pub fn is_rolling(self) -> bool {
         matches!(self, Self::RollingRecreate | Self::RollingInPlace)
-    }
-
-    pub fn recreates(self) -> bool {
-        matches!(self, Self::Recreate | Self::RollingRecreate)
     }
 }
 

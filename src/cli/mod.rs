@@ -1,5 +1,6 @@
 //! The command line. Without a command, `boathook` runs the controllers and takes Metacontroller's flags.
 
+mod adopt;
 mod approve;
 mod connection;
 mod diff;
@@ -9,6 +10,7 @@ mod go_syntax;
 mod local;
 mod logs;
 mod output;
+mod parents;
 mod rbac;
 mod release;
 mod run;
@@ -50,6 +52,8 @@ enum Command {
     Status(status::Options),
     /// List the deletions that a controller holds, and approve them
     Approve(approve::Options),
+    /// Give parents the existing objects that their hooks name, as after a restore
+    Adopt(adopt::Options),
     /// Remove the finalizers that a deleted controller left on its parents
     Release(release::Options),
     /// Print the CustomResourceDefinitions
@@ -73,6 +77,7 @@ pub fn main() -> ExitCode {
         Some(Command::Diff(options)) => return block_on(diff::run(options)).unwrap_or_else(|error| fail(&error, 2)),
         Some(Command::Status(options)) => block_on(status::run(options)),
         Some(Command::Approve(options)) => block_on(approve::run(options)),
+        Some(Command::Adopt(options)) => block_on(adopt::run(options)),
         Some(Command::Release(options)) => block_on(release::run(options)),
         Some(Command::Crds) => Format::Yaml.print_objects(&crds::all()),
         Some(Command::Rbac(options)) => rbac::run(options),

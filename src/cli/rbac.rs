@@ -68,6 +68,9 @@ pub struct Options {
 enum Annotation {
     DependsOn,
     DeletionPolicy,
+    RunOnce,
+    CreateOnly,
+    Replaces,
 }
 
 fn role(text: &str) -> Result<Target> {
@@ -105,6 +108,8 @@ pub fn run(options: Options) -> Result<()> {
         escalate: options.escalate,
         orders: options.uses.contains(&Annotation::DependsOn),
         keeps: options.uses.contains(&Annotation::DeletionPolicy),
+        runs_once: options.uses.contains(&Annotation::RunOnce),
+        annotates: !options.uses.is_empty(),
     };
     let mut generator = Generator { account: options.service_account, kinds: Kinds::new(&documents), rbac_options };
     for name in &options.related {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::start_error::StartError;
-use crate::api::controller::{ControllerKind, Spec};
+use crate::api::controller::{ControllerKind, ResourceRule, Spec};
 use crate::api::status::ControllerStatus;
 use crate::cluster::{Api, ApiError, Discovery, Scope};
 use crate::object::{Key, Object, Resource, group_of};
@@ -76,23 +76,27 @@ impl Declaration {
         let child_rules =
             spec.child_rules().into_iter().filter(|rule| uninstalled.iter().all(|kind| kind.rule != **rule));
         let mut resources = Resources::new();
+        let mut absent = Vec::new();
         for rule in Vec::from_iter(child_rules.chain(spec.parent_rules())) {
-            let resource = discovery.by_plural(&rule.api_version, &rule.resource).await;
-            resources.insert(rule.clone(), resource.map_err(StartError::unavailable)?);
+            match discovery.by_plural(&rule.api_version, &rule.resource).await {
+                Ok(resource) => _ = resources.insert(rule.clone(), resource),
+                Err(_) if spec.is_optional(rule) && is_uninstalled(discovery, rule).await => absent.push(rule.clone()),
+                Err(error) => return Err(StartError::unavailable(error)),
+            }
         }
         let resolved = ResolvedSpec::new(self.name(), &spec, &resources).map_err(StartError::invalid)?;
-        Ok(ResolvedSpec { uninstalled, ..resolved })
+        Ok(ResolvedSpec { uninstalled, absent, ..resolved })
     }
 
-    /// The declared child kinds that the API server is known not to have. A kind that is served in another version,
-    /// or whose API is merely down, is not among them.
+    /// The child kinds that the controller needs, and that the API server is known not to have.
     pub async fn uninstalled_kinds(&self, discovery: &Discovery) -> Vec<UninstalledKind> {
         let Ok(spec) = self.spec() else { return Vec::new() };
         let mut kinds = Vec::new();
         for rule in spec.child_rules() {
             let (api_version, plural) = (&rule.api_version, &rule.resource);
-            if discovery.by_plural(api_version, plural).await.is_err()
-                && discovery.is_uninstalled(group_of(api_version), |resource| resource.plural == *plural).await
+            if !spec.is_optional(rule)
+                && discovery.by_plural(api_version, plural).await.is_err()
+                && is_uninstalled(discovery, rule).await
             {
                 kinds.push(UninstalledKind {
                     rule: rule.clone(),
@@ -102,6 +106,11 @@ impl Declaration {
         }
         kinds
     }
+}
+
+/// A kind that is served in another version, or whose API is merely down, may have objects and so counts as installed.
+async fn is_uninstalled(discovery: &Discovery, rule: &ResourceRule) -> bool {
+    discovery.is_uninstalled(group_of(&rule.api_version), |resource| resource.plural == rule.resource).await
 }
 
 impl std::fmt::Display for Declaration {

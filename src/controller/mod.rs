@@ -4,6 +4,7 @@
 //! caches ─▶ triggers ─▶ queue ─▶ run ─▶ worker ─▶ sync ─▶ outcome ─▶ queue, Events, status
 //! ```
 
+mod abandoned_runs;
 mod declaration;
 mod hooks;
 mod hot_loop;

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use tokio::sync::Semaphore;
@@ -9,18 +10,21 @@ use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
 use super::instance::Controller;
-use super::ledger_search;
 use super::outage::OutageGate;
 use super::outcome::Outcome;
 use super::queue::Cause;
 use super::start_error::StartError;
 use super::worker::process;
+use super::{abandoned_runs, ledger_search};
+use crate::api::controller::ResourceRule;
 use crate::cluster::Subscription;
 use crate::hook::HookName;
 use crate::object::Object;
 
 /// For each sync that may call the hook, so many may run at once. The others are past their call, and still writing.
 const SYNCS_PER_WORKER: usize = 4;
+/// How often discovery is asked about an `optional` kind that is not installed, or whose watch fails.
+const OPTIONAL_KIND_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Waits for the caches, and queues every parent.
 pub async fn start(controller: &Controller) -> Result<(), StartError> {
@@ -50,6 +54,8 @@ pub async fn run(controller: &Arc<Controller>) {
         () = resync(controller) => {}
         _ = join_all(probes) => {}
         () = search_for_ledgers => {}
+        () = abandoned_runs::release_for_ever(controller) => {}
+        () = until_an_optional_kind_changes(controller) => {}
         () = until_a_resource_changes(controller) => {}
         () = controller.origin.cluster.restores.next() => {}
         () = controller.stop.cancelled() => {}
@@ -100,5 +106,29 @@ async fn until_a_resource_changes(controller: &Controller) {
         _ = changes.changed().await;
         // A sync may have failed for a kind that has now come.
         controller.triggers.queue.wake_stalled();
+    }
+}
+
+/// Returns once an `optional` kind has been installed. For one that has been removed, it has discovery take note, which
+/// ends `until_a_resource_changes`. Neither should have to wait for `--discovery-interval`.
+async fn until_an_optional_kind_changes(controller: &Controller) {
+    let Ok(declared) = controller.origin.spec() else { return pending().await };
+    let optional = Vec::from_iter(declared.child_rules().into_iter().filter(|rule| declared.is_optional(rule)));
+    if optional.is_empty() {
+        return pending().await;
+    }
+    let workload = &controller.targets.workload;
+    let discovery = &workload.cluster.discovery;
+    loop {
+        sleep(OPTIONAL_KIND_INTERVAL).await;
+        for ResourceRule { api_version, resource: plural } in optional.iter().copied() {
+            let is_its_cache =
+                |cache: &&Subscription| cache.resource.api_version == *api_version && cache.resource.plural == *plural;
+            match workload.children.iter().find(is_its_cache) {
+                Some(cache) if cache.check().is_err() => discovery.refresh_one(api_version).await,
+                None if discovery.by_plural(api_version, plural).await.is_ok() => return,
+                _ => {}
+            }
+        }
     }
 }

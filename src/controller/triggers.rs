@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::queue::{Cause, Queue, WorkItem};
 use super::settings::Settings;
@@ -25,6 +26,8 @@ pub struct Triggers {
     shard: Shard,
     pub queue: Arc<Queue>,
     pub interests: Interests,
+    /// Told when a child that is being deleted has the run-once finalizer.
+    pub run_once_deleted: Notify,
     /// The changes that each queued parent is due a sync for. They are kept only for a `SyncObserver`.
     changes: Option<Mutex<HashMap<ParentId, Vec<String>>>>,
 }
@@ -43,6 +46,7 @@ impl Triggers {
             spec,
             shard: settings.shard.clone(),
             interests: Interests::default(),
+            run_once_deleted: Notify::new(),
             changes: settings.observer.is_some().then(Mutex::default),
         })
     }
@@ -134,6 +138,9 @@ impl Triggers {
             }
             self.enqueue_interested(Reason::Listed, resource, child);
         }
+        if after.is_some_and(|child| child.is_terminating() && child.has_finalizer(&self.spec.run_once_finalizer)) {
+            self.run_once_deleted.notify_one();
+        }
         if let Some(orphan) = after.filter(|object| is_adoptable(object)) {
             self.enqueue_interested(Reason::Orphan, resource, orphan);
         }
@@ -168,6 +175,8 @@ impl Subscriber for Listener {
             WatchRole::Child => self.triggers.wants_child(object),
             WatchRole::Revision => self.triggers.owner(object).is_some(),
             WatchRole::Ledger => object.label(PARENT_LABEL).is_some() || object.label(RECORD_LABEL).is_some(),
+            // A cluster has few StorageClasses, so all are kept whole.
+            WatchRole::Related if self.resource.group_kind() == ("storage.k8s.io", "StorageClass") => true,
             WatchRole::Related => self.triggers.interests.has_a_parent(Reason::Related, &self.resource, object),
         }
     }
@@ -180,8 +189,9 @@ impl Subscriber for Listener {
             WatchRole::Revision | WatchRole::Ledger => {}
             WatchRole::Related => {
                 for object in [before, after].into_iter().flatten() {
-                    self.triggers.enqueue_interested(Reason::Related, &self.resource, object);
-                    self.triggers.enqueue_interested(Reason::Namespace, &self.resource, object);
+                    for reason in [Reason::Related, Reason::Namespace, Reason::StorageClass] {
+                        self.triggers.enqueue_interested(reason, &self.resource, object);
+                    }
                 }
             }
         }

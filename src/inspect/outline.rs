@@ -48,7 +48,7 @@ pub fn outline(syncs: &[Transcript]) -> Result<Vec<Value>> {
     let mut entries = Vec::new();
     for (index, sync) in syncs.iter().enumerate() {
         for write in listed_writes(sync).filter(|write| !sets_status(write) || Some(index) == last_with_status) {
-            entries.push(entry(write, sync.parent.uid())?);
+            entries.push(entry(write, sync)?);
         }
     }
     let waits = syncs.last().into_iter().flat_map(|sync| &sync.waits);
@@ -100,7 +100,7 @@ fn mask_suffix(value: &mut Value, name: &str) {
     }
 }
 
-fn entry(write: &RecordedWrite, parent_uid: &str) -> Result<Value> {
+fn entry(write: &RecordedWrite, sync: &Transcript) -> Result<Value> {
     let mut entry = json!({"action": write.title()});
     let Some(intended) = &write.intended else { return Ok(entry) };
     let mut object = Mask::default().tree(intended.tree()?);
@@ -108,7 +108,7 @@ fn entry(write: &RecordedWrite, parent_uid: &str) -> Result<Value> {
         Operation::SetStatus => entry["status"] = without_times_and_wording(object["status"].take()),
         Operation::Create => {
             merge::strip_server_fields(&mut object);
-            remove_ownership(&mut object["metadata"], parent_uid);
+            remove_ownership(&mut object["metadata"], sync);
             entry["object"] = object;
         }
         _ if write.paths.is_empty() => {}
@@ -135,12 +135,19 @@ fn without_times_and_wording(mut status: Value) -> Value {
     status
 }
 
-fn remove_ownership(metadata: &mut Value, parent_uid: &str) {
+fn remove_ownership(metadata: &mut Value, sync: &Transcript) {
+    let parent_uid = sync.parent.uid();
+    let run_once_finalizer = &sync.controller_kind.run_once_finalizer(&sync.controller_name);
     let Some(metadata) = metadata.as_object_mut() else { return };
     metadata.retain(|name, value| match value {
         Value::Array(owners) if name == "ownerReferences" => {
             owners.retain(|owner| owner["uid"] != parent_uid);
             !owners.is_empty()
+        }
+        Value::Array(finalizers) if name == "finalizers" => {
+            let was_empty = finalizers.is_empty();
+            finalizers.retain(|finalizer| finalizer != run_once_finalizer);
+            was_empty || !finalizers.is_empty()
         }
         Value::Object(map) => {
             map.retain(|key, _| ![UID_LABEL, DECORATOR_ANNOTATION].iter().chain(&ledger::LABELS).any(|it| it == key));

@@ -45,6 +45,8 @@ pub struct Transcript {
     pub desired: Vec<Value>,
     /// The names that were made from a `generateName`.
     pub generated_names: Vec<String>,
+    /// The managed children whose names other objects have. `None` if the sync ended before it had looked.
+    pub name_conflicts: Option<Vec<ObjectRef>>,
     pub writes: Vec<RecordedWrite>,
     pub waits: Vec<Wait>,
     pub holds: Vec<Hold>,
@@ -101,6 +103,7 @@ impl Transcript {
             context: context(&observed).chain(report.also_read).chain(tripping_list).collect(),
             calls: report.calls.unwrap_or_default(),
             desired: Vec::new(),
+            name_conflicts: report.waits.is_some().then_some(report.name_conflicts),
             writes: report.writes.iter().filter(is_shown).map(RecordedWrite::new).collect(),
             waits: report.waits.unwrap_or_default(),
             holds: report.holds,

@@ -8,6 +8,7 @@
 
 pub mod canonical;
 mod clean;
+pub mod create_only;
 pub mod last_applied;
 mod lists;
 pub mod managers;
@@ -21,6 +22,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 pub use clean::{clean, content_fingerprint, differences, fold_string_data, normalize_numbers, strip_server_fields};
+use create_only::CreateOnly;
 pub use packed::{Packed, PackedMerge};
 pub use path::Path;
 use three_way::Restore;
@@ -38,6 +40,8 @@ pub struct Merge {
     desired: Value,
     /// The last-applied annotation, cleaned. It is null if the child has none.
     previous: Value,
+    /// These fields have their live values in `desired` and in `previous`, so they are never a change.
+    create_only: CreateOnly,
     schema: KindSchema,
     updates_last_applied: bool,
 }
@@ -46,9 +50,14 @@ impl Merge {
     /// `sent` is the desired child as the last-applied annotation would hold it. Fails if the annotation on `live`
     /// is malformed.
     pub fn new(live: Value, sent: Value, schema: KindSchema) -> Result<Self> {
-        let previous = clean(last_applied::read(&live, &sent)?);
-        let desired = clean(sent.clone());
-        Ok(Self { updates_last_applied: desired != previous, live, sent, desired, previous, schema })
+        let mut previous = clean(last_applied::read(&live, &sent)?);
+        let mut desired = clean(sent.clone());
+        let create_only = CreateOnly::of(&sent);
+        create_only.keep_live_values(&mut desired, &live);
+        if !previous.is_null() {
+            create_only.keep_live_values(&mut previous, &live);
+        }
+        Ok(Self { updates_last_applied: desired != previous, live, sent, desired, previous, create_only, schema })
     }
 
     pub fn live(&self) -> &Value {
@@ -129,6 +138,7 @@ impl Merge {
 
     fn merge_onto(&self, mut base: Value, previous: &Value, restore: Restore) -> Value {
         three_way::merge(&mut base, Some(previous), &self.desired, self.schema.root(), restore);
+        self.create_only.keep_live_values(&mut base, &self.live);
         self.restore_identity(&mut base);
         if self.updates_last_applied {
             last_applied::write(&mut base, &self.sent);

@@ -83,6 +83,18 @@ impl Path {
         }
     }
 
+    /// Sets the value at this path, and makes the objects on the way to it. Nothing happens if the way leads through a
+    /// missing item of a list, or through a value that is no object.
+    pub(super) fn set(&self, root: &mut Value, value: Value) {
+        let place = self.0.iter().try_fold(root, |place, segment| match segment {
+            Segment::Field(name) if place.is_object() || place.is_null() => Some(&mut place[name]),
+            _ => segment.get_mut(place),
+        });
+        if let Some(place) = place {
+            *place = value;
+        }
+    }
+
     pub fn remove_from(&self, root: &mut Value) {
         let Some((last, segments)) = self.0.split_last() else { return };
         let parent = segments.iter().try_fold(root, |value, segment| segment.get_mut(value));

@@ -58,6 +58,11 @@ impl Resource {
         self.group_kind() == ("", "Secret")
     }
 
+    /// Whether these are Jobs or Pods.
+    pub fn runs_to_an_end(&self) -> bool {
+        matches!(self.group_kind(), ("batch", "Job") | ("", "Pod"))
+    }
+
     /// Whether Kubernetes itself defines a kind that has a status. CRDs use groups under `k8s.io` too.
     pub fn is_built_in(&self) -> bool {
         let group = self.group();

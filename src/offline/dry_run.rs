@@ -67,6 +67,13 @@ impl DryRun {
         self.0.parents().map(|(id, parent)| (self.spec().parents[id.kind].resource.clone(), parent)).collect()
     }
 
+    /// Shows the next sync an object that was changed a moment ago, however far the watch lags.
+    pub fn learn(&self, resource: &Arc<Resource>, object: Object) {
+        if let Some(cache) = self.0.targets.workload.child_cache(resource) {
+            cache.learn(object);
+        }
+    }
+
     /// Syncs one parent. A sync that must start again does so, and the transcript has the writes of all attempts.
     /// `None` if the object is no parent, or none any more.
     pub async fn sync(&self, resource: &Resource, key: &Key) -> Result<Option<Transcript>> {

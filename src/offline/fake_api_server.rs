@@ -174,6 +174,8 @@ impl FakeApiServer {
         let (api_version, rest) = match path.strip_prefix(&["openapi", "v3"]).unwrap_or(path) {
             ["api", version, rest @ ..] => ((*version).to_owned(), rest),
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+            // It is asked only whether a kind that is not found in one version has another. Here, none has.
+            ["apis"] => return Ok(json!({"groups": []})),
             _ => return NOT_FOUND,
         };
         let resources = self.kinds.of_version(&api_version);

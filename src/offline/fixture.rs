@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::dry_run::DryRun;
 use super::fake_api_server::FakeApiServer;
-use crate::api::controller::Spec;
+use crate::api::controller::{ResourceRule, Spec};
 use crate::api::ledger::PARENT_LABEL;
 use crate::cluster::Discovery;
 use crate::controller::{Declaration, Origin, Settings};
@@ -45,11 +45,13 @@ impl Fixture {
             kinds.learn_from(object, &Vec::from_iter(alike.map(|rule| &*rule.resource)))?;
         }
         for rule in rules {
-            let remedy = || format!("give the CRD of {} in {}, or one of its objects", rule.resource, rule.api_version);
-            kinds
-                .by_plural(&rule.api_version, &rule.resource)
-                .and_then(|it| it.with_context(remedy))
-                .with_context(place)?;
+            let ResourceRule { api_version, resource } = rule;
+            let is_known = kinds.by_plural(api_version, resource).with_context(place)?.is_some();
+            ensure!(
+                is_known || spec.is_optional(rule),
+                "{}: give the CRD of {resource} in {api_version}, or one of its objects",
+                place()
+            );
         }
         let server = FakeApiServer::new(kinds);
         let declaration =
@@ -124,7 +126,7 @@ impl Fixture {
     fn as_child(&self, parent: &ParentContext, mut child: Value) -> Result<Value> {
         let resource = Arc::new(self.server.resource_of(&child)?);
         let is_declared = self.spec.child_kind(resource.group_kind()).is_some();
-        anyhow::ensure!(is_declared, "{} is not among the controller's kinds of children", resource.kind);
+        ensure!(is_declared, "{} is not among the controller's kinds of children", resource.kind);
         let uid = parent.uid();
         let live = Object::from_tree(&child)?;
         if !live.uid().is_empty() && (live.is_controlled_by(&parent.object) || live.label(PARENT_LABEL) == Some(uid)) {

@@ -10,10 +10,12 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::spec::ApplyStrategy;
-use crate::api::annotations::{DELETION_POLICY, DEPENDS_ON, KNOWN, LIFECYCLE_PREFIX, RESERVED};
+use crate::api::annotations::{
+    CREATE_ONLY, DELETION_POLICY, DEPENDS_ON, KNOWN, LIFECYCLE_PREFIX, REPLACES, RESERVED, RUN_ONCE, entries,
+};
 use crate::api::protocol::MetadataPatch;
 use crate::merge::managers::{self, FIELD_MANAGER};
-use crate::merge::{Path, last_applied};
+use crate::merge::{Path, create_only, last_applied};
 use crate::object::Object;
 use crate::schema::closest;
 
@@ -53,13 +55,20 @@ impl LifecycleAnnotations {
         Ok(Self(found))
     }
 
-    /// Reads the annotations of a child in a reply. A misspelt deletion policy must not pass for `Delete`.
+    /// Reads the annotations of a child in a reply. A misspelt value must not pass for the default, which deletes,
+    /// overwrites or runs again.
     pub fn of_desired(child: &RawValue) -> Result<Self> {
         let annotations = Self::read(child)?;
-        match annotations.0.get(DELETION_POLICY).map(String::as_str) {
-            None | Some("Orphan" | "Delete") => Ok(annotations),
-            Some(other) => bail!("{DELETION_POLICY} is {other:?}, and must be Orphan or Delete"),
+        for (key, value) in annotations.iter() {
+            match (key, value) {
+                (DELETION_POLICY, "Orphan" | "Delete") | (RUN_ONCE, "true" | "false") => {}
+                (DELETION_POLICY, _) => bail!("{key} is {value:?}, and must be Orphan or Delete"),
+                (RUN_ONCE, _) => bail!("{key} is {value:?}, and must be \"true\" or \"false\""),
+                (CREATE_ONLY, _) => create_only::check(value)?,
+                _ => {}
+            }
         }
+        Ok(annotations)
     }
 
     pub fn of(live: &Object) -> Self {
@@ -90,8 +99,25 @@ impl LifecycleAnnotations {
 
     /// The entries of `boathook/depends-on`, as they are written.
     pub fn dependencies(&self) -> impl Iterator<Item = &str> {
-        let entries = self.depends_on().into_iter().flat_map(|list| list.split(','));
-        entries.map(str::trim).filter(|entry| !entry.is_empty())
+        self.depends_on().into_iter().flat_map(entries)
+    }
+
+    /// The entries of `boathook/replaces`, as they are written.
+    pub fn replaced(&self) -> impl Iterator<Item = &str> {
+        self.0.get(REPLACES).into_iter().flat_map(|list| entries(list))
+    }
+
+    /// The value of `boathook/create-only`.
+    pub fn create_only(&self) -> Option<&str> {
+        self.0.get(CREATE_ONLY).map(String::as_str)
+    }
+
+    pub fn runs_once(&self) -> bool {
+        self.0.get(RUN_ONCE).is_some_and(|value| value == "true")
+    }
+
+    pub fn remove_run_once(&mut self) {
+        self.0.remove(RUN_ONCE);
     }
 
     pub fn has_dependencies(&self) -> bool {

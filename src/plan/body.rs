@@ -7,7 +7,7 @@ use super::change::Write;
 use super::desired::{Desired, Ownership};
 use super::parent::{ParentContext, UID_LABEL};
 use super::spec::ApplyStrategy;
-use crate::api::annotations::LIFECYCLE_PREFIX;
+use crate::api::annotations::{ADOPTED_BY_LABEL, LIFECYCLE_PREFIX};
 use crate::api::ledger;
 use crate::merge::{self, Packed, last_applied};
 use crate::object::DECORATOR_ANNOTATION;
@@ -34,7 +34,7 @@ pub fn stamped(parent: &ParentContext, desired: &Desired) -> Result<Value> {
         }
         ("labels", Value::Object(labels)) => {
             let was_empty = labels.is_empty();
-            labels.retain(|key, _| !ledger::LABELS.contains(&&**key));
+            labels.retain(|key, _| !ledger::LABELS.contains(&&**key) && key != ADOPTED_BY_LABEL);
             was_empty || !labels.is_empty()
         }
         ("annotations", Value::Object(annotations)) => {
@@ -44,6 +44,7 @@ pub fn stamped(parent: &ParentContext, desired: &Desired) -> Result<Value> {
         _ => true,
     });
     let metadata = &mut object["metadata"];
+    set_finalizer(metadata, &parent.spec.run_once_finalizer, false);
     for (key, value) in desired.annotations.iter() {
         metadata["annotations"][key] = value.into();
     }
@@ -74,11 +75,18 @@ pub fn whole(parent: &ParentContext, desired: &Desired) -> Result<Value> {
         ApplyStrategy::ServerSide { .. } => {
             merge::strip_server_fields(&mut body);
             merge::normalize_numbers(&mut body);
+            // A create-only key of a Secret is later repeated under `data`, so that is where we must manage it.
+            if let Some(fields) = body.as_object_mut().filter(|_| desired.annotations.create_only().is_some()) {
+                merge::fold_string_data(fields);
+            }
         }
     }
     let metadata = &mut body["metadata"];
     metadata["namespace"] = desired.key().namespace().into();
     metadata["name"] = desired.key().name().into();
+    if desired.annotations.runs_once() {
+        set_finalizer(metadata, &parent.spec.run_once_finalizer, true);
+    }
     match desired.ownership() {
         Ownership::OwnerReference => match &mut metadata["ownerReferences"] {
             Value::Array(owners) if owners.iter().any(|owner| owner["uid"] == parent.uid()) => {}
@@ -93,6 +101,24 @@ pub fn whole(parent: &ParentContext, desired: &Desired) -> Result<Value> {
         Ownership::None => {}
     }
     Ok(body)
+}
+
+/// Adds a finalizer to the `metadata` of a body, or removes it.
+pub fn set_finalizer(metadata: &mut Value, name: &str, is_wanted: bool) {
+    let mut names = metadata.get("finalizers").and_then(Value::as_array).cloned().unwrap_or_default();
+    if names.iter().any(|other| other == name) == is_wanted {
+        return;
+    }
+    if is_wanted {
+        names.push(name.into());
+    } else {
+        names.retain(|other| other != name);
+    }
+    if !names.is_empty() {
+        metadata["finalizers"] = names.into();
+    } else if let Some(fields) = metadata.as_object_mut() {
+        fields.remove("finalizers");
+    }
 }
 
 /// The request that creates the child.

@@ -14,6 +14,7 @@ use crate::object::{Key, Object};
 /// The reason why a child that has not been created is not ready.
 pub const MISSING: &str = "it does not exist yet";
 pub const OUTDATED: &str = "it is not up to date yet";
+pub const KIND_NOT_INSTALLED: &str = "its kind is not installed";
 pub const NAME_TAKEN: &str = "another object has its name";
 
 pub struct Child<'a> {
@@ -29,9 +30,11 @@ pub struct Child<'a> {
 pub struct Version<'a> {
     pub desired: &'a Desired,
     pub state: ChildState,
-    /// Why the child is not yet up to date and ready. It is worked out only if the parent's `Ready` condition or a
-    /// dependent child needs it.
+    /// Why the child is not yet up to date and ready. It is worked out only if the parent's `Ready` condition, a
+    /// dependent child or a replaced child needs it.
     pub not_ready_reason: Option<String>,
+    /// The child is a volume claim that is bound only once a Pod uses it.
+    pub waits_for_consumer: bool,
 }
 
 pub enum ChildState {
@@ -40,6 +43,10 @@ pub enum ChildState {
     Observed(Arc<Object>, Diff),
     /// An object that is not an observed child has the child's name.
     Taken(Arc<Object>),
+    /// The child runs once, and has succeeded. It needs no write, whether or not it still exists.
+    Completed,
+    /// The child's kind is `optional`, and is not installed.
+    KindNotInstalled,
 }
 
 /// How a live child compares with a desired form.
@@ -71,25 +78,35 @@ impl<'a> Child<'a> {
 
 impl<'a> Version<'a> {
     pub fn new(desired: &'a Desired, state: ChildState) -> Self {
-        Self { desired, state, not_ready_reason: None }
+        Self { desired, state, not_ready_reason: None, waits_for_consumer: false }
+    }
+
+    /// Why the children that depend on this one must wait, if they must.
+    pub fn blocks_dependents(&self) -> Option<&str> {
+        self.not_ready_reason.as_deref().filter(|_| !self.waits_for_consumer)
     }
 
     fn judge(&mut self, ready_parents: &ReadyParents) {
-        let Some(kind) = self.desired.managed_kind() else { return };
-        self.not_ready_reason = match &self.state {
-            ChildState::Missing => Some(MISSING.into()),
-            ChildState::Taken(_) => Some(NAME_TAKEN.into()),
-            ChildState::Observed(live, diff) if diff.is_up_to_date() || live.is_terminating() => {
+        self.not_ready_reason = match (&self.state, self.desired.managed_kind()) {
+            (ChildState::KindNotInstalled, _) => Some(KIND_NOT_INSTALLED.into()),
+            (ChildState::Completed, _) | (_, None) => None,
+            (ChildState::Missing, _) => Some(MISSING.into()),
+            (ChildState::Taken(_), _) => Some(NAME_TAKEN.into()),
+            (ChildState::Observed(live, diff), Some(kind)) if diff.is_up_to_date() || live.is_terminating() => {
                 ready_parents.child_not_ready_reason(kind, live)
             }
-            ChildState::Observed(..) => Some(OUTDATED.into()),
+            (ChildState::Observed(..), _) => Some(OUTDATED.into()),
         };
     }
 }
 
 impl ChildState {
     pub fn is_up_to_date(&self) -> bool {
-        matches!(self, Self::Observed(_, diff) if diff.is_up_to_date())
+        match self {
+            Self::Observed(_, diff) => diff.is_up_to_date(),
+            Self::Completed => true,
+            Self::Missing | Self::Taken(_) | Self::KindNotInstalled => false,
+        }
     }
 }
 
@@ -116,7 +133,8 @@ pub fn judge_readiness(
 ) {
     let dependencies = response.order.all_dependencies();
     for (position, child) in children.iter_mut().enumerate() {
-        if parent.spec.reports_readiness || dependencies.contains(&position) {
+        let is_a_successor = child.latest.desired.annotations.replaced().next().is_some();
+        if parent.spec.reports_readiness || dependencies.contains(&position) || is_a_successor {
             child.latest.judge(ready_parents);
             if let Some(older) = &mut child.older {
                 older.judge(ready_parents);

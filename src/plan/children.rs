@@ -12,7 +12,7 @@ use super::change::Write;
 use super::child::{Child, ChildState, Diff, Version};
 use super::desired::Desired;
 use super::observed::Observed;
-use super::output::{Plan, WarningReason};
+use super::output::{Plan, Wait, WarningReason};
 use super::ownership::claims::is_removable;
 use super::ownership::transitions::let_go;
 use super::parent::ParentContext;
@@ -27,6 +27,11 @@ pub fn plan(parent: &ParentContext, observed: &Observed, children: &[Child]) -> 
     let mut plan = Plan::of(removals(parent, observed, children));
     for child in children {
         plan.add(write(parent, &child.latest));
+        let Desired { object, awaited_definition, .. } = child.latest.desired;
+        if let Some(definition) = awaited_definition {
+            let cause = "it is not installed".into();
+            plan.waits.push(Wait { child: object.clone(), blocker: definition.clone(), cause, is_deletion: false });
+        }
     }
     plan
 }
@@ -74,7 +79,9 @@ pub fn write(parent: &ParentContext, version: &Version) -> Result<Option<Action>
         ChildState::Observed(live, Diff::Differs(change)) => {
             Verb::Update { live: live.clone(), change: change.clone() }
         }
-        ChildState::Observed(..) | ChildState::Taken(_) => return Ok(None),
+        ChildState::Observed(..) | ChildState::Taken(_) | ChildState::Completed | ChildState::KindNotInstalled => {
+            return Ok(None);
+        }
     };
     let role = if desired.is_managed { Role::Child } else { Role::UnmanagedChild };
     Ok(Some(Action {
@@ -94,7 +101,7 @@ pub fn with_remarks(mut plan: Plan, parent: &ParentContext, children: &[Child]) 
         }
     }
     for Version { desired, state, .. } in versions() {
-        if !desired.is_managed {
+        if !desired.can_become_ready() {
             plan.warn(WarningReason::UnmanagedChild, unmanaged(desired));
         }
         match state {
@@ -161,7 +168,9 @@ fn name_conflict(parent: &ParentContext, child: &Desired, holder: &Object) -> Op
         Some(_) => "belongs to another controller of this parent".to_owned(),
         None => "is not a child of this parent".to_owned(),
     };
-    Some(format!("{child} exists and {cause}; the child is created once the name is free"))
+    let is_ownerless = child.is_managed && holder.controller().is_none();
+    let remedy = if is_ownerless { ". To give it to this parent, run `boathook adopt`" } else { "" };
+    Some(format!("{child} exists and {cause}; the child is created once the name is free{remedy}"))
 }
 
 #[cfg(test)]

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::annotations::LifecycleAnnotations;
 use super::desired::Desired;
 use super::parent::ParentContext;
+use super::siblings::Siblings;
 use crate::api::annotations::DEPENDS_ON;
-use crate::object::{Key, Object, Resource};
+use crate::object::{Object, Resource};
 
 /// What each desired child depends on. It is empty if no child depends on any.
 ///
@@ -34,46 +35,6 @@ pub struct LiveChild<'a> {
     pub object: &'a Arc<Object>,
     /// The plan deletes the child, or lets it go.
     pub is_leaving: bool,
-}
-
-/// The children of one parent by kind and key, each with its API group and position.
-struct Siblings<'a> {
-    index: HashMap<(&'a str, Key), Vec<(&'a str, usize)>>,
-    parent_namespace: &'a str,
-}
-
-impl<'a> Siblings<'a> {
-    fn new(parent: &'a ParentContext, all: impl Iterator<Item = (&'a Resource, &'a Key)>) -> Self {
-        let mut index = HashMap::<_, Vec<_>>::new();
-        for (position, (resource, key)) in all.enumerate() {
-            index.entry((&*resource.kind, key.clone())).or_default().push((resource.group(), position));
-        }
-        Self { index, parent_namespace: parent.namespace() }
-    }
-
-    fn of_desired(parent: &'a ParentContext, desired: &'a [Desired]) -> Self {
-        Self::new(parent, desired.iter().map(|child| (&*child.object.resource, child.key())))
-    }
-
-    /// The position of the sibling that an entry of the child `from` names. A name without a namespace is sought in
-    /// that child's namespace, in the parent's, and then at cluster scope.
-    fn find(&self, entry: &str, from: &Key) -> Result<Option<usize>> {
-        let (kind, keys) = match entry.split('/').collect::<Vec<_>>()[..] {
-            [kind, name] => (kind, [from.namespace(), self.parent_namespace, ""].map(|it| Key::new(it, name)).to_vec()),
-            [kind, namespace, name] => (kind, vec![Key::new(namespace, name)]),
-            _ => bail!("it is not Kind[.group]/[namespace/]name"),
-        };
-        let (kind, group) = kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group)));
-        for candidates in keys.into_iter().filter_map(|key| self.index.get(&(kind, key))) {
-            let in_group = candidates.iter().find(|(other, _)| *other == group.unwrap_or_default());
-            match (in_group, group, &candidates[..]) {
-                (Some((_, position)), ..) | (None, None, [(_, position)]) => return Ok(Some(*position)),
-                (None, None, _) => bail!("several groups have such a child, so write {kind}.GROUP"),
-                _ => {}
-            }
-        }
-        Ok(None)
-    }
 }
 
 /// Removes a `depends-on` that a hook merely copied from the parent, as many hooks copy all annotations. Such a value
@@ -107,7 +68,7 @@ impl Order {
         let resolve = |child: &Desired, entry: &str| {
             let found = siblings.find(entry, child.key())?;
             ensure!(found.is_some() || unknown == UnknownSibling::Ignore, "the hook's reply has no such child");
-            let is_observed = found.is_none_or(|position| desired[position].is_managed);
+            let is_observed = found.is_none_or(|position| desired[position].can_become_ready());
             ensure!(is_observed, "that child is not observed, so it never counts as ready");
             Ok(found)
         };

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::annotations::LifecycleAnnotations;
 use super::parent::ParentContext;
 use super::spec::ChildKind;
+use crate::api::annotations::RUN_ONCE;
 use crate::api::protocol::{self, MetadataPatch};
 use crate::object::{Identity, Key, Object, ObjectGroup, ObjectRef, Resource, fingerprint};
 
@@ -18,9 +19,12 @@ pub struct Desired {
     pub object: ObjectRef,
     /// `None` if the controller does not declare the kind.
     pub kind: Option<Arc<ChildKind>>,
+    /// The CRD that the child waits for, if its kind is `optional` and not installed.
+    pub awaited_definition: Option<ObjectRef>,
     pub labels: MetadataPatch,
     pub annotations: LifecycleAnnotations,
-    /// Whether the child is observed, updated and deleted. If not, it is created and never looked at again.
+    /// Whether the child is observed, updated and deleted. If not, it is created and never looked at again,
+    /// unless it has an `awaited_definition`.
     pub is_managed: bool,
     /// The child is let go instead of deleted, by the deletion policy in the reply or on the live object.
     pub is_kept: bool,
@@ -68,9 +72,19 @@ impl Desired {
         let exact_kind = parent.spec.declared(&resource.api_version, &resource.kind);
         let kind = exact_kind.or_else(|| parent.spec.child_kind(resource.group_kind()));
         let is_managed = kind.is_some_and(|kind| kind.reaches(parent.key(), &key));
-        let annotations = LifecycleAnnotations::of_desired(&child.raw)?;
+        let mut annotations = LifecycleAnnotations::of_desired(&child.raw)?;
+        if annotations.runs_once() && !(resource.runs_to_an_end() && is_managed) {
+            // Many hooks copy all annotations of the parent, which may itself run once.
+            ensure!(
+                LifecycleAnnotations::of(&parent.object).runs_once(),
+                "{RUN_ONCE} is on {} {key}, but works only on Jobs and Pods that the controller declares and observes",
+                resource.kind
+            );
+            annotations.remove_run_once();
+        }
         Ok(Self {
             kind: kind.cloned(),
+            awaited_definition: parent.spec.is_absent(resource).then(|| definition_of(resource)),
             labels: metadata.labels.unwrap_or_default(),
             is_managed,
             is_kept: annotations.keeps(),
@@ -97,6 +111,11 @@ impl Desired {
         self.kind.as_ref().filter(|_| self.is_managed)
     }
 
+    /// Whether the child is observed, or will be once its kind is installed.
+    pub fn can_become_ready(&self) -> bool {
+        self.is_managed || self.awaited_definition.is_some()
+    }
+
     pub fn ownership(&self) -> Ownership {
         if !self.is_kept && !self.is_outside && !self.holds_kept_object {
             Ownership::OwnerReference
@@ -111,6 +130,15 @@ impl Desired {
     pub fn find_in<'a>(&self, groups: &'a [ObjectGroup]) -> Option<&'a Arc<Object>> {
         let resource = &self.kind.as_ref()?.resource;
         groups.iter().find(|group| group.resource == *resource)?.objects.get(self.key())
+    }
+}
+
+fn definition_of(resource: &Resource) -> ObjectRef {
+    let definitions =
+        Resource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
+    ObjectRef {
+        resource: Arc::new(definitions),
+        key: Key::new("", &format!("{}.{}", resource.plural, resource.group())),
     }
 }
 

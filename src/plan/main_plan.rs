@@ -8,7 +8,7 @@ use super::output::{Plan, WarningReason};
 use super::ownership::announce;
 use super::parent::ParentContext;
 use super::response::Response;
-use super::{children, confinement, containers, deletion, order, rollout, status};
+use super::{children, confinement, containers, deletion, order, rollout, run_once, status, succession};
 
 /// `children` has one record for each child in the latest reply, or none if this sync writes no children.
 pub fn plan(
@@ -21,6 +21,7 @@ pub fn plan(
     let mut plan = Plan::default();
     if parent.lifecycle.writes_children() {
         plan = plan_children(parent, observed, response, children, environment);
+        plan.actions.extend(run_once::forget_oldest(parent, observed, children));
     }
     if let Some(message) = response.latest.unknown_annotations() {
         plan.warn(WarningReason::UnknownAnnotation, message);
@@ -47,6 +48,7 @@ fn plan_children(
     if parent.spec.is_composite() && parent.is_terminating() && response.is_finalized(plan.rollout.as_ref()) {
         return Plan { rollout: plan.rollout, ..Plan::default() };
     }
+    let plan = succession::guard(plan, parent, children);
     let plan = order::guard_removals(plan, parent, observed);
     let plan = containers::guard(plan, observed, &response.latest.children);
     let plan = order::guard_writes(plan, &response.order, children);

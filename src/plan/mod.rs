@@ -4,9 +4,9 @@
 //! |---|---|
 //! | Inputs | `spec`, `parent`, `observed`, `response` (with `desired`), `child`, `environment` |
 //! | Output | `output` has `Plan`, a list of the `action`s that someone else executes |
-//! | The plans of a sync, in order | `finalizer`, `ownership::adoption`, `ownership::marks`, `main_plan`, `closing_plan` |
+//! | The plans of a sync, in order | `finalizer`, `ownership::adoption` with `run_once`, `ownership::marks`, `main_plan`, `closing_plan` |
 //! | The plans for a parent that no hook is called for | `teardown` |
-//! | Guards, which take a plan and return a more careful one | `rollout`, `order`, `containers`, `confinement`, `deletion` |
+//! | Guards, which take a plan and return a more careful one | `rollout`, `succession`, `order`, `containers`, `confinement`, `deletion` |
 
 pub mod action;
 pub mod annotations;
@@ -16,10 +16,11 @@ pub mod change;
 pub mod child;
 mod children;
 pub mod closing_plan;
+pub mod completed;
 mod confinement;
 pub mod containers;
 pub mod deletion;
-mod dependencies;
+pub mod dependencies;
 pub mod desired;
 pub mod environment;
 pub mod finalizer;
@@ -38,8 +39,11 @@ pub mod related;
 pub mod replacement;
 pub mod response;
 pub mod rollout;
+pub mod run_once;
+mod siblings;
 pub mod spec;
 pub mod status;
+mod succession;
 pub mod teardown;
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::action::{Operation, Role};
 use super::applied::AppliedWrite;
+use super::completed::Completed;
 use super::output::{Failure, SettledStatus};
 use super::ownership::claims::Transfer;
 use super::ownership::ledger::Ledger;
@@ -31,6 +32,8 @@ pub struct Observed {
     pub strays: Vec<Stray>,
     /// This controller's kept objects in the Namespaces and CRDs that are children, also those that were let go.
     pub kept_in_containers: Vec<ObjectGroup>,
+    /// The `run-once` children that the parent has on record as having succeeded.
+    pub completed: Completed,
     /// `None` if the controller guards no deletions, and the parent has no holds left from when it did.
     pub deletion_records: Option<Box<DeletionRecords>>,
     /// What an earlier sync found out about the parent's status.

@@ -46,7 +46,7 @@ pub fn guard_writes(mut plan: Plan, order: &Order, children: &[Child]) -> Plan {
         // What replaces a lost child at an older revision need not wait for its dependencies to be rolled.
         let not_ready_reason = |dependency: usize| {
             let version = children[dependency].version(is_held_back(position) && is_held_back(dependency));
-            version.not_ready_reason.as_deref()
+            version.blocks_dependents()
         };
         if let Some((blocker, cause)) = order.blocker(position, not_ready_reason) {
             let blocker = children[blocker].latest.desired.object.clone();

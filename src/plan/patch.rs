@@ -54,7 +54,7 @@ pub enum Patch {
 pub enum MarkPurpose {
     /// The object is a child, and stays one.
     Update,
-    /// `adoptExisting` makes the object a child.
+    /// The object has a desired name, and becomes that child.
     TakeOver,
     /// The object is kept, and is no child afterwards.
     LetGo,

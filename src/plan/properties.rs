@@ -22,6 +22,7 @@ use super::ownership::claims::{Claim, claim_child};
 use super::ownership::ledger::{Ledger, ledger_key};
 use super::ownership::{adoption, marks};
 use super::parent::{ParentContext, UID_LABEL};
+use super::recreate::Recreation;
 use super::response::Response;
 use super::rollout::older::assign_revisions;
 use super::rollout::revision::{Revision, Revisions};
@@ -119,7 +120,8 @@ impl<'a> Cluster<'a> {
             return ChildState::Observed(live.clone(), Diff::UpToDate);
         }
         let write = Write::Exact(Packed::new(&patched(tree, json!({"spec": wanted}))));
-        let change = Change { paths: Vec::new(), write, recreates: recreate::recreates(kind, true) };
+        let change =
+            Change { paths: Vec::new(), write, recreates: Recreation::of(kind, live, true) == Recreation::Always };
         ChildState::Observed(live.clone(), recreate::unless_kept(desired, live, change))
     }
 
@@ -237,7 +239,11 @@ fn assert_deletion_is_wanted(spec: &ResolvedSpec, reply: &[Value], write: &Appli
     assert!(!deleted.is_kept(), "seed {seed}: {} is of a kept child", write.action);
     assert_eq!(deleted.controller().map(|owner| owner.uid), Some(PARENT_UID), "seed {seed}: {}", write.action);
     if let Some(wanted) = wanted {
-        assert!(spec.children[0].method.recreates(), "seed {seed}: {}", write.action);
+        assert!(
+            matches!(spec.children[0].method, Method::Recreate | Method::RollingRecreate),
+            "seed {seed}: {}",
+            write.action
+        );
         assert_ne!(deleted.tree().unwrap()["spec"], wanted["spec"], "seed {seed}: {}", write.action);
     }
 }

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::child::{MISSING, NAME_TAKEN, OUTDATED};
+use super::child::{KIND_NOT_INSTALLED, MISSING, NAME_TAKEN, OUTDATED};
 use super::output::abridged;
 use super::parent::ParentContext;
 use crate::api::status::shorten;
@@ -37,7 +37,8 @@ impl NamedChild {
     /// Whether the child falls short of the hook's reply. Any other reason is about its own status, which is better
     /// read from the child.
     pub fn is_about_the_reply(&self) -> bool {
-        [MISSING, OUTDATED, NAME_TAKEN].contains(&&*self.reason) || self.reason.starts_with("cannot ")
+        [MISSING, OUTDATED, NAME_TAKEN, KIND_NOT_INSTALLED].contains(&&*self.reason)
+            || self.reason.starts_with("cannot ")
     }
 }
 

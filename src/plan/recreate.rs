@@ -8,14 +8,33 @@ use super::change::Change;
 use super::child::Diff;
 use super::desired::Desired;
 use super::spec::ChildKind;
+use crate::api::annotations::ADOPTED_BY_LABEL;
+use crate::api::controller::Method;
 use crate::merge::Path;
 use crate::merge::managers::{self, FIELD_MANAGER};
 use crate::object::Object;
 
-/// Whether a change to a child of this kind is made by recreating it. `was_applied` tells whether Boathook has ever
-/// applied a reply to the child: the first write to an object that was taken over is made in place.
-pub fn recreates(kind: &ChildKind, was_applied: bool) -> bool {
-    kind.method.recreates() && (was_applied || !kind.adopts_existing)
+/// Which changes to a child are made by recreating it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Recreation {
+    Never,
+    /// Those that the server refuses as an update.
+    IfRefused,
+    Always,
+}
+
+impl Recreation {
+    /// `was_applied` tells whether Boathook has ever applied a reply to `live`: the first write to an object that was
+    /// taken over is made in place.
+    pub fn of(kind: &ChildKind, live: &Object, was_applied: bool) -> Self {
+        let may_be_taken_over = kind.adopts_existing || live.label(ADOPTED_BY_LABEL).is_some();
+        match kind.method {
+            _ if may_be_taken_over && !was_applied => Self::Never,
+            Method::Recreate | Method::RollingRecreate => Self::Always,
+            Method::InPlaceOrRecreate => Self::IfRefused,
+            Method::OnDelete | Method::InPlace | Method::RollingInPlace => Self::Never,
+        }
+    }
 }
 
 /// Turns a change into a diff. A child that is kept, or that holds a kept object, is never recreated.
@@ -54,6 +73,7 @@ mod tests {
         for (input, expected) in [
             (("InPlace", false, true, ""), "update"),
             (("RollingInPlace", false, true, ""), "update"),
+            (("InPlaceOrRecreate", false, true, ""), "update"),
             (("Recreate", false, true, ""), "recreate"),
             (("RollingRecreate", false, true, ""), "recreate"),
             (("Recreate", false, false, ""), "recreate"),
@@ -69,9 +89,10 @@ mod tests {
             let form = |name| if what_is_kept == name { kept(pod("a")) } else { pod("a") };
             let mut desired = desire(&parent(&spec, json!({})), &[form("desired")]).unwrap().remove(0);
             desired.holds_kept_object = what_is_kept == "content";
-            let recreates = recreates(&spec.children[0], was_applied);
+            let live = object(form("live"));
+            let recreates = Recreation::of(&spec.children[0], &live, was_applied) == Recreation::Always;
             let change = Change { paths: Vec::new(), write: Write::Exact(Packed::new(&json!({}))), recreates };
-            let found = match unless_kept(&desired, &object(form("live")), change) {
+            let found = match unless_kept(&desired, &live, change) {
                 Diff::Differs(change) if change.recreates => "recreate",
                 Diff::Differs(_) => "update",
                 _ => "spare",

@@ -9,13 +9,13 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::annotations::unknown_key_message;
-use super::body;
 use super::dependencies::{self, Order, UnknownSibling};
 use super::desired::Desired;
 use super::observed::Observed;
 use super::output::{RolloutProgress, abridged};
 use super::ownership::claims::is_removable;
 use super::parent::{ParentContext, UID_LABEL};
+use super::{body, siblings};
 use crate::api::annotations::RESERVED;
 use crate::api::protocol::{Child, MetadataPatch};
 use crate::hook::protocol::SyncResponse;
@@ -107,6 +107,7 @@ impl Response {
         let mut response = Self { latest, older, order: Order::default() };
         if parent.lifecycle.writes_children() {
             response.check_labels(parent, observed)?;
+            siblings::check_replaces(parent, &response.latest.children)?;
             // A deletion must not wait for a sibling whose whole kind is gone.
             let is_a_kind_gone = response.latest.lacks_a_kind || !parent.spec.uninstalled.is_empty();
             let unknown = if is_a_kind_gone { UnknownSibling::Ignore } else { UnknownSibling::Refuse };

@@ -12,7 +12,7 @@ use crate::api::controller::{
     LONGEST_FINALIZER_NAME, Method, ResourceRule, Spec,
 };
 use crate::object::selector::{LabelSelector, Selector};
-use crate::object::{Key, Namespaces, Object, Resource};
+use crate::object::{Key, Namespaces, Object, Resource, group_of};
 
 /// Where the ControllerRevisions of a cluster-scoped parent are kept. This namespace exists in every cluster.
 pub const CLUSTER_PARENTS_NAMESPACE: &str = "kube-system";
@@ -24,6 +24,7 @@ pub struct ResolvedSpec {
     /// The finalizer that holds a parent for the finalize hook.
     pub finalizer: String,
     pub teardown_finalizer: String,
+    pub run_once_finalizer: String,
     /// The controller's kind and name, as the value of the label `boathook/controller`.
     pub label: String,
     pub has_finalize_hook: bool,
@@ -32,6 +33,8 @@ pub struct ResolvedSpec {
     /// The declared child kinds that the API server is known not to have. While there is one, the controller only
     /// sees deletions through.
     pub uninstalled: Vec<UninstalledKind>,
+    /// The `optional` child kinds that the API server is known not to have. They are not among `children`.
+    pub absent: Vec<ResourceRule>,
     pub generates_selector: bool,
     /// Whether parents get a `Ready` condition.
     pub reports_readiness: bool,
@@ -103,11 +106,13 @@ impl ResolvedSpec {
             kind: spec.kind(),
             finalizer: spec.kind().finalizer(name),
             teardown_finalizer: spec.kind().teardown_finalizer(name),
+            run_once_finalizer: spec.kind().run_once_finalizer(name),
             label: spec.kind().label(name),
             has_finalize_hook: hooks.finalize.as_ref().is_some_and(|hook| hook.webhook.is_some()),
             parents: Vec::new(),
             children: Vec::new(),
             uninstalled: Vec::new(),
+            absent: Vec::new(),
             generates_selector: false,
             reports_readiness: false,
             field_validation: spec.common().field_validation.unwrap_or_default(),
@@ -219,6 +224,18 @@ impl ResolvedSpec {
     /// Whether some child kind has a rolling update method, so that parents have ControllerRevisions.
     pub fn rolls(&self) -> bool {
         self.is_composite() && self.children.iter().any(|kind| kind.method.is_rolling())
+    }
+
+    /// Whether this is an `optional` child kind that is not installed.
+    pub fn is_absent(&self, resource: &Resource) -> bool {
+        self.absent
+            .iter()
+            .any(|rule| rule.resource == resource.plural && group_of(&rule.api_version) == resource.group())
+    }
+
+    /// Whether a child may be a Job or a Pod.
+    pub fn has_kinds_that_finish(&self) -> bool {
+        self.children.iter().any(|kind| kind.resource.runs_to_an_end())
     }
 
     /// Whether a deletion may be held.

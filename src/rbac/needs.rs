@@ -29,6 +29,10 @@ pub struct RbacOptions {
     pub orders: bool,
     /// Whether hooks annotate children with `boathook/deletion-policy`.
     pub keeps: bool,
+    /// Whether hooks annotate children with `boathook/run-once`.
+    pub runs_once: bool,
+    /// Whether hooks put any `boathook/` annotation on children.
+    pub annotates: bool,
 }
 
 fn target(resource: &Resource, suffix: &str) -> Target {
@@ -84,7 +88,12 @@ impl PolicyRules {
             let scopes = scopes(resource);
             self.grant(&scopes, target(resource, ""), READ);
             self.grant(&scopes, target(resource, "/status"), &["update"]);
-            if spec.has_finalize_hook || !spec.is_composite() || options.orders || spec.reaches_outside() {
+            if spec.has_finalize_hook
+                || !spec.is_composite()
+                || options.orders
+                || options.runs_once
+                || spec.reaches_outside()
+            {
                 self.grant(&scopes, target(resource, ""), &["update"]);
             }
             // Setting `blockOwnerDeletion` needs this. Admission checks it in the parent's namespace.
@@ -95,6 +104,10 @@ impl PolicyRules {
         }
         for kind in &spec.children {
             self.grant_child(spec, kind, &scopes(&kind.resource), options);
+        }
+        // A claim's class tells whether what depends on the claim has to wait for it.
+        if options.orders && spec.child_kind(("", "PersistentVolumeClaim")).is_some() {
+            self.grant(&[""], Target::new("storage.k8s.io", "storageclasses"), READ);
         }
         if spec.rolls() {
             let namespaces = spec.revision_namespaces(&options.namespaces);
@@ -127,7 +140,7 @@ impl PolicyRules {
         let mut verbs = [READ, &["create", "delete"]].concat();
         // Adopting is an update, and so is the dry run that tells whether to recreate.
         let updates_metadata =
-            kind.adopts_existing || kind.any_namespace || options.orders || options.keeps || spec.guards_deletions();
+            kind.adopts_existing || kind.any_namespace || options.annotates || spec.guards_deletions();
         if spec.is_composite() || updates_metadata || (kind.method != Method::OnDelete && !options.is_server_side) {
             verbs.push("update");
         }

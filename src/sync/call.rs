@@ -11,11 +11,11 @@ use super::error::{Result, SyncError};
 use super::observe::reader::Reader;
 use super::{generated_names, validate};
 use crate::api::controller::FieldValidation;
-use crate::api::protocol::Child;
+use crate::api::protocol::{Child, ChildHead};
 use crate::cluster::Discovery;
 use crate::hook::HookName;
 use crate::hook::protocol::{SyncRequest, SyncResponse};
-use crate::object::{Key, Resource, group_of};
+use crate::object::{Key, Resource, built_in, group_of};
 use crate::plan::observed::Observed;
 use crate::plan::parent::ParentContext;
 use crate::plan::response::{Reply, Response};
@@ -131,6 +131,11 @@ async fn undeclared_kinds(
         if kinds.contains_key(&name) {
             continue;
         }
+        if let Some(stand_in) = stand_in_for_absent_kind(parent, head) {
+            let served = Box::pin(discovery.cached_by_kind(&head.api_version, &head.kind)).await;
+            kinds.insert(name, served.or(Some(stand_in)));
+            continue;
+        }
         let is_gone = || Box::pin(discovery.is_uninstalled(group_of(&head.api_version), |it| it.kind == head.kind));
         let resource = match Box::pin(discovery.by_kind(&head.api_version, &head.kind)).await {
             Ok(resource) => Some(resource),
@@ -140,4 +145,15 @@ async fn undeclared_kinds(
         kinds.insert(name, resource);
     }
     Ok(kinds)
+}
+
+/// A resource for a child that may be of an `optional` kind which is not installed. A rule has only the plural, so this
+/// takes the rule of the child's `apiVersion` whose plural is most like that of its kind.
+fn stand_in_for_absent_kind(parent: &ParentContext, head: &ChildHead) -> Option<Arc<Resource>> {
+    let conventional = built_in::plural_of(&head.kind);
+    let rules = parent.spec.absent.iter().filter(|rule| rule.api_version == head.api_version);
+    let rule = rules.min_by_key(|rule| strsim::levenshtein(&rule.resource, &conventional))?;
+    let has_namespace = head.metadata.namespace.as_deref().is_some_and(|namespace| !namespace.is_empty());
+    let is_namespaced = has_namespace || !parent.namespace().is_empty();
+    Some(Arc::new(Resource::new(&head.api_version, &head.kind, &rule.resource, is_namespaced)))
 }

@@ -9,6 +9,7 @@
 //! Start with `pipeline`, which shows the whole of it. Each stage is a function from the values of the earlier stages
 //! to a new value. The decisions are in `crate::plan`.
 
+pub mod abandoned_run;
 pub mod call;
 pub mod caller;
 mod concurrency;
@@ -22,6 +23,7 @@ mod merged_update;
 pub mod observe;
 pub mod pipeline;
 mod redactor;
+mod replacement;
 pub mod report;
 mod server_warnings;
 pub mod state;

@@ -17,7 +17,7 @@ use super::redactor::Redactor;
 use super::report::SyncReport;
 use super::state::SyncState;
 use crate::hook::protocol::events;
-use crate::object::ObjectGroup;
+use crate::object::{ObjectGroup, ObjectRef};
 use crate::plan::action::Operation;
 use crate::plan::applied::AppliedWrite;
 use crate::plan::child::{Child, ChildState};
@@ -28,7 +28,7 @@ use crate::plan::output::{Plan, Warning, WarningReason};
 use crate::plan::ownership::{adoption, marks};
 use crate::plan::parent::{Lifecycle, ParentContext};
 use crate::plan::response::Response;
-use crate::plan::{finalizer, main_plan, teardown};
+use crate::plan::{finalizer, main_plan, run_once, teardown};
 
 /// Syncs `parent` once, and fills in `report`. `worker` is given back as soon as the hooks have answered.
 pub async fn sync(
@@ -130,7 +130,8 @@ async fn end_holds(
     Ok(())
 }
 
-/// Observes the children. If some must first be adopted or released, it does that and observes again.
+/// Observes the children. If some must first be adopted, released or recorded as completed, it does that and observes
+/// again.
 async fn observe_and_adopt(
     context: &SyncContext<'_>,
     parent: &ParentContext<'_>,
@@ -138,7 +139,8 @@ async fn observe_and_adopt(
     report: &mut SyncReport,
 ) -> Result<Observed> {
     let observed = observe::children::observe(&context.reader, parent, state).await?;
-    let plan = adoption::plan(parent, &observed)?;
+    let mut plan = adoption::plan(parent, &observed)?;
+    plan.actions.extend(run_once::record_successes(parent, &observed));
     if plan.actions.is_empty() {
         return Ok(observed);
     }
@@ -194,7 +196,7 @@ async fn settle_ownership(
     state: &SyncState,
     report: &mut SyncReport,
 ) -> Result<(Arc<Observed>, Arc<Response>)> {
-    if !marks::may_be_needed(parent, &observed, &response) {
+    if !marks::may_be_needed(parent, &observed, &response) && !holders::is_one_offered(&context.reader, parent) {
         return Ok((observed, report.response.insert(Arc::new(response)).clone()));
     }
     Box::pin(async {
@@ -281,6 +283,9 @@ fn report_plan(report: &mut SyncReport, children: &[Child], plan: &Plan) {
     for Child { latest, .. } in children {
         if let (ChildState::Taken(holder), Some(kind)) = (&latest.state, &latest.desired.kind) {
             report.also_read.push((kind.resource.clone(), holder.clone()));
+            if latest.desired.is_managed {
+                report.name_conflicts.push(ObjectRef::new(&kind.resource, holder.key()));
+            }
         }
     }
 }

@@ -12,7 +12,7 @@ use super::error::SyncError;
 use crate::api::deletions::Hold;
 use crate::api::protocol::HookEvent;
 use crate::hook::{HookName, Reservation};
-use crate::object::{Object, Resource};
+use crate::object::{Object, ObjectRef, Resource};
 use crate::plan::action::Operation;
 use crate::plan::applied::AppliedWrite;
 use crate::plan::observed::Observed;
@@ -30,6 +30,8 @@ pub struct SyncReport {
     pub observed: Option<Arc<Observed>>,
     /// What the sync read beside `observed`: selected namespaces, and holders of names. Some have no body.
     pub also_read: Vec<(Arc<Resource>, Arc<Object>)>,
+    /// The managed children in the reply whose names other objects have.
+    pub name_conflicts: Vec<ObjectRef>,
     /// `None` unless someone will read the calls, since their bodies can be large.
     pub calls: Option<Vec<HookCall>>,
     pub response: Option<Arc<Response>>,
@@ -85,6 +87,7 @@ impl SyncReport {
             started: Timestamp::now(),
             observed: None,
             also_read: Vec::new(),
+            name_conflicts: Vec::new(),
             calls: None,
             response: None,
             memory: Reservation::default(),

@@ -5,7 +5,9 @@ use std::fmt;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::api::annotations::CREATE_ONLY;
 use crate::cluster::OpenApi;
+use crate::merge::create_only::CreateOnly;
 use crate::object::ObjectRef;
 use crate::plan::output::abridged;
 use crate::plan::parent::ParentContext;
@@ -34,12 +36,21 @@ impl fmt::Display for Finding {
 pub async fn findings(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Reply) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let children = if parent.lifecycle.writes_children() { &reply.children[..] } else { &[] };
-    for child in children {
+    for child in children.iter().filter(|child| child.awaited_definition.is_none()) {
         if findings.len() >= MOST_FINDINGS {
             break;
         }
         let schema = openapi.schema(&child.object.resource).await?;
-        let found = violations(&serde_json::from_str(child.raw.get())?, &schema, FAULTS);
+        let tree = serde_json::from_str(child.raw.get())?;
+        let mut found = violations(&tree, &schema, FAULTS);
+        // A misspelt pointer would leave the real field unprotected.
+        for field in CreateOnly::of(&tree).fields() {
+            let unknown = violations(&field.sketch(), &schema, &[Fault::UnknownField]).into_iter();
+            found.extend(unknown.map(|mut violation| {
+                violation.path = format!("{} in {CREATE_ONLY}", violation.path);
+                violation
+            }));
+        }
         findings.extend(found.into_iter().map(|violation| Finding { object: child.object.clone(), violation }));
     }
     if let Some(status) = reply.status.as_ref().filter(|status| status.get() != "{}") {

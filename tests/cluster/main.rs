@@ -47,7 +47,7 @@ mod composing {
 
 /// Deletions that must not happen, and deletions that must come to an end.
 mod deletions {
-    mod common;
+    pub mod common;
     mod confinement;
     mod containers;
     mod dependencies;
@@ -60,6 +60,27 @@ mod deletions {
     mod rollouts;
     mod uninstalled_kinds;
     mod unusable_replies;
+}
+
+/// `confirmDeletion`, `deletionLimit` and `boathook approve`.
+mod guarding {
+    mod approve;
+    mod confirmation;
+    mod fleet;
+    mod limit;
+    mod views;
+}
+
+/// The children that real applications have, and `boathook adopt`.
+mod applications {
+    mod adopt;
+    pub mod claims;
+    mod create_only;
+    pub mod in_place_or_recreate;
+    mod offline;
+    mod optional;
+    pub mod replaces;
+    pub mod run_once;
 }
 
 /// The commands for writing a controller, other than `dev`.
@@ -86,6 +107,8 @@ mod reporting {
 }
 
 mod faults {
+    mod guarded;
+    mod injection;
     mod replies;
     mod scenario;
     mod schedules;
@@ -133,5 +156,5 @@ mod release {
 }
 
 mod generated;
-mod scale;
+pub mod scale;
 mod takeover;

@@ -17,18 +17,18 @@ use crate::support::*;
 const PARENTS: usize = 60;
 
 /// Each replica has its own proxy, which shows what it writes.
-struct Replica {
-    program: Program,
-    proxy: Proxy,
+pub struct Replica {
+    pub program: Program,
+    pub proxy: Proxy,
 }
 
-async fn join(world: &World) -> Replica {
+pub async fn join(world: &World) -> Replica {
     let proxy = Proxy::start(world.as_account()).await;
     let flags = ["--sharding", "--leader-election-namespace", &world.name];
     Replica { program: world.launch(BOATHOOK.as_ref(), proxy.url(), &flags), proxy }
 }
 
-async fn until_split(replicas: &[&Replica]) {
+pub async fn until_split(replicas: &[&Replica]) {
     let line = format!("Working as one of {} shards", replicas.len());
     let agrees = |replica: &&Replica| {
         let log = replica.program.log();

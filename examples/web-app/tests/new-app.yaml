@@ -30,6 +30,7 @@ expect:
     kind: Secret
     metadata:
       annotations:
+        boathook/create-only: /data/password
         boathook/deletion-policy: Orphan
       name: shop-db
 - action: create Service default/shop-db

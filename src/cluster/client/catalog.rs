@@ -62,6 +62,10 @@ impl Catalog {
         }
     }
 
+    pub fn by_group_kind(&self, group_kind: (&str, &str)) -> Option<&Arc<Resource>> {
+        self.resources.iter().map(|served| &served.resource).find(|resource| resource.group_kind() == group_kind)
+    }
+
     /// The resources for which discovery lists all of `verbs`. While a CRD is being deleted, discovery omits
     /// `create`, `update` and `patch`, although the server refuses only `create`.
     pub fn supporting<'a>(&'a self, verbs: &'a [&str]) -> impl Iterator<Item = &'a Arc<Resource>> {

@@ -64,6 +64,12 @@ impl Discovery {
         found.with_context(|| format!("the API server has no kind {kind:?} in {api_version:?}"))
     }
 
+    /// Like `by_kind`, but sends no request. It is for a group version that someone else keeps asking about.
+    pub async fn cached_by_kind(&self, api_version: &str, kind: &str) -> Option<Arc<Resource>> {
+        let cached = self.versions.lock().get(api_version)?.clone();
+        cached.lock().await.resources.iter().find(|resource| resource.kind == kind).cloned()
+    }
+
     /// Whether the server is known to serve such a resource in no version of the group, so that it has no objects.
     /// The server is asked afresh. If it cannot say, as when an aggregated API is down, the answer is no.
     pub async fn is_uninstalled(&self, group: &str, matches: impl Fn(&Resource) -> bool) -> bool {
@@ -108,13 +114,16 @@ impl Discovery {
         self.versions.lock().retain(|_, cached| {
             Arc::strong_count(cached) > 1 || cached.try_lock().is_ok_and(|cached| cached.is_in_use())
         });
-        let versions = self.versions.lock().clone();
-        let refreshes = versions.iter().map(async |(api_version, cached)| {
-            // The lock is taken afterwards, so that a slow API does not delay lookups of its cached resources.
-            let fetched = self.fetch(api_version).await;
-            self.update(&mut *cached.lock().await, fetched);
-        });
-        join_all(refreshes).await;
+        let versions = Vec::from_iter(self.versions.lock().keys().cloned());
+        join_all(versions.iter().map(|api_version| self.refresh_one(api_version))).await;
+    }
+
+    /// Fetches a group version again, if it is cached.
+    pub async fn refresh_one(&self, api_version: &str) {
+        let Some(cached) = self.versions.lock().get(api_version).cloned() else { return };
+        // The lock is taken afterwards, so that a slow API does not delay lookups of its cached resources.
+        let fetched = self.fetch(api_version).await;
+        self.update(&mut *cached.lock().await, fetched);
     }
 
     async fn find(&self, api_version: &str, matches: impl Fn(&Resource) -> bool) -> Result<Option<Arc<Resource>>> {

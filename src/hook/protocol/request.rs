@@ -13,7 +13,7 @@ use crate::object::{Key, ObjectGroup};
 /// The fields that only Boathook has in a controller's spec, and in its rules for children.
 const OWN_SPEC_FIELDS: &[&str] = &["readyCondition", "fieldValidation", "deletionLimit"];
 const OWN_RULE_FIELDS: &[&str] =
-    &["readyWhen", "anyNamespace", "adoptExisting", "confirmDeletion", "deletionLimitExempt"];
+    &["readyWhen", "anyNamespace", "adoptExisting", "optional", "confirmDeletion", "deletionLimitExempt"];
 
 #[derive(Clone, Copy)]
 pub struct SyncRequest<'a> {

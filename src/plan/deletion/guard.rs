@@ -76,7 +76,7 @@ pub fn guard(
     if records.failure.is_none() {
         plan.add(records::save_holds(parent, records.hold_list.as_ref(), &plan.holds));
     }
-    plan.actions.extend(withdraw_needless_approvals(parent, children));
+    plan.actions.extend(withdraw_needless_approvals(parent, observed, children));
     plan
 }
 
@@ -185,7 +185,7 @@ fn hold(mut plan: Plan, parent: &ParentContext, mut holds: Vec<Hold>) -> Plan {
 }
 
 /// Removes the approval from each child that is to stay as it is, so that it cannot cover a later deletion.
-fn withdraw_needless_approvals(parent: &ParentContext, children: &[Child]) -> Vec<Action> {
+fn withdraw_needless_approvals(parent: &ParentContext, observed: &Observed, children: &[Child]) -> Vec<Action> {
     let may_be_recreated = |state: &ChildState| match state {
         ChildState::Observed(_, Diff::Differs(change)) => change.recreates,
         ChildState::Observed(_, Diff::Unknown(_)) => true,
@@ -193,7 +193,7 @@ fn withdraw_needless_approvals(parent: &ParentContext, children: &[Child]) -> Ve
     };
     let mut actions = Vec::new();
     for Child { latest, .. } in children.iter().filter(|child| !may_be_recreated(&child.latest.state)) {
-        if let (ChildState::Observed(live, _), Some(kind)) = (&latest.state, &latest.desired.kind)
+        if let Some((live, kind)) = latest.desired.find_in(&observed.children).zip(latest.desired.kind.as_ref())
             && approval::value(live).is_some()
             && !live.is_terminating()
         {

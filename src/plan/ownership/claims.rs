@@ -1,5 +1,6 @@
 //! Which objects a parent claims by owner reference and selector, as client-go's ControllerRefManager does.
 
+use crate::api::annotations::ADOPTED_BY_LABEL;
 use crate::api::ledger::PARENT_LABEL;
 use crate::object::selector::Selector;
 use crate::object::{Object, Owner, Query};
@@ -27,6 +28,7 @@ pub struct OwnershipKey<'a> {
     controller: Option<Owner<'a>>,
     decorator: Option<&'a str>,
     ledger_parent: Option<&'a str>,
+    adopted_by: Option<&'a str>,
     is_kept: bool,
 }
 
@@ -36,6 +38,7 @@ pub fn ownership_key(object: &Object) -> OwnershipKey<'_> {
         controller: object.controller(),
         decorator: object.decorator(),
         ledger_parent: object.label(PARENT_LABEL),
+        adopted_by: object.label(ADOPTED_BY_LABEL),
         is_kept: object.is_kept(),
     }
 }

@@ -1,10 +1,12 @@
-//! `adoptExisting`: an object that has a desired child's name, and no controller, becomes that child.
+//! An object that has a desired child's name, and no controller, becomes that child. Either its kind has
+//! `adoptExisting`, or `boathook adopt` has labelled it for this parent.
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::transitions::index_patch;
+use crate::api::annotations::ADOPTED_BY_LABEL;
 use crate::api::protocol::MetadataPatch;
 use crate::merge::last_applied;
 use crate::object::selector::Selector;
@@ -16,7 +18,9 @@ use crate::plan::patch::{MarkPurpose, MetadataEdit, Patch};
 
 /// Whether `holder`, which has the name of `child`, may be taken over if no ledger lists it.
 pub fn is_allowed(parent: &ParentContext, child: &Desired, holder: &Object) -> bool {
-    child.managed_kind().is_some_and(|kind| kind.adopts_existing)
+    child
+        .managed_kind()
+        .is_some_and(|kind| kind.adopts_existing || holder.label(ADOPTED_BY_LABEL) == Some(parent.uid()))
         && !parent.is_terminating()
         && holder.controller().is_none()
         && !holder.is_terminating()

@@ -12,7 +12,10 @@ use crate::plan::spec::ChildKind;
 pub fn obstacle(title: &str, kind: &ChildKind, state: &ChildState) -> Option<String> {
     let unchecked = |cause: &str| Some(format!("can't check if child {title} is updated: {cause}"));
     match state {
-        ChildState::Missing | ChildState::Taken(_) => Some(format!("missing child {title}")),
+        ChildState::Completed => None,
+        ChildState::Missing | ChildState::Taken(_) | ChildState::KindNotInstalled => {
+            Some(format!("missing child {title}"))
+        }
         ChildState::Observed(_, Diff::Unknown(failure)) => unchecked(&failure.message),
         ChildState::Observed(_, Diff::Differs(_)) => Some(format!("child {title} is not updated yet")),
         ChildState::Observed(live, Diff::UpToDate | Diff::Spared(_) | Diff::NotUpdated(_)) => {

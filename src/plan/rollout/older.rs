@@ -43,7 +43,7 @@ pub fn assign_revisions<'a>(
                 child.older = Some(Box::new(Version::new(desired, ChildState::Observed(live.clone(), Diff::UpToDate))));
             }
             // A lost child has nothing to preserve, so it is created in its latest form.
-            (None, ChildState::Missing | ChildState::Taken(_)) => {}
+            (None, _) => {}
         }
     }
     to_compare

@@ -47,7 +47,7 @@ pub fn step<'a>(parent: &ParentContext, revisions: &Revisions, order: &Order, ch
         .filter(|rolling| rolling.child.revision != Some(&revisions.latest.key))
         .partition(|rolling| rolling.child.revision.is_none() || rolling.child.latest.state.is_up_to_date());
 
-    let not_ready_reason = |position: usize| children[position].latest.not_ready_reason.as_deref();
+    let not_ready_reason = |position: usize| children[position].latest.blocks_dependents();
     let blocker = |child: &Rolling| order.blocker(child.position, not_ready_reason);
     let unmoved: HashSet<_> = staying.iter().map(|child| child.position).collect();
     let waits_for_unmoved = order.waiting_for(&unmoved, |position| not_ready_reason(position).is_none());

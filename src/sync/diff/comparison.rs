@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::cluster::Mode;
+use crate::cluster::{ApiError, Mode};
 use crate::object::{Key, Object, ObjectRef};
 use crate::plan::body;
 use crate::plan::desired::Desired;
 use crate::plan::parent::ParentContext;
 use crate::plan::spec::ChildKind;
 use crate::sync::error::Result;
+use crate::sync::replacement;
 use crate::sync::target::Destination;
 
 /// With its random suffix, a scratch name is then short enough for every kind.
@@ -37,6 +38,12 @@ impl Comparison<'_> {
             }
             _ => Err(self.destination.conflict()),
         }
+    }
+
+    /// Fails unless the child could be recreated, now that the server has answered its update with `refusal`.
+    pub async fn check_replacement(&self, refusal: &ApiError) -> Result<()> {
+        let checked = replacement::check(&self.destination, self.live, body::whole(self.parent, self.desired)?).await;
+        checked.map_err(|error| error.context(format!("its update is refused ({refusal})")))
     }
 
     /// The child as the server would create it now, by a dry run under another name. `None` if the server refuses.

@@ -36,7 +36,7 @@ pub async fn paths(comparison: &Comparison<'_>, stamped: Value, earlier: &[Path]
 async fn by_dry_run(comparison: &Comparison<'_>, field_manager: &str) -> Result<Vec<Path>> {
     let ObjectRef { resource, key } = &comparison.desired.object;
     let live = comparison.live_tree().await?;
-    let body = body_for_live(comparison)?;
+    let body = body_for_live(comparison, &live, field_manager)?;
     let mut paths = match comparison.destination.api.apply(resource, key, &body, field_manager, Mode::DryRun).await {
         Ok(applied) => merge::differences(&live, &applied.tree()?),
         // A field that cannot be updated has changed.

@@ -1,12 +1,16 @@
 //! Builds the record of each desired child.
 
+use serde_json::Value;
+
 use super::comparison::Comparison;
 use super::{not_updated, server_side, three_way};
 use crate::api::controller::Method;
+use crate::merge::create_only::CreateOnly;
 use crate::merge::{self, Path};
 use crate::object::fingerprint;
 use crate::plan::action::Role;
 use crate::plan::child::{Child, ChildState, Diff, Version, judge_readiness};
+use crate::plan::completed::has_succeeded;
 use crate::plan::desired::Desired;
 use crate::plan::observed::Observed;
 use crate::plan::parent::ParentContext;
@@ -17,8 +21,8 @@ use crate::plan::spec::ApplyStrategy;
 use crate::plan::{body, recreate};
 use crate::sync::concurrency::concurrently_by_size;
 use crate::sync::error::{Result, SyncError};
-use crate::sync::observe::holders;
 use crate::sync::observe::reader::Reader;
+use crate::sync::observe::{holders, storage_classes};
 use crate::sync::redactor::Redactor;
 use crate::sync::state::{Match, SyncState};
 
@@ -48,6 +52,7 @@ pub async fn diff<'a>(
         }
     }
     judge_readiness(parent, response, ready_parents, &mut children);
+    storage_classes::note_claims_that_wait_for_a_consumer(reader, &response.order, &mut children).await;
     holders::await_free_names(reader, &children)?;
     Ok(children)
 }
@@ -63,6 +68,10 @@ async fn compare_all<'a>(
     let mut versions = Vec::with_capacity(desired.len());
     let mut comparisons = Vec::new();
     for child in desired {
+        if let Some(state) = state_without_comparing(parent, observed, child) {
+            versions.push(Version::new(child, state));
+            continue;
+        }
         let Some((kind, live)) = child.kind.as_ref().zip(child.find_in(&observed.children)) else {
             versions.push(Version::new(child, holders::state_of_unobserved(reader, parent, observed, child)?));
             continue;
@@ -115,8 +124,26 @@ async fn compare_all<'a>(
     interruption.map_or(Ok(versions), Err)
 }
 
+/// The state of a child that is not written whatever the cluster has under its name.
+fn state_without_comparing(parent: &ParentContext, observed: &Observed, child: &Desired) -> Option<ChildState> {
+    if child.awaited_definition.is_some() {
+        return Some(ChildState::KindNotInstalled);
+    }
+    let is_completed = child.annotations.runs_once()
+        && (observed.completed.has(parent, &child.object.resource, child.key())
+            || child.find_in(&observed.children).is_some_and(|live| has_succeeded(live)));
+    is_completed.then_some(ChildState::Completed)
+}
+
 fn diff_without_write(not_updated: &[Path]) -> Diff {
     if not_updated.is_empty() { Diff::UpToDate } else { Diff::NotUpdated(not_updated.to_vec()) }
+}
+
+/// The part of a desired child that can make it differ from a live one.
+fn comparable(stamped: &Value) -> Value {
+    let mut cleaned = merge::clean(stamped.clone());
+    CreateOnly::of(stamped).remove_from(&mut cleaned);
+    cleaned
 }
 
 enum Compared {
@@ -138,7 +165,7 @@ async fn compare(
 ) -> Result<Compared> {
     let Comparison { parent, desired, kind, live, .. } = *comparison;
     let stamped = body::stamped(parent, desired)?;
-    let cleaned = Some(fingerprint(merge::clean(stamped.clone())));
+    let cleaned = Some(fingerprint(comparable(&stamped)));
     let needs_no_write = |not_updated| {
         Ok(Compared::NeedsNoWrite { new_match: Match::new(live, desired.fingerprint, cleaned)?, not_updated })
     };

@@ -9,7 +9,7 @@ use super::comparison::Comparison;
 use crate::cluster::{ApiError, Mode};
 use crate::merge::{self, Merge, Packed, PackedMerge, last_applied};
 use crate::plan::change::{Change, Write};
-use crate::plan::recreate::{self, would_come_back_the_same};
+use crate::plan::recreate::{Recreation, would_come_back_the_same};
 use crate::schema::KindSchema;
 use crate::sync::error::Result;
 use crate::sync::merged_update::update_merged;
@@ -18,7 +18,8 @@ use crate::sync::merged_update::update_merged;
 pub async fn change(comparison: &Comparison<'_>, stamped: Value, schema: KindSchema) -> Result<Option<Change>> {
     let Comparison { desired, kind, live, destination, .. } = comparison;
     let mut merge = Box::new(Merge::new(comparison.live_tree().await?, stamped, schema)?);
-    let recreates = recreate::recreates(kind, last_applied::text(merge.live()).is_some());
+    let recreation = Recreation::of(kind, live, last_applied::text(merge.live()).is_some());
+    let recreates = recreation == Recreation::Always;
     if recreates {
         *merge = merge.ignoring_new_name();
     }
@@ -30,6 +31,10 @@ pub async fn change(comparison: &Comparison<'_>, stamped: Value, schema: KindSch
     }
     let body = merge.result();
     if merge.desired_changed() && !is_changed_echo {
+        let recreates = match recreation {
+            Recreation::IfRefused if !live.is_terminating() => needs_a_replacement(comparison, &merge, &body).await?,
+            _ => recreates,
+        };
         return Ok(Some(as_merged(&body, &merge, recreates)));
     }
     if body == *merge.live() || live.is_terminating() {
@@ -43,7 +48,11 @@ pub async fn change(comparison: &Comparison<'_>, stamped: Value, schema: KindSch
     {
         Ok(accepted) => accepted,
         Err(error) if error.is_refusal() && is_changed_echo => return Ok(Some(as_merged(&body, &merge, recreates))),
-        Err(error) if recreates && leaves_the_child(comparison, &merge, &body, &error).await? => return Ok(None),
+        Err(error)
+            if recreation != Recreation::Never && leaves_the_child(comparison, &merge, &body, &error).await? =>
+        {
+            return Ok(None);
+        }
         Err(error) => return Err(destination.failure(error)),
     };
     let paths = merge::differences(merge.live(), &accepted.object.tree()?);
@@ -71,7 +80,18 @@ fn as_merged(body: &Value, merge: &Merge, recreates: bool) -> Change {
     }
 }
 
-/// Whether a child under `Recreate` counts as up to date although the server refused the dry run of `body`.
+/// Whether the server refuses `body` as an update, and would accept a new child. It fails if the server takes neither.
+async fn needs_a_replacement(comparison: &Comparison<'_>, merge: &Merge, body: &Value) -> Result<bool> {
+    let Comparison { desired, destination, .. } = comparison;
+    let (body, merge) = (Packed::new(body), PackedMerge::new(merge));
+    match update_merged(&destination.api, &desired.object, &body, &merge, Mode::DryRun).await {
+        Ok(_) => Ok(false),
+        Err(error) if error.is_refusal() => comparison.check_replacement(&error).await.map(|()| true),
+        Err(error) => Err(destination.failure(error)),
+    }
+}
+
+/// Whether a child that may be recreated counts as up to date although the server refused the dry run of `body`.
 ///
 /// The server's own validation will refuse it every time: the difference is in a field that cannot be updated. A quota,
 /// a policy or an admission webhook may relent, so its refusal settles nothing, unless a new child would be the same.

@@ -1,7 +1,6 @@
 //! The execute stage. Every write of a sync is an action in a plan, and is made here.
 
 mod phases;
-mod replacement;
 mod requests;
 mod update;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{replacement, update};
+use super::update;
 use crate::cluster::{ApiError, Mode};
 use crate::object::{Object, ObjectRef};
 use crate::plan::action::{Action, Role, Verb};
@@ -16,6 +16,7 @@ use crate::plan::ownership::claims::ownership_key;
 use crate::plan::parent::ParentContext;
 use crate::plan::patch::{Patch, Patched};
 use crate::sync::error::{Result, SyncError};
+use crate::sync::replacement;
 use crate::sync::target::Destination;
 
 /// The wait before each attempt at a patch. A deletion gets as many attempts, without waiting.

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, Mode};
 use crate::merge::managers::{self, FIELD_MANAGER};
-use crate::merge::{self, Packed, Path, last_applied};
+use crate::merge::{self, Packed, Path, content_fingerprint, last_applied};
 use crate::object::{Object, ObjectRef};
+use crate::plan::annotations::LifecycleAnnotations;
 use crate::plan::change::Write;
 use crate::plan::output::{Warning, WarningReason};
 use crate::plan::ownership::claims::ownership_key;
@@ -65,8 +66,14 @@ async fn apply(
             Err(error) if error.is_conflict() => {}
             reply => return Ok(destination.learn(reply.map_err(|error| destination.failure(error))?)),
         }
-        let is_still_ours = |now: &Arc<Object>| ownership_key(now) == ownership_key(observed);
-        live = destination.fetch().await?.filter(is_still_ours).ok_or_else(|| destination.conflict())?;
+        // The body may repeat the live values of create-only fields, and must not put old ones back.
+        let repeats_live_values = LifecycleAnnotations::of(observed).create_only().is_some();
+        let still_fits = |now: &Arc<Object>| {
+            ownership_key(now) == ownership_key(observed)
+                && now.finalizers().eq(observed.finalizers())
+                && (!repeats_live_values || content_fingerprint(now).ok() == content_fingerprint(observed).ok())
+        };
+        live = destination.fetch().await?.filter(still_fits).ok_or_else(|| destination.conflict())?;
     }
     Err(SyncError::conflict())
 }

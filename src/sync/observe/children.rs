@@ -10,6 +10,7 @@ use crate::cluster::Subscription;
 use crate::object::selector::Selector;
 use crate::object::{Object, ObjectGroup, Query};
 use crate::plan::action::Role;
+use crate::plan::completed::Completed;
 use crate::plan::containers::Container;
 use crate::plan::observed::{Observed, Stray};
 use crate::plan::ownership::claims::{self, Claim};
@@ -50,6 +51,11 @@ pub async fn observe(reader: &Reader<'_>, parent: &ParentContext<'_>, state: &mu
     observed.orphan_marker =
         ledger::orphan_marker(reader, parent, observed.ledger.is_some(), &mut state.orphan_marker).await?;
     observed.kept_in_containers = kept_in_containers(reader, parent, &observed)?;
+    if parent.spec.has_kinds_that_finish() {
+        // This sync may have added to the record since it read the parent.
+        let latest = reader.cached_parent()?.filter(|latest| latest.uid() == parent.uid() && latest.has_body());
+        observed.completed = Completed::of(latest.as_ref().unwrap_or(&parent.object))?;
+    }
     observed.deletion_records = deletion_records::observe(reader)?;
     state.matches.retain(observed.all_children().map(|(_, child)| &**child));
     Ok(observed)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::interests::{Interest, Reason};
 use super::ledger;
 use super::reader::Reader;
+use crate::api::annotations::ADOPTED_BY_LABEL;
 use crate::cluster::Subscription;
 use crate::object::{Object, ObjectGroup, Query};
 use crate::plan::child::{Child, ChildState};
@@ -20,7 +21,14 @@ fn cache_of<'a>(reader: &Reader<'a>, child: &Desired) -> Option<&'a Subscription
     reader.targets.workload.child_cache(&child.kind.as_ref()?.resource)
 }
 
-/// The holders that `adoptExisting` may take over, each read afresh from the server.
+/// Whether `boathook adopt` has labelled some object without a controller for this parent.
+pub fn is_one_offered(reader: &Reader, parent: &ParentContext) -> bool {
+    let has_one = |cache: &Subscription| cache.has_labelled_orphan(ADOPTED_BY_LABEL, parent.uid(), |_| true);
+    parent.lifecycle.writes_children()
+        && reader.targets.workload.children.iter().any(|cache| has_one(cache).unwrap_or_default())
+}
+
+/// The holders that the parent may take over, each read afresh from the server.
 pub async fn free_holders(
     reader: &Reader<'_>,
     parent: &ParentContext<'_>,

@@ -23,10 +23,19 @@ pub enum Reason {
     Related,
     /// The object is a Namespace in which related objects are sought.
     Namespace,
+    /// The object is the StorageClass of a pending claim that another child depends on.
+    StorageClass,
 }
 
-const REASONS: [Reason; 6] =
-    [Reason::Orphan, Reason::Listed, Reason::Conflict, Reason::Content, Reason::Related, Reason::Namespace];
+const REASONS: [Reason; 7] = [
+    Reason::Orphan,
+    Reason::Listed,
+    Reason::Conflict,
+    Reason::Content,
+    Reason::Related,
+    Reason::Namespace,
+    Reason::StorageClass,
+];
 
 #[derive(Debug, PartialEq)]
 pub struct Interest {

@@ -9,3 +9,4 @@ pub mod ledger;
 pub mod parent;
 pub mod reader;
 pub mod related;
+pub mod storage_classes;

@@ -2,21 +2,16 @@
 //! `docs/faults.md` describes these tests.
 
 use std::collections::BTreeMap;
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-use std::time::Duration;
 
 use fastrand::Rng;
-use futures::{FutureExt, StreamExt, stream};
-use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
+use super::injection::{self, Counts, FAULT_ON_APPLY, failures, random_faults};
 use super::scenario::{self, Change, State, Variant};
 use crate::support::proxy::Request;
 use crate::support::*;
 
-const AT_ONCE: usize = 4;
 /// So many schedules share one sequence of changes, and so one run without faults for each apply strategy.
 const SCHEDULES_PER_SEQUENCE: u64 = 10;
 /// Without an end to the faults, backoff would grow beyond any patience.
@@ -27,17 +22,6 @@ const FAULTS_PER_DELETION: u32 = 10;
 const SEEDS_FOR_COVERAGE: usize = 20;
 /// These faults depend on the form of Boathook's requests, so a change to that could switch them off unnoticed.
 const REQUIRED_FAULTS: [&str; 3] = ["410 on a list", "410 on a continued list", FAULT_ON_APPLY];
-const FAULT_ON_APPLY: &str = "any fault on a server-side apply";
-
-/// How often each fault and each kind of orphaning deletion has happened, in all schedules together.
-#[derive(Clone, Default)]
-struct Counts(Arc<Mutex<BTreeMap<String, usize>>>);
-
-impl Counts {
-    fn add(&self, what: &str, count: usize) {
-        *self.0.lock().entry(what.into()).or_default() += count;
-    }
-}
 
 /// What the controllers are doing while the parent is deleted with `--cascade=orphan`.
 #[derive(Clone, Copy, Debug)]
@@ -99,45 +83,6 @@ async fn without_faults(server: &Server, changes: &[Change], variant: Variant) -
 
 fn variant(seed: u64) -> Variant {
     Variant { is_composed: (seed / SCHEDULES_PER_SEQUENCE) % 2 == 1, is_server_side: seed % 2 == 1 }
-}
-
-fn random_fault(rng: &mut Rng, request: &Request) -> Option<(&'static str, Fault)> {
-    let roll = rng.u8(..100);
-    Some(match roll {
-        // A failure of the first contact costs five seconds, and shows nothing.
-        _ if request.path == "/api" => return None,
-        0..50 if request.is_continued_list() => ("410 on a continued list", Fault::Refuse(410)),
-        0..10 if request.is_list() => ("410 on a list", Fault::Refuse(410)),
-        // The lists here fit on one page, so none would be continued otherwise.
-        10..30 if request.is_list() => ("short page", Fault::ShortPage(rng.usize(1..4))),
-        0..15 if request.is_watch() => ("410 on a watch", Fault::Refuse(410)),
-        15..45 if request.is_watch() => {
-            ("slow watch", Fault::Trickle(Duration::from_millis(rng.u64(5..80)), rng.usize(5..30)))
-        }
-        45..60 if request.is_watch() => ("cut watch", Fault::Trickle(Duration::ZERO, rng.usize(..4))),
-        60..68 if request.is_write() => ("409", Fault::Refuse(409)),
-        68..80 if request.is_write() => ("lost reply", Fault::LoseReply),
-        80..85 => ("429", Fault::Refuse(429)),
-        85..90 => ("500", Fault::Refuse(500)),
-        _ => return None,
-    })
-}
-
-/// A rule for the proxy that injects up to `limit` random faults, and counts them.
-fn random_faults(mut dice: Rng, limit: u32, counts: &Counts) -> impl FnMut(&Request) -> Fault + Send + use<> {
-    let counts = counts.clone();
-    let mut left = limit;
-    move |request| match random_fault(&mut dice, request) {
-        Some((name, fault)) if left > 0 => {
-            left -= 1;
-            counts.add(name, 1);
-            if request.is_apply() {
-                counts.add(FAULT_ON_APPLY, 1);
-            }
-            fault
-        }
-        _ => Fault::None,
-    }
 }
 
 async fn with_faults(server: &Server, seed: u64, changes: &[Change], states: &[State], counts: &Counts) {
@@ -232,18 +177,9 @@ async fn orphan_the_children(
     scenario::assert_orphaned(world, &children).await;
 }
 
-/// The first few inputs whose runs panicked. Each of them has waited long.
-async fn failures<T: Copy>(inputs: impl Iterator<Item = T>, run: impl AsyncFn(T)) -> Vec<T> {
-    let runs = inputs.map(async |input| AssertUnwindSafe(run(input)).catch_unwind().await.err().map(|_| input));
-    stream::iter(runs).buffer_unordered(AT_ONCE).filter_map(async |failed| failed).take(3).collect().await
-}
-
 #[tokio::test]
 async fn seeded_fault_schedules_end_like_the_run_without_faults() {
-    let seeds = std::env::var("BOATHOOK_TEST_SCHEDULES").unwrap_or_else(|_| "0..20".into());
-    let (first, end) = seeds.split_once("..").expect("BOATHOOK_TEST_SCHEDULES is a range, such as 0..1000");
-    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
-    assert!(!seeds.is_empty(), "BOATHOOK_TEST_SCHEDULES holds no seed");
+    let seeds = injection::seeds();
     let server = server::for_faults();
     let reference_of = |seed| (seed / SCHEDULES_PER_SEQUENCE, variant(seed));
     let references: BTreeMap<_, _> = seeds.clone().map(|seed| (reference_of(seed), OnceCell::new())).collect();

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use super::client::Client;
 use super::program::{BOATHOOK, kubeconfig};
 use super::proxy::Proxy;
 use super::{World, build_patience, within};
@@ -82,9 +83,14 @@ pub async fn kubectl(kubeconfig: Option<&Path>, line: &str, input: &str) -> Outp
 impl World {
     /// As an administrator, in this namespace. Returns the writes that it made too.
     pub async fn boathook_writing(&self, line: &str) -> (Output, Vec<String>) {
-        let (dir, proxy) = (Scratch::new().unwrap(), Proxy::start((**self).clone()).await);
+        self.boathook_as(self, line, "").await
+    }
+
+    /// `boathook_writing` with the rights of `user`, and with `input` on stdin.
+    pub async fn boathook_as(&self, user: &Client, line: &str, input: &str) -> (Output, Vec<String>) {
+        let (dir, proxy) = (Scratch::new().unwrap(), Proxy::start(user.clone()).await);
         let line = format!("{line} -n {}", self.name);
-        let output = run(&mut command(BOATHOOK, &line, Some(&kubeconfig(dir.path(), proxy.url()))), "").await;
+        let output = run(&mut command(BOATHOOK, &line, Some(&kubeconfig(dir.path(), proxy.url()))), input).await;
         let writes = proxy.since(0).into_iter().filter(|it| it.method != "GET" && !it.is_dry_run());
         (output, writes.map(|it| it.brief()).collect())
     }

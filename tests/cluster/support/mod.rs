@@ -16,6 +16,7 @@ pub mod relay;
 pub mod serve;
 pub mod server;
 mod settle;
+mod setup;
 mod world;
 
 use std::time::{Duration, Instant};
@@ -28,6 +29,7 @@ pub use objects::*;
 pub use proxy::Fault;
 pub use serde_json::{Value, json};
 pub use server::Server;
+pub use setup::Setup;
 pub use world::{BOTH_KINDS, World};
 
 /// How long a test waits for a condition or a reply.

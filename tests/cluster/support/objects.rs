@@ -111,3 +111,8 @@ pub fn placed(object: Value, namespace: &str) -> Value {
 pub fn rule_with(resource: &str, method: &str, options: Value) -> Value {
     patched(rule(resource, method), options)
 }
+
+/// An empty ConfigMap for each name.
+pub fn config_maps(names: &[&str]) -> Value {
+    names.iter().map(|name| config_map(name, json!({}))).collect()
+}

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
+use super::error::{Result, SyncError};
+use super::target::Destination;
 use crate::cluster::Mode;
 use crate::object::{Object, ObjectRef};
 use crate::plan::replacement::{drop_held_allocation, drop_held_default, fits_quota_without};
-use crate::sync::error::{Result, SyncError};
-use crate::sync::target::Destination;
 
 /// Fails if the server would refuse `replacement` even after `live` is gone.
 pub async fn check(destination: &Destination<'_>, live: &Object, mut replacement: Value) -> Result<()> {

@@ -1,0 +1,66 @@
+//! Finds the child that an entry of `boathook/depends-on` or `boathook/replaces` names.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::desired::Desired;
+use super::parent::ParentContext;
+use crate::api::annotations::REPLACES;
+use crate::object::{Key, Resource};
+
+/// The children of one parent by kind and key, each with its API group and position.
+pub struct Siblings<'a> {
+    index: HashMap<(&'a str, Key), Vec<(&'a str, usize)>>,
+    parent_namespace: &'a str,
+}
+
+impl<'a> Siblings<'a> {
+    pub fn new(parent: &'a ParentContext, all: impl Iterator<Item = (&'a Resource, &'a Key)>) -> Self {
+        let mut index = HashMap::<_, Vec<_>>::new();
+        for (position, (resource, key)) in all.enumerate() {
+            index.entry((&*resource.kind, key.clone())).or_default().push((resource.group(), position));
+        }
+        Self { index, parent_namespace: parent.namespace() }
+    }
+
+    pub fn of_desired(parent: &'a ParentContext, desired: &'a [Desired]) -> Self {
+        Self::new(parent, desired.iter().map(|child| (&*child.object.resource, child.key())))
+    }
+
+    /// The position of the sibling that an entry of the child `from` names. A name without a namespace is sought in
+    /// that child's namespace, in the parent's, and then at cluster scope.
+    pub fn find(&self, entry: &str, from: &Key) -> Result<Option<usize>> {
+        let (kind, keys) = match entry.split('/').collect::<Vec<_>>()[..] {
+            [kind, name] => (kind, [from.namespace(), self.parent_namespace, ""].map(|it| Key::new(it, name)).to_vec()),
+            [kind, namespace, name] => (kind, vec![Key::new(namespace, name)]),
+            _ => bail!("it is not Kind[.group]/[namespace/]name"),
+        };
+        let (kind, group) = kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group)));
+        for candidates in keys.into_iter().filter_map(|key| self.index.get(&(kind, key))) {
+            let in_group = candidates.iter().find(|(other, _)| *other == group.unwrap_or_default());
+            match (in_group, group, &candidates[..]) {
+                (Some((_, position)), ..) | (None, None, [(_, position)]) => return Ok(Some(*position)),
+                (None, None, _) => bail!("several groups have such a child, so write {kind}.GROUP"),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Fails on an entry of `boathook/replaces` that is malformed, or is on a child that could never be ready. An entry may
+/// name a child that does not exist, since a hook goes on returning the annotation after the old child has gone.
+pub fn check_replaces(parent: &ParentContext, desired: &[Desired]) -> Result<()> {
+    for child in desired {
+        for entry in child.annotations.replaced() {
+            let check_entry = || {
+                Siblings::of_desired(parent, &[]).find(entry, child.key())?;
+                ensure!(child.can_become_ready(), "this child is not observed, so it never counts as ready");
+                Ok(())
+            };
+            check_entry().with_context(|| format!("{REPLACES} of {child} has {entry:?}"))?;
+        }
+    }
+    Ok(())
+}
