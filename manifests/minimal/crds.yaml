@@ -67,6 +67,19 @@ spec:
                     apiVersion:
                       description: Group and version, such as `apps/v1`.
                       type: string
+                    confirmDeletion:
+                      description: >-
+                        Never delete or recreate one of these without approval, unless its parent is
+                        being deleted.
+                      type: boolean
+                    deletionLimitExempt:
+                      description: Deletions of these neither count against `deletionLimit` nor are held by it.
+                      type: boolean
+                    optional:
+                      description: >-
+                        Run the controller also while this kind is not installed. Desired children of
+                        the kind then wait.
+                      type: boolean
                     readyWhen:
                       description: >-
                         An RFC 9535 filter, such as `@.status.phase == 'Bound'`. It replaces the
@@ -86,6 +99,7 @@ spec:
                           - OnDelete
                           - Recreate
                           - InPlace
+                          - InPlaceOrRecreate
                           - RollingRecreate
                           - RollingInPlace
                           type: string
@@ -113,6 +127,24 @@ spec:
                   - resource
                   type: object
                 type: array
+              deletionLimit:
+                description: |-
+                  At most `count` children are deleted or recreated in any `period`, across all parents. Once a sync would pass
+                  that, every deletion is held until it is approved, or the hook no longer asks for it.
+                properties:
+                  count:
+                    description: From 0 to 5000.
+                    format: int32
+                    maximum: 5000
+                    minimum: 0
+                    type: integer
+                  period:
+                    description: A duration, such as `10m` or `24h`.
+                    type: string
+                required:
+                - count
+                - period
+                type: object
               endpointConfigs:
                 description: Connection settings by host, for webhooks that have none of their own.
                 items:
@@ -1165,7 +1197,7 @@ spec:
             description: How the controller is doing.
             properties:
               conditions:
-                description: "`Ready`, and `Degraded` for failing parents."
+                description: "`Ready`, `Degraded` for failing parents, and `DeletionsHeld` beside `heldDeletions`."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1199,6 +1231,13 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              heldDeletions:
+                description: >-
+                  How many deletions wait for approval. Only a controller with `deletionLimit` or
+                  `confirmDeletion` has it.
+                format: int64
+                minimum: 0
+                type: integer
               notReady:
                 description: How many of them are not ready. Only a controller with `readyCondition` has it.
                 format: int64
@@ -1221,6 +1260,13 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
+                    heldDeletions:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    hold:
+                      description: One of the held deletions.
+                      type: string
                     message:
                       type: string
                     notReady:
@@ -1326,6 +1372,19 @@ spec:
                     apiVersion:
                       description: Group and version, such as `apps/v1`.
                       type: string
+                    confirmDeletion:
+                      description: >-
+                        Never delete or recreate one of these without approval, unless its parent is
+                        being deleted.
+                      type: boolean
+                    deletionLimitExempt:
+                      description: Deletions of these neither count against `deletionLimit` nor are held by it.
+                      type: boolean
+                    optional:
+                      description: >-
+                        Run the controller also while this kind is not installed. Desired children of
+                        the kind then wait.
+                      type: boolean
                     readyWhen:
                       description: >-
                         An RFC 9535 filter, such as `@.status.phase == 'Bound'`. It replaces the
@@ -1345,6 +1404,7 @@ spec:
                           - OnDelete
                           - Recreate
                           - InPlace
+                          - InPlaceOrRecreate
                           - RollingRecreate
                           - RollingInPlace
                           type: string
@@ -1354,6 +1414,24 @@ spec:
                   - resource
                   type: object
                 type: array
+              deletionLimit:
+                description: |-
+                  At most `count` children are deleted or recreated in any `period`, across all parents. Once a sync would pass
+                  that, every deletion is held until it is approved, or the hook no longer asks for it.
+                properties:
+                  count:
+                    description: From 0 to 5000.
+                    format: int32
+                    maximum: 5000
+                    minimum: 0
+                    type: integer
+                  period:
+                    description: A duration, such as `10m` or `24h`.
+                    type: string
+                required:
+                - count
+                - period
+                type: object
               endpointConfigs:
                 description: Connection settings by host, for webhooks that have none of their own.
                 items:
@@ -2070,7 +2148,7 @@ spec:
             description: How the controller is doing.
             properties:
               conditions:
-                description: "`Ready`, and `Degraded` for failing parents."
+                description: "`Ready`, `Degraded` for failing parents, and `DeletionsHeld` beside `heldDeletions`."
                 items:
                   properties:
                     lastTransitionTime:
@@ -2104,6 +2182,13 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              heldDeletions:
+                description: >-
+                  How many deletions wait for approval. Only a controller with `deletionLimit` or
+                  `confirmDeletion` has it.
+                format: int64
+                minimum: 0
+                type: integer
               notReady:
                 description: How many of them are not ready. Only a controller with `readyCondition` has it.
                 format: int64
@@ -2126,6 +2211,13 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
+                    heldDeletions:
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    hold:
+                      description: One of the held deletions.
+                      type: string
                     message:
                       type: string
                     notReady:

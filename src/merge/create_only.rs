@@ -144,3 +144,59 @@ impl Field {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::merge::{Merge, creation};
+    use crate::schema::KindSchema;
+
+    fn sent(pointers: &str, spec: &Value) -> Value {
+        json!({"kind": "Thing", "metadata": {"name": "a", "annotations": {CREATE_ONLY: pointers}}, "spec": spec})
+    }
+
+    #[test]
+    fn a_create_only_field_is_neither_updated_nor_removed_nor_put_back() {
+        // (pointers, the spec at creation, the live spec, the spec in the new reply), and the merged spec
+        for (input, expected) in [
+            (("/spec/a", json!({"a": 1}), json!({"a": 2}), json!({"a": 3})), json!({"a": 2})),
+            (("/spec/a", json!({"a": 1}), json!({"a": 1}), json!({"b": 1})), json!({"a": 1, "b": 1})),
+            (("/spec/a", json!({"a": 1}), json!({}), json!({"a": 1})), json!({})),
+            (
+                ("/spec/a/b", json!({"a": {"b": 1, "c": 1}}), json!({"a": {"b": 1, "c": 1}}), json!({})),
+                json!({"a": {"b": 1}}),
+            ),
+            (
+                ("/spec/a, /spec/b", json!({"a": 1, "b": 1}), json!({"a": 1, "b": 1}), json!({"c": 2})),
+                json!({"a": 1, "b": 1, "c": 2}),
+            ),
+            (("/spec/a~1b~0", json!({"a/b~": 1}), json!({"a/b~": 1}), json!({"a/b~": 2})), json!({"a/b~": 1})),
+            (("/spec/0", json!({"0": 1}), json!({"0": 1}), json!({"0": 2})), json!({"0": 1})),
+            (("/spec/l/1", json!({"l": [1, 1]}), json!({"l": [1, 1]}), json!({"l": [2, 2]})), json!({"l": [2, 1]})),
+            (
+                ("/spec/l/0/v", json!({"l": [{"v": 1}]}), json!({"l": [{"v": 1}]}), json!({"l": [{"v": 2, "w": 2}]})),
+                json!({"l": [{"v": 1, "w": 2}]}),
+            ),
+            (
+                ("/spec/l/0/v", json!({"l": []}), json!({"l": []}), json!({"l": [{"name": "new", "v": 2}]})),
+                json!({"l": [{"name": "new", "v": 2}]}),
+            ),
+            (("/spec/a/b", json!({"a": 1}), json!({"a": 1}), json!({"a": 2})), json!({"a": 2})),
+        ] {
+            let (pointers, first, live_spec, second) = &input;
+            let mut live = creation(&sent(pointers, first));
+            live["spec"] = live_spec.clone();
+            let merge = Merge::new(live, sent(pointers, second), KindSchema::metadata_only()).unwrap();
+            assert_eq!(merge.result()["spec"], expected, "{input:?}");
+        }
+    }
+
+    #[test]
+    fn a_reply_that_differs_only_there_is_no_change() {
+        let live = creation(&sent("/spec/a", &json!({"a": 1})));
+        let merge = Merge::new(live.clone(), sent("/spec/a", &json!({"a": 2})), KindSchema::metadata_only()).unwrap();
+        assert_eq!((merge.desired_changed(), merge.result()), (false, live));
+    }
+}

@@ -78,3 +78,64 @@ fn store<'a>(parent: &ParentContext, entries: impl Iterator<Item = &'a String>) 
     let list = Vec::from_iter(entries.map(String::as_str)).join(",");
     Action::patch_parent(Phase::Decorate, parent, Patch::Decorate(MetadataEdit::of_annotation(COMPLETED, Some(list))))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::annotations::RUN_ONCE;
+    use crate::plan::child::ChildState;
+    use crate::plan::completed::Completed;
+    use crate::plan::fixtures::*;
+
+    fn with_record(list: &str) -> Value {
+        annotated(json!({}), COMPLETED, list)
+    }
+
+    #[test]
+    fn a_child_has_the_finalizer_until_its_success_is_on_record_or_it_is_deleted() {
+        let spec = composite(json!({}));
+        // (the record, the Pod's phase, whether it has the finalizer, whether it is being deleted)
+        for (input, expected) in [
+            (("", "Running", false, false), "add finalizer to"),
+            (("", "Running", true, false), ""),
+            (("", "Running", true, true), "remove finalizer from"),
+            (("", "Failed", true, false), ""),
+            (("", "Succeeded", true, true), "remove finalizer from, record Pod/a"),
+            (("Job/a", "Succeeded", false, false), "record Job/a,Pod/a"),
+            (("Pod/a", "Succeeded", true, false), "remove finalizer from"),
+            (("Pod/a", "Succeeded", false, false), ""),
+        ] {
+            let (record, phase, has_finalizer, is_deleted) = input;
+            let parent = parent(&spec, with_record(record));
+            let finalizers = Vec::from_iter(has_finalizer.then_some(&spec.run_once_finalizer));
+            let pod = owned(&parent, annotated(pod("a"), RUN_ONCE, "true"));
+            let pod = patched(pod, json!({"metadata": {"finalizers": finalizers}, "status": {"phase": phase}}));
+            let pod = live(if is_deleted { terminating(pod) } else { pod });
+            let observed = Observed { completed: Completed::of(&parent.object).unwrap(), ..observed(&parent, [pod]) };
+            let describe = |action: &Action| match action.role {
+                Role::Parent => format!("record {}", after_patch(action).annotations().unwrap()[COMPLETED]),
+                _ => action.operation().to_string(),
+            };
+            let found = Vec::from_iter(record_successes(&parent, &observed).iter().map(describe));
+            assert_eq!(found.join(", "), expected, "{input:?}");
+        }
+    }
+
+    #[test]
+    fn a_long_record_loses_its_oldest_entries_but_none_that_the_hook_returns() {
+        let spec = composite(json!({}));
+        let entries = Vec::from_iter((0..MOST_REMEMBERED + 2).map(|number| format!("Pod/{number}")));
+        let forget = |entries: &[String]| {
+            let parent = parent(&spec, with_record(&entries.join(",")));
+            let observed = Observed { completed: Completed::of(&parent.object).unwrap(), ..observed(&parent, []) };
+            let desired = desire(&parent, &[pod("0")]).unwrap();
+            let action = forget_oldest(&parent, &observed, &[Child::new(&desired[0], ChildState::Completed)])?;
+            Some(Completed::of(&after_patch(&action)).unwrap().in_order)
+        };
+        let shortened = forget(&entries).unwrap();
+        assert_eq!(shortened, [&entries[..1], &entries[2..]].concat());
+        assert_eq!(forget(&shortened), None);
+    }
+}

@@ -221,3 +221,140 @@ impl Deletion<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::plan::action::Verb;
+    use crate::plan::fixtures::*;
+    use crate::plan::main_plan;
+    use crate::plan::output::Failure;
+
+    /// The main plan for a reply that drops the `live` Pods, but for those that are also in `wanted`, with a diff.
+    fn planned(
+        rule: Value,
+        count: Option<u32>,
+        records: DeletionRecords,
+        live_pods: &[Value],
+        wanted: Vec<Diff>,
+    ) -> Plan {
+        let rule = patched(json!({"apiVersion": "v1", "resource": "pods"}), rule);
+        let limit = count.map(|count| json!({"count": count, "period": "1h"}));
+        let spec = composite(json!({"childResources": [rule], "deletionLimit": limit}));
+        let parent = parent(&spec, json!({}));
+        let pods = Vec::from_iter(live_pods.iter().map(|pod| live(owned(&parent, pod.clone()))));
+        let observed = Observed { deletion_records: Some(Box::new(records)), ..observed(&parent, pods.clone()) };
+        let response = response(&parent, &live_pods[..wanted.len()]);
+        let states = pods.into_iter().zip(wanted).map(|(pod, diff)| ChildState::Observed(pod, diff));
+        let children =
+            Vec::from_iter(response.latest.children.iter().zip(states).map(|(it, state)| Child::new(it, state)));
+        main_plan::plan(&parent, &observed, &response, &children, &Environment::default())
+    }
+
+    /// The actions on children, and the holds.
+    fn summary(plan: &Plan) -> String {
+        let actions = plan.actions.iter().filter(|action| action.role == Role::Child).map(|action| {
+            let is_counted = action.precondition == Some(Precondition::DeletionsAreCounted);
+            format!("{} {}{}", action.operation(), action.object.key.name(), if is_counted { " (counted)" } else { "" })
+        });
+        let holds = plan.holds.iter().map(|hold| format!("hold {} by {}", hold.name, hold.cause));
+        Vec::from_iter(actions.chain(holds)).join(", ")
+    }
+
+    fn approved(name: &str, uid: &str) -> Value {
+        annotated(pod(name), DELETION_APPROVED, uid)
+    }
+
+    #[test]
+    fn a_deletion_goes_ahead_is_counted_or_is_held() {
+        let (plain, confirm, exempt) =
+            (json!({}), json!({"confirmDeletion": true}), json!({"deletionLimitExempt": true}));
+        let both = patched(confirm.clone(), exempt.clone());
+        let [a, b] = [pod("a"), pod("b")];
+        // (rule, the limit's count, whether it has tripped, the dropped Pods)
+        for (input, expected) in [
+            ((&plain, Some(2), false, vec![a.clone(), b.clone()]), "delete a (counted), delete b (counted)"),
+            ((&plain, Some(1), false, vec![a.clone(), b.clone()]), "hold a by deletionLimit, hold b by deletionLimit"),
+            ((&plain, Some(9), true, vec![a.clone()]), "hold a by deletionLimit"),
+            ((&plain, Some(1), false, vec![approved("a", "a"), b.clone()]), "delete a, delete b (counted)"),
+            (
+                (&plain, Some(0), true, vec![approved("a", "a"), approved("b", "a")]),
+                "delete a, hold b by deletionLimit",
+            ),
+            ((&plain, Some(0), true, vec![kept(a.clone())]), "let go of a"),
+            ((&plain, Some(2), false, vec![a.clone(), depending("b", "Pod/a")]), "delete b (counted)"),
+            (
+                (&plain, Some(1), false, vec![a.clone(), depending("b", "Pod/a")]),
+                "hold a by deletionLimit, hold b by deletionLimit",
+            ),
+            ((&exempt, Some(0), true, vec![a.clone()]), "delete a"),
+            ((&confirm, None, false, vec![a.clone(), approved("b", "b")]), "delete b, hold a by confirmDeletion"),
+            ((&confirm, Some(9), false, vec![a.clone()]), "hold a by confirmDeletion"),
+            ((&both, Some(9), false, vec![a.clone()]), "hold a by confirmDeletion"),
+        ] {
+            let (rule, count, is_limit_tripped, pods) = input.clone();
+            let records = DeletionRecords { is_limit_tripped, ..Default::default() };
+            assert_eq!(summary(&planned(rule.clone(), count, records, &pods, Vec::new())), expected, "{input:?}");
+        }
+    }
+
+    #[test]
+    fn an_approval_stays_only_while_its_child_may_be_recreated() {
+        let unknown = || Diff::Unknown(Failure { message: "timeout".into(), is_forbidden: false });
+        for (diff, expected) in [
+            (Diff::UpToDate, "mark a"),
+            (differs(false), "update a, mark a"),
+            (differs(true), "recreate a"),
+            (unknown(), ""),
+        ] {
+            let plan =
+                planned(json!({"confirmDeletion": true}), None, Default::default(), &[approved("a", "a")], vec![diff]);
+            assert_eq!(summary(&plan), expected);
+        }
+    }
+
+    #[test]
+    fn a_comparison_that_fails_does_not_end_a_hold() {
+        let first = planned(json!({}), Some(0), Default::default(), &[pod("a")], vec![differs(true)]);
+        let Verb::Create(write) = &first.actions[0].verb else { panic!("no hold list is created") };
+        let records = DeletionRecords { hold_list: Some(object(write.body().tree())), ..Default::default() };
+        let unknown = Diff::Unknown(Failure { message: "timeout".into(), is_forbidden: false });
+        let second = planned(json!({}), Some(0), records, &[pod("a")], vec![unknown]);
+        assert_eq!((second.holds, second.actions.len()), (first.holds, 0));
+    }
+
+    /// Later releases must find and read these.
+    #[test]
+    fn the_records_are_stored_in_format_1() {
+        let body = |count| {
+            let plan = planned(json!({}), Some(count), Default::default(), &[pod("a")], Vec::new());
+            let Verb::Create(write) = &plan.actions[0].verb else { panic!("no record is created") };
+            let mut body = write.body().tree();
+            [body["metadata"].take(), body["parentPatch"].take()]
+        };
+        let controller = "compositecontroller-test";
+        let labels =
+            json!({"boathook/controller": controller, "boathook/record": "holds", "boathook/trips-limit": controller});
+        let hold = json!({
+            "apiVersion": "v1", "kind": "Pod", "resource": "pods", "namespace": "ns", "name": "a", "uid": "a",
+            "recreates": false, "cause": "deletionLimit",
+        });
+        let list = json!({
+            "format": 1,
+            "controller": "CompositeController/test",
+            "parent": {"apiGroup": "example.com", "kind": "Thing", "namespace": "ns", "name": "p"},
+            "parentUid": PARENT_UID,
+            "total": 1,
+            "holds": [hold],
+        });
+        let name = "boathook-holds-4f80f5dc00ca01267379016b32654a17266935de";
+        assert_eq!(body(0), [json!({"name": name, "namespace": "kube-system", "labels": labels}), list]);
+
+        let labels = json!({"boathook/controller": controller, "boathook/record": "counter"});
+        let name = "boathook-deletions-74293f4ea5df14591f252fe3648330aa684d4334";
+        let counter = json!({"format": 1, "deletions": {"a": "1970-01-01T00:00:00.000000Z"}});
+        assert_eq!(body(1), [json!({"name": name, "namespace": "kube-system", "labels": labels}), counter]);
+    }
+}

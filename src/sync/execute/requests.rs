@@ -47,6 +47,10 @@ pub async fn send(parent: &ParentContext<'_>, destination: &Destination<'_>, act
         parent.spec.namespaces.check(action.object.key.namespace())?;
     }
     match &action.verb {
+        // Another parent's sync may have created the counter. In `diff`, no server would say so.
+        Verb::Create(_) if action.role == Role::DeletionRecord && destination.cached()?.is_some() => {
+            Err(SyncError::conflict())
+        }
         Verb::Create(write) => match create(destination, write).await {
             Ok(created) => Ok(Sent::written(Some(destination.learn(created)))),
             Err(error) => failed_creation(parent, destination, action.role, error),

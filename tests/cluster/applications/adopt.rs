@@ -122,6 +122,7 @@ async fn what_another_living_parent_has_is_never_taken() {
     let user = tenant(&world, "editor", &["*"]).await;
     let (output, _) = world.boathook_as(&user, &adopt_all(&world), "").await;
     assert_contains(&output.stdout, &["/kept to Thing", "unless another parent's ledger lists it"]);
+    assert_contains(&output.stderr, &["has not taken these over yet"]);
     world.settle_parent("Thing", "first").await;
     world.resync().await;
     let first = world.get("Thing", "first").await;
@@ -146,7 +147,27 @@ async fn it_needs_the_callers_right_to_patch_and_no_right_outside_the_namespace(
 
     let editor = tenant(&world, "editor", &["*"]).await;
     world.boathook_as(&editor, &adopt_all(&world), "").await.0.ok();
-    world.until_has("ConfigMap", "b", OWNER, uid(&parent)).await;
+    assert_eq!(world.get("ConfigMap", "b").await.pointer(OWNER), Some(&json!(uid(&parent))));
+}
+
+#[tokio::test]
+async fn what_is_given_while_the_controller_is_paused_is_taken_over_before_any_child_is_written() {
+    let world = Setup::PLAIN.world(rules(), json!({})).await;
+    world.annotate("CompositeController", &world.name, "boathook/paused", "true").await;
+    world.until_readiness("Paused").await;
+    // The hook makes up a password unless it sees one, and copies it.
+    world.answer_children(|call| {
+        let stored = call.children().find(|child| name(child) == "password").map(|child| child["data"].clone());
+        let data = stored.unwrap_or_else(|| json!({"password": "made up"}));
+        json!([config_map("password", data.clone()), config_map("copy", data)])
+    });
+    world.create(config_map("password", json!({"password": "restored"}))).await;
+    world.thing(json!({})).await;
+    world.boathook(&adopt_all(&world)).await.ok();
+
+    world.annotate("CompositeController", &world.name, "boathook/paused", Value::Null).await;
+    assert_eq!(world.until_exists("ConfigMap", "copy").await["data"]["password"], "restored");
+    assert_eq!(world.deletions(), NOTHING);
 }
 
 #[tokio::test]

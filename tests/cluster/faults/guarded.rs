@@ -144,8 +144,9 @@ impl<'a> Schedule<'a> {
 
         let world = self.disturb();
         world.boathook(&format!("adopt thing/p --controller {}", world.name)).await.ok();
-        let is_complete = |call: &Call| uid(call.parent()) == uid(&parent) && call.children().count() == 6;
-        world.until_call("all children of the restored parent", is_complete).await;
+        for (kind, name) in [("Secret", "db"), ("ConfigMap", "settings"), ("Gadget", "new")] {
+            world.until_has(kind, name, "/metadata/ownerReferences/0/uid", uid(&parent)).await;
+        }
     }
 
     async fn retire_the_secret(&mut self) {
