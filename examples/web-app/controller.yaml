@@ -16,6 +16,8 @@ spec:
       updateStrategy: {method: OnDelete}
       # If a faulty release of the hook stops keeping the claim and then drops it, a person must approve that.
       confirmDeletion: true
+      # The database's Pod waits for its volume by itself, so the StatefulSet need not wait for it.
+      readyWhen: "@.status.phase != 'Lost'"
     - {apiVersion: v1, resource: services, updateStrategy: {method: InPlace}}
     - {apiVersion: apps/v1, resource: statefulsets, updateStrategy: {method: InPlace}}
     - {apiVersion: batch/v1, resource: jobs, updateStrategy: {method: OnDelete}}

@@ -105,9 +105,16 @@ fn drawing(node: &Node) -> Tree<String> {
     title += &if node.ready { "  ready".into() } else { format!("  not ready: {}", node.message) };
     let blockers = node.blockers.iter().map(|blocker| format!("  blocked: {blocker}"));
     let hold = node.hold.iter().map(|reason| format!("  held: {reason}"));
+    let notes = node.notes.iter().map(|note| format!("  note: {note}"));
     let warnings =
         node.warnings.iter().map(|it| format!("  warning: {} {} (×{}): {}", it.time, it.reason, it.count, it.message));
-    let lines: Vec<_> =
-        [title].into_iter().chain(blockers).chain(hold).chain(warnings).map(|line| printable(&line)).collect();
+    let lines: Vec<_> = [title]
+        .into_iter()
+        .chain(blockers)
+        .chain(hold)
+        .chain(notes)
+        .chain(warnings)
+        .map(|line| printable(&line))
+        .collect();
     Tree::new(lines.join("\n")).with_multiline(true).with_leaves(node.all_children().map(drawing))
 }

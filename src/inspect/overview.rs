@@ -175,7 +175,7 @@ fn member(node: &Node) -> Value {
     if !node.message.is_empty() {
         notes.push(node.message.clone());
     }
-    notes.extend(node.hold.clone());
+    notes.extend(node.hold.iter().chain(&node.notes).cloned());
     if node.is_kept {
         notes.push("kept when its parent goes".to_owned());
     }

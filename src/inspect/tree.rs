@@ -6,11 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::api::controller::ResourceRule;
 use crate::api::deletions::{self, HoldList};
 use crate::controller::SYNC_ERROR_PREFIX;
 use crate::object::{Key, Object, ObjectRef, Resource};
+use crate::plan::annotations::LifecycleAnnotations;
 use crate::plan::child::MISSING;
-use crate::plan::output::Wait;
+use crate::plan::completed::Completed;
+use crate::plan::output::{Wait, abridged};
 use crate::plan::readiness::ReadyParents;
 use crate::plan::ready_condition::{self, NamedChild, named_children};
 use crate::plan::spec::{ChildKind, ResolvedSpec};
@@ -35,6 +38,9 @@ pub struct Node {
     /// Why the object is not deleted or recreated, although its parent's hook asks for that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<String>,
+    /// What the object's `boathook/` annotations and its controllers' optional kinds mean for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// The latest first.
     pub warnings: Vec<WarningEvent>,
     /// The children that exist.
@@ -82,6 +88,7 @@ pub trait Source {
 pub struct Details {
     pub controllers: Vec<String>,
     pub blockers: Vec<String>,
+    pub notes: Vec<String>,
     pub warnings: Vec<WarningEvent>,
     pub children: Vec<(Arc<ChildKind>, Arc<Object>)>,
     /// What the object's last syncs have put off.
@@ -99,6 +106,9 @@ impl Details {
     pub fn add_controller(&mut self, name: String, spec: &ResolvedSpec, parent: &Object) {
         self.controllers.push(name);
         self.child_kinds.extend(spec.children.iter().cloned());
+        for ResourceRule { api_version, resource } in &spec.absent {
+            self.notes.push(format!("the optional kind {resource} in {api_version} is not installed"));
+        }
         if spec.is_paused(parent) {
             self.blockers.push(PAUSED.into());
         }
@@ -146,8 +156,17 @@ impl<S: Source> Walk<S> {
         not_ready_reason: Option<String>,
     ) -> Result<Node> {
         self.visited.insert(object.uid().to_owned());
-        let Details { controllers, blockers, warnings, children, waits, hold_lists, child_kinds, not_ready_children } =
-            self.source.details(resource, object).await?;
+        let Details {
+            controllers,
+            blockers,
+            notes,
+            warnings,
+            children,
+            waits,
+            hold_lists,
+            child_kinds,
+            not_ready_children,
+        } = self.source.details(resource, object).await?;
         // A parent without a `Ready` condition has no other way to show its holds.
         let held_count: u64 = hold_lists.iter().map(|list| list.total).sum();
         let not_ready_reason = not_ready_reason
@@ -159,6 +178,7 @@ impl<S: Source> Walk<S> {
             message: not_ready_reason.unwrap_or_default(),
             controllers,
             blockers,
+            notes: [notes, notes_on_annotations(object)].concat(),
             warnings,
             presence: if object.is_terminating() { Presence::Terminating } else { Presence::Exists },
             is_kept: object.is_kept(),
@@ -205,6 +225,22 @@ impl<S: Source> Walk<S> {
         node.missing_children = missing.into_values().take(self.most_nodes).collect();
         Ok(node)
     }
+}
+
+/// What explains why `object`, or one of its children, is not as the hook's reply has it.
+fn notes_on_annotations(object: &Object) -> Vec<String> {
+    let annotations = LifecycleAnnotations::of(object);
+    let mut notes = Vec::new();
+    if annotations.runs_once() {
+        notes.push("it runs once".to_owned());
+    }
+    notes.extend(annotations.create_only().map(|pointers| format!("set only at creation: {pointers}")));
+    notes.extend(annotations.replaced().map(|entry| format!("it replaces {entry} once it is ready")));
+    let completed = Completed::of(object).unwrap_or_default().in_order;
+    if !completed.is_empty() {
+        notes.push(format!("completed, and not run again: {}", abridged(completed.into_iter().rev())));
+    }
+    notes
 }
 
 impl Node {

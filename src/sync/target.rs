@@ -41,6 +41,8 @@ pub struct Bookkeeping {
     pub cluster: Arc<Cluster>,
     /// It has the deletion guard's records too. It is not watched until the controller needs one or the other.
     ledgers: OnceCell<Subscription>,
+    /// Held while a sync writes the deletion counter. All parents share that object, so their writes would conflict.
+    pub counter_lock: tokio::sync::Mutex<()>,
     listeners: Listeners,
 }
 
@@ -109,7 +111,7 @@ impl Workload {
 
 impl Bookkeeping {
     pub fn new(cluster: Arc<Cluster>, listeners: Listeners) -> Self {
-        Self { cluster, ledgers: OnceCell::new(), listeners }
+        Self { cluster, ledgers: OnceCell::new(), counter_lock: Default::default(), listeners }
     }
 
     /// The cache of ledgers, if it has been started.

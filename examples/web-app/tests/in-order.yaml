@@ -1,4 +1,4 @@
-# The database waits for its volume, the migration for the database, and the app for the migration.
+# The migration waits for the database, and the app for the migration.
 apiVersion: boathook/v1
 kind: Case
 parent:
@@ -7,8 +7,6 @@ parent:
   metadata: {name: shop}
   spec: {image: "adminer:5", migration: SELECT 1}
 steps:
-  - ready: true
-    expect: [create StatefulSet default/shop-db]
   - ready: true
     expect: [create Job default/shop-migrate-e004ebd5]
   - ready: true

@@ -8,10 +8,11 @@ use tracing::{info, info_span};
 
 use super::requests::{self, Sent};
 use crate::object::ObjectRef;
-use crate::plan::action::{Action, Precondition, Role, describe};
+use crate::plan::action::{Action, Precondition, Role, Verb, describe};
 use crate::plan::applied::{AppliedWrite, Effect, changed_paths};
 use crate::plan::output::Plan;
 use crate::plan::parent::ParentContext;
+use crate::plan::patch::Patch;
 use crate::sync::concurrency::concurrently_by_size;
 use crate::sync::error::{Result, SyncError};
 use crate::sync::redactor::Redactor;
@@ -108,6 +109,12 @@ impl Executor<'_> {
             otel.status_description = Empty,
             boathook.object = %action.object.key,
         );
+        let _turn = match action.verb {
+            Verb::Patch { patch: Patch::CountDeletions(_), .. } => {
+                Some(self.targets.bookkeeping.counter_lock.lock().await)
+            }
+            _ => None,
+        };
         let destination = self.targets.destination(action.role, &action.object, &self.state.stale_keys);
         // The server's message may quote a password that the hook has copied into another kind of object.
         let request = requests::send(self.parent, &destination, action).map_err(|error| redactor.redact_error(error));

@@ -55,7 +55,7 @@ async fn a_namespace_restored_from_kubectl_is_managed_again_with_its_password_an
         world.until_gone("Job", "migrate").await;
         let password = world.get("Secret", "db").await["data"].take();
 
-        let backup = world.kubectl(&format!("get things,secrets,configmaps -n {} -o yaml", world.name), "").await.ok();
+        let backup = world.kubectl(&format!("get secrets,configmaps,things -n {} -o yaml", world.name), "").await.ok();
         world.delete("Namespace", &world.name).await;
         world.until_gone("Namespace", &world.name).await;
         world.create(world.ours(object("v1", "Namespace", &world.name, json!({})))).await;

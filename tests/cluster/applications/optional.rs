@@ -32,6 +32,10 @@ async fn the_controller_runs_while_the_kind_comes_and_goes() {
         }
         assert_eq!(world.settle().await, NOTHING);
         assert!(!is_sent(&world.hook.last(), &kind));
+        let note = format!("note: the optional kind {} in {} is not installed", kind.plural, kind.api_version());
+        assert_contains(&world.boathook("status thing/p").await.ok(), &[&note]);
+        let diff = world.boathook(&format!("diff thing/p --controller {}", world.name)).await;
+        assert_contains(&diff.stderr, &[&format!("/w waits for {CRD}")]);
         assert_eq!(world.find("ConfigMap", "dependent").await, None);
 
         world.define(kind.crd()).await;

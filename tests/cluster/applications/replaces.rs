@@ -29,6 +29,7 @@ async fn the_old_child_and_what_it_depends_on_stay_until_the_new_one_is_ready() 
         world.until_event(&["Waiting", "the removal of Gadget", "/old waits for Gadget"]).await;
         assert_eq!(world.settle().await, NOTHING);
         assert_eq!(world.deletions(), NOTHING);
+        assert_contains(&world.boathook("status thing/p").await.ok(), &["note: it replaces Gadget/old"]);
 
         world.patch_status("Gadget", "new", json!({"up": true})).await;
         world.until_gone("ConfigMap", "settings").await;

@@ -52,6 +52,10 @@ async fn a_job_that_has_expired_is_not_created_again_and_counts_as_ready() {
         world.until_exists("ConfigMap", "app").await;
         setup.until_ready_reason(&world, "ChildrenReady").await;
         assert_eq!(world.get("Thing", "p").await.pointer(COMPLETED), Some(&json!("Job/migrate")));
+        assert_contains(
+            &world.boathook("status thing/p").await.ok(),
+            &["note: completed, and not run again: Job/migrate"],
+        );
 
         // Neither does a rollback to a reply that had it bring it back.
         world.edit(json!({"children": []})).await;

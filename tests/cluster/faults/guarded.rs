@@ -3,8 +3,6 @@
 //! One parent goes through the same stages in each schedule. Between two stages, Boathook may be restarted or lose its
 //! watches. Exactly the deletions that were allowed must happen, and the migration must run once.
 
-use std::collections::BTreeSet;
-
 use fastrand::Rng;
 
 use super::injection::{self, Counts, failures, random_faults};
@@ -159,9 +157,15 @@ impl<'a> Schedule<'a> {
         world.until_held(&[]).await;
     }
 
+    /// Only deletions that the server made count. During the orphaning deletion, a controller whose cache lags may ask
+    /// for others, and their preconditions must make them fail.
     fn assert_deleted(&self, expected: &[&str]) {
-        let deleted = BTreeSet::from_iter(self.world.deletions());
-        assert_eq!(Vec::from_iter(deleted.iter().map(|it| &it["DELETE ".len()..])), expected);
+        let mut requests = self.world.proxy.since(0);
+        requests
+            .retain(|it| it.method == "DELETE" && (200..300).contains(&it.code) && !it.path.contains("/kube-system/"));
+        let mut deleted = Vec::from_iter(requests.iter().map(|request| request.brief().replace("DELETE ", "")));
+        deleted.sort();
+        assert_eq!(deleted, expected);
     }
 }
 
@@ -171,9 +175,10 @@ async fn run(seed: u64, counts: &Counts) {
     let password = schedule.world.get("Secret", "db").await["data"].take();
     schedule.recreate_and_rename().await;
     let settings = schedule.world.get("ConfigMap", "settings").await;
+    // This comes before the new kind, whose objects the garbage collector would not yet know to orphan.
+    schedule.restore_and_adopt().await;
     schedule.install_the_optional_kind().await;
     schedule.release_a_faulty_hook_and_mend_it().await;
-    schedule.restore_and_adopt().await;
     schedule.assert_deleted(&["configmaps/settings", "gadgets/old"]);
     assert_eq!(schedule.world.get("Secret", "db").await["data"], password);
     schedule.retire_the_secret().await;

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
+
 use crate::deletions::common::for_each_case;
 use crate::support::*;
 
@@ -171,6 +173,8 @@ async fn holds_stay_while_the_hook_is_down_and_end_when_the_limit_is_taken_out()
     world.hook.answer(|_| Reply::Hang);
     Setup::PLAIN.start(&world);
     world.until_metric("boathook_controller_held_deletions", "", 1).await;
+    // Its status tells a controller without the guard that it has run before, and so may have left records.
+    world.until_has("CompositeController", &world.name, "/status/heldDeletions", 1).await;
 
     world.answer_children(|_| json!([]));
     world.patch("CompositeController", &world.name, json!({"spec": {"deletionLimit": null}})).await;
@@ -209,4 +213,39 @@ async fn a_period_that_is_no_duration_stops_the_controller() {
         assert_contains(&world.until_readiness("InvalidSpec").await, &["deletionLimit.period", cause]);
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_held_recreation_stops_a_rollout_until_it_is_approved() {
+    let world = Setup::PLAIN.world(rules("RollingRecreate"), limit(1, "1h")).await;
+    let at = |value| json!({"children": (["a", "b", "c"].map(|name| config_map(name, json!({"v": value}))))});
+    world.thing(at("1")).await;
+    world.until_ready_reason("p", "ChildrenReady").await;
+    world.edit(at("2")).await;
+    for (name, deleted_before) in [("b", 1), ("c", 2)] {
+        world.until_held(&[name]).await;
+        world.settle().await;
+        assert_eq!(world.deletions().len(), deleted_before);
+        world.approve("ConfigMap", name).await;
+    }
+    world.until_has("ConfigMap", "c", "/data/v", "2").await;
+}
+
+#[tokio::test]
+async fn many_parents_that_delete_at_once_share_the_counter_without_failing() {
+    const PARENTS: usize = 100;
+    let world = Setup::PLAIN.world(rules("InPlace"), limit(PARENTS as u32, "1h")).await;
+    world.answer_children(|call| config_maps(&[name(call.parent())]));
+    join_all((0..PARENTS).map(async |number| world.named_thing(&format!("p{number}"), json!({})).await)).await;
+    let children = async || world.list("ConfigMap").await.iter().filter(|it| name(it).starts_with('p')).count();
+    until("every child exists", async || children().await == PARENTS).await;
+    world.until_readiness("Running").await;
+
+    world.answer_children(|_| json!([]));
+    world.annotate("CompositeController", &world.name, "boathook/sync-requested", "now").await;
+    until("every child is deleted", async || children().await == 0).await;
+    let writes = world.proxy.writes_since(0).into_iter().filter(|write| write.contains("boathook-deletions-"));
+    // The first deletion creates the counter, and each of the others updates it once.
+    assert_eq!(writes.count(), PARENTS - 1);
+    world.assert_no_event("SyncError").await;
 }
