@@ -159,7 +159,8 @@ fn unmanaged(child: &Desired) -> String {
     format!("{child} is created, but never observed, updated or deleted: {cause}")
 }
 
-/// `None` if `holder` is what an earlier sync created for an unmanaged child.
+/// `None` if `holder` is what an earlier sync created for an unmanaged child. `boathook adopt` reads the start of the
+/// message back from the Event.
 fn name_conflict(parent: &ParentContext, child: &Desired, holder: &Object) -> Option<String> {
     let cause = match holder.controller() {
         Some(owner) if owner.uid != parent.uid() => format!("is controlled by {} {}", owner.group_kind.1, owner.name),

@@ -3,41 +3,37 @@
 //! The command cuts each object's stale ties, and labels it for the parent. The running controller then takes the
 //! object over as under `adoptExisting`. So the caller needs the right to patch the object, and none to write a ledger.
 
+mod events;
+mod handover;
 mod ownership;
 
-use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
+use self::handover::Handover;
 use self::ownership::{Adopter, Owners};
-use super::output::{print, printable};
+use super::output::printable;
 use super::parents::{ParentFlags, Selection};
-use crate::api::annotations::ADOPTED_BY_LABEL;
-use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL};
 use crate::controller::{Declaration, Settings};
-use crate::object::{Namespaces, Object, ObjectRef};
+use crate::object::Namespaces;
 use crate::offline::DryRun;
-use crate::plan::output::abridged;
-use crate::plan::spec::ResolvedSpec;
 
-const AFTER_HELP: &str = "It calls the sync and customize hooks, as `diff` does. It never takes an object that \
-another living parent has.
+const AFTER_HELP: &str =
+    "It calls the sync and customize hooks, as `diff` does. If a hook cannot be reached from here, \
+it goes by the parents' NameConflict Events. It never takes an object that another living parent has.
 
 Examples:
   boathook adopt --all -n shop --dry-run
   boathook adopt webapp/shop -n shop --hook-url http://localhost:8080";
 
-/// How often one object is read and patched, if someone keeps changing it in between.
-const TRIES: u32 = 5;
-/// How often the hook is asked about one parent. It may name more objects once it has seen the first ones.
+const HOOK_URL_REMEDY: &str = "To reach the hook from here, give --hook-url with a port-forward";
+/// How often the objects of one parent are sought. A hook may name more once it has seen the first ones.
 const MOST_ROUNDS: u32 = 20;
-/// For how long the command waits for the running controller to take over one more object.
-const TAKEOVER_PATIENCE: Duration = Duration::from_secs(10);
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// The time that the controller is given to sync a parent and to record its Events.
+const EVENT_DELAY: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
@@ -51,26 +47,51 @@ pub struct Options {
 
 struct Run<'a> {
     selection: &'a Selection,
-    owners: Owners<'a>,
+    owners: &'a Owners<'a>,
     is_dry: bool,
     parent_count: usize,
+    /// How many objects the hooks and the Events have named, and how many of those were given to a parent.
+    named_count: usize,
     given_count: usize,
     failures: Vec<String>,
+    /// The error of each hook in whose place Events were read.
+    hook_errors: Vec<String>,
 }
 
 pub async fn run(options: Options) -> Result<()> {
     let selection = &Selection::new(options.parents).await?;
-    let owners = Owners::new(&selection.api, &selection.all_controllers).await?;
-    let mut run =
-        Run { selection, owners, is_dry: options.dry_run, parent_count: 0, given_count: 0, failures: Vec::new() };
+    let mut run = Run {
+        selection,
+        owners: &Owners::new(&selection.api, &selection.all_controllers).await?,
+        is_dry: options.dry_run,
+        parent_count: 0,
+        named_count: 0,
+        given_count: 0,
+        failures: Vec::new(),
+        hook_errors: Vec::new(),
+    };
     for controller in &selection.controllers {
         if let Err(error) = run.adopt_for_controller(controller).await {
             run.failures.push(format!("{controller}: {error:#}"));
         }
     }
-    let verb = if run.is_dry { "to give" } else { "given" };
-    eprintln!("Parents: {}. Objects {verb}: {}.", run.parent_count, run.given_count);
-    ensure!(run.failures.is_empty(), "some parents still lack children:\n{}", run.failures.join("\n"));
+    // Without a hook and without an Event, there may be no conflict, or Boathook may be down.
+    if run.named_count == 0 && !run.hook_errors.is_empty() {
+        let errors = run.hook_errors.join("\n");
+        run.failures.push(format!("{errors}\nNo parent has a NameConflict Event either. {HOOK_URL_REMEDY}"));
+    } else {
+        for error in &run.hook_errors {
+            let remedy = "If a parent still has a conflict, give --hook-url with a port-forward";
+            eprintln!("warning: {}. The NameConflict Events were used instead. {remedy}", printable(error));
+        }
+    }
+    eprintln!(
+        "Parents: {}. Objects {}: {}.",
+        run.parent_count,
+        if run.is_dry { "to give" } else { "given" },
+        run.given_count
+    );
+    ensure!(run.failures.is_empty(), "some parents may still lack children:\n{}", run.failures.join("\n"));
     selection.ensure_found(run.parent_count)
 }
 
@@ -78,58 +99,37 @@ impl Run<'_> {
     async fn adopt_for_controller(&mut self, controller: &Declaration) -> Result<()> {
         let settings =
             Settings { namespaces: self.namespaces_to_read(controller).await?, ..self.selection.settings()? };
+        let may_use_events = settings.hook_server.is_none() && !controller.object.is_paused();
         let dry_run = DryRun::against(&self.selection.api, controller.clone(), settings).await?;
         let parents = self.selection.parents(&dry_run);
         let adopters =
             Vec::from_iter(parents.iter().map(|(resource, parent)| Adopter { controller, resource, parent }));
-        let mut given = Vec::new();
-        for adopter in &adopters {
-            match self.adopt_for_parent(&dry_run, adopter).await {
-                Ok(objects) => given.extend(objects.into_iter().map(|object| (adopter, object))),
-                Err(error) => self.failures.push(format!("{adopter}: {error:#}")),
-            }
-        }
         self.parent_count += adopters.len();
-        self.given_count += given.len();
-        if !self.is_dry {
-            self.wait_for_takeover(controller, dry_run.spec(), &given).await?;
-        }
-        Ok(())
-    }
 
-    /// Returns once the controller has all that was `given` to its parents, or has stopped making progress. The latter
-    /// is no error: the labels stay, and take effect when the controller runs.
-    async fn wait_for_takeover(
-        &self,
-        controller: &Declaration,
-        spec: &ResolvedSpec,
-        given: &[(&Adopter<'_>, ObjectRef)],
-    ) -> Result<()> {
-        let patience = if controller.object.is_paused() { Duration::ZERO } else { TAKEOVER_PATIENCE };
-        let mut deadline = Instant::now() + patience;
-        let mut left = Vec::new();
-        for (adopter, object) in given {
-            loop {
-                let live = self.selection.api.get(&object.resource, &object.key).await?;
-                if live.is_none_or(|live| adopter.has(spec, &live)) {
-                    deadline = Instant::now() + patience;
+        let api = if self.is_dry { self.selection.api.dry() } else { (*self.selection.api).clone() };
+        let mut handover = Handover::new(api, self.owners, &dry_run);
+        let mut events_result = Ok(());
+        for (index, adopter) in adopters.iter().enumerate() {
+            if dry_run.spec().is_paused(adopter.parent) {
+                self.failures.push(format!("{adopter} is paused. Remove boathook/paused, and run this again"));
+                continue;
+            }
+            match self.adopt_by_hook(&dry_run, &mut handover, adopter).await {
+                Ok(()) => {}
+                // A hook that is out of reach would fail for every parent, each after its timeout.
+                Err(error) if may_use_events => {
+                    self.hook_errors.push(format!("{adopter}: {error:#}"));
+                    events_result = self.adopt_by_events(&dry_run, &mut handover, &adopters[index..]).await;
                     break;
                 }
-                if Instant::now() >= deadline {
-                    left.push(object.to_string());
-                    break;
-                }
-                sleep(POLL_INTERVAL).await;
+                Err(error) => self.failures.push(format!("{adopter}: {error:#}. {HOOK_URL_REMEDY}")),
             }
         }
-        if !left.is_empty() {
-            let message = format!("{controller} has not taken these over yet: {}", abridged(left.into_iter()));
-            eprintln!(
-                "warning: {}. It does once it runs, and `boathook status` shows whether it does.",
-                printable(&message)
-            );
-        }
-        Ok(())
+        let waited = handover.wait_for_takeover().await;
+        self.named_count += handover.named_count();
+        self.given_count += handover.given_count;
+        self.failures.extend(handover.failures);
+        events_result.and(waited)
     }
 
     /// Only the parents' namespace is read where that is enough, so that rights in that namespace are enough too.
@@ -141,89 +141,53 @@ impl Run<'_> {
         Ok(if may_look_elsewhere { Namespaces::default() } else { Namespaces::only([namespace.to_owned()]) })
     }
 
-    /// Returns the objects that were given to the parent.
-    async fn adopt_for_parent(&mut self, dry_run: &DryRun, adopter: &Adopter<'_>) -> Result<Vec<ObjectRef>> {
-        ensure!(!dry_run.spec().is_paused(adopter.parent), "it is paused. Remove boathook/paused, and run this again");
-        let mut seen = HashSet::new();
-        let mut given = Vec::new();
+    /// Fails only if the hook gives no usable reply at all.
+    async fn adopt_by_hook<'a>(
+        &self,
+        dry_run: &DryRun,
+        handover: &mut Handover<'a>,
+        adopter: &'a Adopter<'a>,
+    ) -> Result<()> {
         for round in 0..MOST_ROUNDS {
             let Some(sync) = dry_run.sync(adopter.resource, adopter.parent.key()).await? else { break };
-            let mut conflicts = match (sync.name_conflicts, sync.error) {
+            let conflicts = match (sync.name_conflicts, sync.error) {
                 (Some(conflicts), _) => conflicts,
                 // The parent is being deleted, or is no longer selected.
                 (None, None) => break,
-                (None, Some(error)) if round == 0 => {
-                    bail!("{error}. If the hook cannot be reached from here, give --hook-url with a port-forward")
-                }
                 (None, Some(error)) => {
-                    let remedy = "If it names more objects once it has these, run this again";
-                    eprintln!(
-                        "warning: {}",
-                        printable(&format!("{adopter}: the hook was not asked again: {error}. {remedy}"))
-                    );
+                    ensure!(round > 0, error);
+                    let message = printable(&format!("{adopter}: the hook could not be asked again: {error}"));
+                    eprintln!("warning: {message}. If it names more objects once it has these, run this again");
                     break;
                 }
             };
-            conflicts.retain(|object| seen.insert((object.resource.clone(), object.key.clone())));
-            let count_before = given.len();
-            for object in conflicts {
-                match self.give(dry_run, adopter, &object).await {
-                    Ok(true) => given.push(object),
-                    Ok(false) => {}
-                    Err(error) => self.failures.push(format!("{adopter} does not get {object}: {error:#}")),
-                }
-            }
             // After a dry run, the hook would be sent the same again.
-            if given.len() == count_before || self.is_dry {
+            if handover.give_all(adopter, conflicts).await == 0 || self.is_dry {
                 break;
             }
         }
-        Ok(given)
+        Ok(())
     }
 
-    /// Returns false if there turns out to be nothing to give.
-    async fn give(&self, dry_run: &DryRun, adopter: &Adopter<'_>, object: &ObjectRef) -> Result<bool> {
-        let api = if self.is_dry { self.selection.api.dry() } else { (*self.selection.api).clone() };
-        for _ in 0..TRIES {
-            // The controller creates the child once its name is free.
-            let live = api.get(&object.resource, &object.key).await?.filter(|live| !live.is_terminating());
-            let Some(live) = live else { return Ok(false) };
-            // The controller may have taken the object over since the hook was asked.
-            if live.is_controlled_by(adopter.parent) && adopter.has(dry_run.spec(), &live) {
-                return Ok(false);
+    async fn adopt_by_events<'a>(
+        &self,
+        dry_run: &DryRun,
+        handover: &mut Handover<'a>,
+        adopters: &'a [Adopter<'a>],
+    ) -> Result<()> {
+        for _ in 0..MOST_ROUNDS {
+            sleep(EVENT_DELAY).await;
+            let mut conflicts = events::name_conflicts(&self.selection.api, dry_run.spec(), adopters).await?;
+            let mut given_count = 0;
+            for adopter in adopters {
+                given_count +=
+                    handover.give_all(adopter, conflicts.remove(adopter.parent.uid()).unwrap_or_default()).await;
             }
-            let is_known_to_be_free = self.owners.ensure_free(adopter, &object.resource, &live).await?;
-            match api
-                .merge_patch(&object.resource, &object.key, &offer(&live, adopter.parent, is_known_to_be_free)?)
-                .await
-            {
-                Err(error) if error.is_conflict() => continue,
-                reply => dry_run.learn(&object.resource, reply.context("cannot patch it")?),
+            if given_count == 0 || self.is_dry {
+                break;
             }
-            let verb = if self.is_dry { "would give" } else { "gave" };
-            let unless = if is_known_to_be_free { "" } else { ", unless another parent's ledger lists it" };
-            print(&format!("{}\n", printable(&format!("{verb} {object} to {adopter}{unless}"))))?;
-            return Ok(true);
+            handover.wait_for_takeover().await?;
         }
-        bail!("it keeps changing")
+        Ok(())
     }
-}
-
-/// The patch that takes `live` from its dead owner, and labels it for `parent`.
-///
-/// Unless the object `is_known_to_be_free`, it keeps the label that leads to its ledger. The controller then looks
-/// there itself, and leaves the object alone if that ledger lists it.
-fn offer(live: &Object, parent: &Object, is_known_to_be_free: bool) -> Result<Value> {
-    let metadata: Value = live.fields()?.get("metadata")?;
-    let mut owners = metadata["ownerReferences"].as_array().cloned().unwrap_or_default();
-    owners.retain(|owner| owner["controller"] != true);
-    let mut labels = json!({ADOPTED_BY_LABEL: parent.uid()});
-    if is_known_to_be_free {
-        labels[PARENT_LABEL] = Value::Null;
-        labels[CLAIM_LABEL] = Value::Null;
-    }
-    // The resourceVersion makes sure that the object is still the one that was found to be free.
-    Ok(
-        json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "ownerReferences": owners, "labels": labels}}),
-    )
 }

@@ -3,6 +3,8 @@
 use super::run_once::{creations, expiring_job, finish, once};
 use crate::deletions::common::for_each_case;
 use crate::support::client::Client;
+use crate::support::command::{command, run};
+use crate::support::program::{BOATHOOK, spare_port};
 use crate::support::*;
 
 const OWNER: &str = "/metadata/ownerReferences/0/uid";
@@ -204,9 +206,31 @@ async fn a_parent_takes_its_children_to_another_controller() {
 }
 
 #[tokio::test]
-async fn a_hook_that_cannot_be_reached_is_an_error_with_a_remedy() {
-    let world = Setup::PLAIN.world(rules(), json!({})).await;
-    world.hook.answer(|_| Reply::text(503, ""));
-    world.thing(json!({})).await;
-    world.boathook(&adopt_all(&world)).await.fails_with("give --hook-url");
+async fn with_a_hook_that_only_the_controller_reaches_it_goes_by_the_events() {
+    for_each_case([Setup::ALL[0], Setup::ALL[3]], async |setup| {
+        let world = World::new().await;
+        let hooks = json!({"sync": {"webhook": {"url": "http://hook.invalid/sync"}}});
+        setup.declare(&world, rules(), json!({"hooks": hooks})).await;
+        // The test's hook is the controller's proxy, and so answers for that name. The command has a proxy that is down.
+        world.start(&[STRATEGIES[usize::from(setup.is_server_side)], &format!("HTTP_PROXY={}", world.hook.url(""))]);
+        let adopt = async || {
+            let mut process = command(BOATHOOK, &adopt_all(&world), Some(&world.kubeconfig));
+            run(process.env("HTTP_PROXY", format!("http://127.0.0.1:{}", spare_port())), "").await
+        };
+        world.thing(json!({})).await;
+        adopt()
+            .await
+            .fails_with("No parent has a NameConflict Event either. To reach the hook from here, give --hook-url");
+
+        world.create(config_map("a", json!({}))).await;
+        world.create(config_map("b", json!({}))).await;
+        world.answer_children(|call| config_maps(if call.children().count() == 0 { &["a"] } else { &["a", "b"] }));
+        let parent = world.poke("Thing", "p").await.parent().clone();
+        let output = adopt().await;
+        assert_contains(&output.stderr, &["The NameConflict Events were used instead"]);
+        assert_eq!(output.ok().lines().count(), 2);
+        assert_eq!(world.get("ConfigMap", "b").await.pointer(OWNER), Some(&json!(uid(&parent))));
+        assert_eq!(adopt().await.ok(), "");
+    })
+    .await;
 }
