@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::applications::run_once::{COMPLETED, once};
 use crate::drop_in::rollouts::{gadget_set, rolling, set_of};
 use crate::support::program::BOATHOOK;
 use crate::support::*;
@@ -206,4 +207,39 @@ async fn metacontroller_honours_nothing_of_composing() {
     world.until_has("Thing", "p", "/status/conditions", Value::Null).await;
     assert!(world.poke("Thing", "p").await.children().all(|child| name(child) != "far"));
     assert_contains(&world.get("Thing", "p").await["metadata"]["finalizers"].to_string(), &["boathook/"]);
+}
+
+/// More facts behind the table in `docs/migration.md`.
+#[tokio::test]
+#[ignore = "needs Metacontroller's binary in BOATHOOK_TEST_PEER"]
+async fn metacontroller_honours_neither_the_guard_nor_the_annotations_of_children() {
+    let rules = json!([
+        rule_with("v1/configmaps", "InPlace", json!({"confirmDeletion": true})),
+        rule("v1/pods", "OnDelete"),
+        rule("gadgets", "InPlaceOrRecreate"),
+    ]);
+    let world = Setup::PLAIN.world(rules, json!({"deletionLimit": {"count": 0, "period": "1h"}})).await;
+    let reply = |value: &str| {
+        let fixed = annotated(config_map("fixed", json!({"k": value})), json!({"boathook/create-only": "/data/k"}));
+        vec![fixed, once(pod("done", "a")), once(pod("running", "a")), gadget("g", json!({}))]
+    };
+    world.thing(json!({"children": ([reply("first"), vec![config_map("held", json!({}))]].concat())})).await;
+    world.settle().await;
+    world.patch_status("Pod", "done", json!({"phase": "Succeeded"})).await;
+    world.until_has("Thing", "p", COMPLETED, "Pod/done").await;
+    world.delete("Pod", "done").await;
+    world.until_gone("Pod", "done").await;
+    world.edit(json!({"children": reply("second")})).await;
+    world.until_event(&["DeletionHeld"]).await;
+
+    world.start_program(std::env::var("BOATHOOK_TEST_PEER").unwrap().as_ref(), &[]);
+    world.until_gone("ConfigMap", "held").await;
+    world.until_has("ConfigMap", "fixed", "/data/k", "second").await;
+    world.until_exists("Pod", "done").await;
+    assert_contains(&world.get("Pod", "running").await["metadata"]["finalizers"].to_string(), &["run-once.boathook/"]);
+
+    let before = world.get("Gadget", "g").await;
+    world.edit(json!({"children": [gadget("g", json!({"size": 2}))]})).await;
+    world.until_event(&["SyncError", "InPlaceOrRecreate"]).await;
+    assert_eq!(world.get("Gadget", "g").await, before);
 }

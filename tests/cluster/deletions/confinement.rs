@@ -51,3 +51,26 @@ async fn a_namespace_selector_that_matches_out_of_bounds_fails_the_sync() {
     select(&outside.name, None).await;
     world.until_gone("ConfigMap", "child").await;
 }
+
+#[tokio::test]
+async fn a_parent_that_is_out_of_bounds_is_not_taken_for_deleted() {
+    let (world, outside) = (World::new().await, World::new().await);
+    world
+        .composite(json!({"childResources": [rule_with("v1/configmaps", "InPlace", json!({"anyNamespace": true}))]}))
+        .await;
+    world.start(&[]);
+    let spec = json!({"children": [placed(config_map("child", json!({})), &world.name)]});
+    outside.create(world.ours(object(TEST_API, "Thing", "far", json!({"spec": spec})))).await;
+    let child = world.until_exists("ConfigMap", "child").await;
+    world.thing(json!({})).await;
+    world.settle().await;
+
+    // Its ledger is found at the start, and is no business of this process.
+    world.kill();
+    let mark = world.proxy.mark();
+    world.start(&["--namespace", &world.name]);
+    world.settle().await;
+    let requests = world.proxy.since(mark);
+    assert_eq!(Vec::from_iter(requests.iter().filter(|it| it.path.contains("/far")).map(|it| it.brief())), NOTHING);
+    assert_eq!(world.find("ConfigMap", "child").await, Some(child));
+}

@@ -1,5 +1,7 @@
 //! Under `Recreate`, a dry-run update tells drift from the server's own spelling. A refusal of that dry run settles
-//! the child only if it names an invalid field.
+//! the child only if it names an invalid field, and a difference counts only against the version that was read.
+
+use tokio_util::sync::CancellationToken;
 
 use http::Method;
 
@@ -108,4 +110,32 @@ async fn a_difference_in_an_immutable_field_still_leaves_the_child_quietly() {
     assert_a_sync_makes_no_request(&world, &world.get("Thing", "p").await).await;
     assert_eq!(world.get("ConfigMap", "child").await, drifted);
     world.assert_no_event("SyncError").await;
+}
+
+#[tokio::test]
+async fn someone_elses_edit_just_before_a_dry_run_recreates_nothing() {
+    let setup = Setup { is_composite: true, is_server_side: true };
+    let world = setup.world(json!([rule("v1/configmaps", "Recreate")]), json!({})).await;
+    world.thing(json!({"children": [config_map("a", json!({"ours": "1"}))]})).await;
+    world.until_exists("ConfigMap", "a").await;
+    world.settle().await;
+
+    let (is_holding, release) = (CancellationToken::new(), CancellationToken::new());
+    world.proxy.inject({
+        let (is_holding, release) = (is_holding.clone(), release.clone());
+        move |request| {
+            if !request.is_dry_run() {
+                return Fault::None;
+            }
+            is_holding.cancel();
+            Fault::Hold(release.clone())
+        }
+    });
+    // A new process compares every child again.
+    setup.start(&world);
+    until("the dry run is held", async || is_holding.is_cancelled()).await;
+    world.patch("ConfigMap", "a", json!({"data": {"theirs": "1"}})).await;
+    release.cancel();
+    world.settle().await;
+    assert_eq!(world.deletions(), NOTHING);
 }
