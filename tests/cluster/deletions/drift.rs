@@ -118,6 +118,7 @@ async fn someone_elses_edit_just_before_a_dry_run_recreates_nothing() {
     let world = setup.world(json!([rule("v1/configmaps", "Recreate")]), json!({})).await;
     world.thing(json!({"children": [config_map("a", json!({"ours": "1"}))]})).await;
     world.until_exists("ConfigMap", "a").await;
+    world.patch("ConfigMap", "a", json!({"data": {"theirs": "1"}})).await;
     world.settle().await;
 
     let (is_holding, release) = (CancellationToken::new(), CancellationToken::new());
@@ -134,7 +135,7 @@ async fn someone_elses_edit_just_before_a_dry_run_recreates_nothing() {
     // A new process compares every child again.
     setup.start(&world);
     until("the dry run is held", async || is_holding.is_cancelled()).await;
-    world.patch("ConfigMap", "a", json!({"data": {"theirs": "1"}})).await;
+    world.patch("ConfigMap", "a", json!({"data": {"theirs": "2"}})).await;
     release.cancel();
     world.settle().await;
     assert_eq!(world.deletions(), NOTHING);
