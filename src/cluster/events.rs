@@ -43,7 +43,7 @@ struct Event {
 impl Recorder {
     pub fn start(api: Arc<Api>, limit: Bucket) -> Self {
         let (sender, mut jobs) = mpsc::channel(QUEUE_CAPACITY);
-        let resource = Resource::new("v1", "Event", "events", true);
+        let resource = Resource::events();
         let mut writer = Writer { api, resource, limit, limits: HashMap::new(), series: HashMap::new() };
         tokio::spawn(async move {
             while let Some(job) = jobs.recv().await {

@@ -23,7 +23,7 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Never returns.
 pub async fn release_for_ever(controller: &Controller) {
-    if !controller.spec.has_kinds_that_finish() {
+    if !controller.spec.has_jobs_or_pods() {
         return pending().await;
     }
     let mut last_error = String::new();
@@ -47,7 +47,7 @@ pub async fn release_for_ever(controller: &Controller) {
 
 fn deleted_with_finalizer(controller: &Controller) -> Vec<(Arc<Resource>, Arc<Object>)> {
     let mut found = Vec::new();
-    for cache in controller.targets.workload.children.iter().filter(|cache| cache.resource.runs_to_an_end()) {
+    for cache in controller.targets.workload.children.iter().filter(|cache| cache.resource.is_job_or_pod()) {
         let mut children = cache.last_known(&Query::default());
         children.retain(|child| child.is_terminating() && child.has_finalizer(&controller.spec.run_once_finalizer));
         found.extend(children.into_iter().map(|child| (cache.resource.clone(), child)));

@@ -71,8 +71,8 @@ fn note_readiness(controller: &Controller, id: &ParentId) {
     }
 }
 
-/// Takes note of what the parent's stored hold list has now. Unlike a sync's report, the list also tells while the
-/// hook is down.
+/// Copies the parent's held deletions into its state, for the controller's status. They are read from the stored hold
+/// list, since a sync's report has no holds while the hook is down.
 pub(super) fn note_holds(controller: &Controller, id: &ParentId) {
     let Ok(stored) = controller.reader(id).stored_hold_list() else { return };
     let summarize = |list: HoldList| {

@@ -109,8 +109,8 @@ async fn until_a_resource_changes(controller: &Controller) {
     }
 }
 
-/// Returns once an `optional` kind has been installed. For one that has been removed, it has discovery take note, which
-/// ends `until_a_resource_changes`. Neither should have to wait for `--discovery-interval`.
+/// Returns once an `optional` kind has been installed. If the watch of an optional kind fails, this refreshes
+/// discovery, so that `until_a_resource_changes` sees a removal. Neither case then waits for `--discovery-interval`.
 async fn until_an_optional_kind_changes(controller: &Controller) {
     let Ok(declared) = controller.origin.spec() else { return pending().await };
     let optional = Vec::from_iter(declared.child_rules().into_iter().filter(|rule| declared.is_optional(rule)));

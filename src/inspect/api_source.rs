@@ -187,7 +187,7 @@ impl ApiSource {
         let scope = Scope { field_selector: field_selector.into(), ..Scope::within(namespace) };
         let subject = |event: &Object| Some(text(&event.tree().ok()?["involvedObject"]["uid"]).to_owned());
         let mut events = Vec::new();
-        for event in self.belonging_to(object, &Resource::new("v1", "Event", "events", true), scope, subject).await? {
+        for event in self.belonging_to(object, &Resource::events(), scope, subject).await? {
             let event = event.tree()?;
             events.push(WarningEvent {
                 time: event["lastTimestamp"].as_str().unwrap_or(text(&event["metadata"]["creationTimestamp"])).into(),

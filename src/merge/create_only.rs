@@ -119,7 +119,7 @@ impl Field {
     }
 
     /// An object that has nothing but this field, for a check against a schema.
-    pub fn sketch(&self) -> Value {
+    pub fn minimal_object(&self) -> Value {
         self.0.iter().rev().fold(Value::Bool(true), |inner, step| match step {
             Step::Key(key) => Map::from_iter([(key.clone(), inner)]).into(),
             Step::Item { .. } => vec![inner].into(),

@@ -45,6 +45,10 @@ impl Resource {
         }
     }
 
+    pub fn events() -> Self {
+        Self::new("v1", "Event", "events", true)
+    }
+
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
@@ -58,8 +62,7 @@ impl Resource {
         self.group_kind() == ("", "Secret")
     }
 
-    /// Whether these are Jobs or Pods.
-    pub fn runs_to_an_end(&self) -> bool {
+    pub fn is_job_or_pod(&self) -> bool {
         matches!(self.group_kind(), ("batch", "Job") | ("", "Pod"))
     }
 

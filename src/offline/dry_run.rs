@@ -190,7 +190,7 @@ mod tests {
 
         assert_eq!((requeue, controller.states.failing().count), (Requeue::AfterHookFailure, 1));
         cluster.events.flush().await;
-        let events = Resource::new("v1", "Event", "events", true);
+        let events = Resource::events();
         let events = cluster.api.list_where(&events, &Scope::default(), |_| true).await.unwrap();
         let event = events[0].tree().unwrap();
         assert_eq!((&event["reason"], &event["involvedObject"]["name"]), (&json!("SyncError"), &json!("p")));

@@ -174,7 +174,7 @@ impl FakeApiServer {
         let (api_version, rest) = match path.strip_prefix(&["openapi", "v3"]).unwrap_or(path) {
             ["api", version, rest @ ..] => ((*version).to_owned(), rest),
             ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
-            // It is asked only whether a kind that is not found in one version has another. Here, none has.
+            // Discovery lists the groups only to find a missing kind in another version. Offline, there is none.
             ["apis"] => return Ok(json!({"groups": []})),
             _ => return NOT_FOUND,
         };

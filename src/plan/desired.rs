@@ -73,7 +73,7 @@ impl Desired {
         let kind = exact_kind.or_else(|| parent.spec.child_kind(resource.group_kind()));
         let is_managed = kind.is_some_and(|kind| kind.reaches(parent.key(), &key));
         let mut annotations = LifecycleAnnotations::of_desired(&child.raw)?;
-        if annotations.runs_once() && !(resource.runs_to_an_end() && is_managed) {
+        if annotations.runs_once() && !(resource.is_job_or_pod() && is_managed) {
             // Many hooks copy all annotations of the parent, which may itself run once.
             ensure!(
                 LifecycleAnnotations::of(&parent.object).runs_once(),

@@ -20,14 +20,14 @@ use crate::object::{Object, Resource};
 /// Beyond this many entries the oldest are forgotten, since an object's annotations have a size limit.
 const MOST_REMEMBERED: usize = 500;
 
-/// Records the children that have succeeded, and keeps the finalizer on exactly those that still may.
+/// Records the children that have succeeded, and keeps the finalizer on exactly those that may yet succeed.
 ///
 /// It goes by the annotation on the live child, and needs no reply. So a hook that is down keeps no child from going.
 pub fn record_successes(parent: &ParentContext, observed: &Observed) -> Vec<Action> {
     let finalizer = &parent.spec.run_once_finalizer;
     let mut new_entries = Vec::new();
     let mut actions = Vec::new();
-    for (resource, child) in observed.all_children().filter(|(resource, _)| resource.runs_to_an_end()) {
+    for (resource, child) in observed.all_children().filter(|(resource, _)| resource.is_job_or_pod()) {
         // A parent whose children are no longer written will never create this one again.
         let is_followed = parent.lifecycle.writes_children()
             && LifecycleAnnotations::of(child).runs_once()

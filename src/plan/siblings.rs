@@ -55,6 +55,7 @@ pub fn check_replaces(parent: &ParentContext, desired: &[Desired]) -> Result<()>
     for child in desired {
         for entry in child.annotations.replaced() {
             let check_entry = || {
+                // A search among no siblings can fail only on the form of the entry.
                 Siblings::of_desired(parent, &[]).find(entry, child.key())?;
                 ensure!(child.can_become_ready(), "this child is not observed, so it never counts as ready");
                 Ok(())

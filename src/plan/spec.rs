@@ -234,8 +234,8 @@ impl ResolvedSpec {
     }
 
     /// Whether a child may be a Job or a Pod.
-    pub fn has_kinds_that_finish(&self) -> bool {
-        self.children.iter().any(|kind| kind.resource.runs_to_an_end())
+    pub fn has_jobs_or_pods(&self) -> bool {
+        self.children.iter().any(|kind| kind.resource.is_job_or_pod())
     }
 
     /// Whether a deletion may be held.

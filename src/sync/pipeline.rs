@@ -196,7 +196,9 @@ async fn settle_ownership(
     state: &SyncState,
     report: &mut SyncReport,
 ) -> Result<(Arc<Observed>, Arc<Response>)> {
-    if !marks::may_be_needed(parent, &observed, &response) && !holders::is_one_offered(&context.reader, parent) {
+    if !marks::may_be_needed(parent, &observed, &response)
+        && !holders::is_any_labelled_for_adoption(&context.reader, parent)
+    {
         return Ok((observed, report.response.insert(Arc::new(response)).clone()));
     }
     Box::pin(async {

@@ -39,7 +39,7 @@ pub struct Workload {
 /// be able to forge them.
 pub struct Bookkeeping {
     pub cluster: Arc<Cluster>,
-    /// It has the deletion guard's records too. It is not watched until the controller needs one or the other.
+    /// The cache of ledgers and of the deletion guard's records. Its watch starts when the controller needs either.
     ledgers: OnceCell<Subscription>,
     /// Held while a sync writes the deletion counter. All parents share that object, so their writes would conflict.
     pub counter_lock: tokio::sync::Mutex<()>,

@@ -45,7 +45,7 @@ pub async fn findings(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Rep
         let mut found = violations(&tree, &schema, FAULTS);
         // A misspelt pointer would leave the real field unprotected.
         for field in CreateOnly::of(&tree).fields() {
-            let unknown = violations(&field.sketch(), &schema, &[Fault::UnknownField]).into_iter();
+            let unknown = violations(&field.minimal_object(), &schema, &[Fault::UnknownField]).into_iter();
             found.extend(unknown.map(|mut violation| {
                 violation.path = format!("{} in {CREATE_ONLY}", violation.path);
                 violation

@@ -23,7 +23,7 @@ pub async fn name_conflicts(
     let parents: HashMap<_, _> = adopters.iter().map(|adopter| (adopter.parent.uid(), adopter.parent.key())).collect();
     // The Events about a cluster-scoped object are in `default`.
     let namespaces = parents.values().map(|key| if key.namespace().is_empty() { "default" } else { key.namespace() });
-    let resource = Resource::new("v1", "Event", "events", true);
+    let resource = Resource::events();
     let mut conflicts = HashMap::<_, Vec<_>>::new();
     for namespace in BTreeSet::from_iter(namespaces) {
         let field_selector = format!("reason={}", WarningReason::NameConflict.as_str());

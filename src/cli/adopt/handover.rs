@@ -71,7 +71,11 @@ impl<'a> Handover<'a> {
                 return Ok(());
             }
             let is_known_to_be_free = self.owners.ensure_free(adopter, resource, &live).await?;
-            match self.api.merge_patch(resource, key, &offer(&live, adopter.parent, is_known_to_be_free)?).await {
+            match self
+                .api
+                .merge_patch(resource, key, &adoption_patch(&live, adopter.parent, is_known_to_be_free)?)
+                .await
+            {
                 Err(error) if error.is_conflict() => continue,
                 reply => self.dry_run.learn(resource, reply.context("cannot patch it")?),
             }
@@ -86,7 +90,7 @@ impl<'a> Handover<'a> {
         bail!("it keeps changing")
     }
 
-    /// Returns once the controller has all that was given to its parents, or has stopped making progress. The latter
+    /// Returns once the controller has all that was given to its parents, or has stopped making progress. A stop
     /// is no error: the labels stay, and take effect when the controller runs.
     pub async fn wait_for_takeover(&mut self) -> Result<()> {
         let Some(controller) = self.pending.first().map(|(adopter, _)| adopter.controller) else { return Ok(()) };
@@ -120,7 +124,7 @@ impl<'a> Handover<'a> {
 ///
 /// Unless the object `is_known_to_be_free`, it keeps the label that leads to its ledger. The controller then looks
 /// there itself, and leaves the object alone if that ledger lists it.
-fn offer(live: &Object, parent: &Object, is_known_to_be_free: bool) -> Result<Value> {
+fn adoption_patch(live: &Object, parent: &Object, is_known_to_be_free: bool) -> Result<Value> {
     let metadata: Value = live.fields()?.get("metadata")?;
     let mut owners = metadata["ownerReferences"].as_array().cloned().unwrap_or_default();
     owners.retain(|owner| owner["controller"] != true);
@@ -130,7 +134,6 @@ fn offer(live: &Object, parent: &Object, is_known_to_be_free: bool) -> Result<Va
         labels[CLAIM_LABEL] = Value::Null;
     }
     // The resourceVersion makes sure that the object is still the one that was found to be free.
-    Ok(
-        json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "ownerReferences": owners, "labels": labels}}),
-    )
+    let version = &metadata["resourceVersion"];
+    Ok(json!({"metadata": {"resourceVersion": version, "ownerReferences": owners, "labels": labels}}))
 }

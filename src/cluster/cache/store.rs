@@ -100,8 +100,8 @@ impl Store {
         Ok(self.read_if_synced()?.select(query, self.resource.namespaced))
     }
 
-    pub fn has_labelled_orphan(&self, key: &str, value: &str, is_it: impl Fn(&Object) -> bool) -> Result<bool> {
-        Ok(self.read_if_synced()?.labelled_orphans(key, value).any(|object| is_it(object)))
+    pub fn has_labelled_orphan(&self, key: &str, value: &str, predicate: impl Fn(&Object) -> bool) -> Result<bool> {
+        Ok(self.read_if_synced()?.labelled_orphans(key, value).any(|object| predicate(object)))
     }
 
     pub fn last_known(&self, query: &Query) -> Vec<Arc<Object>> {

@@ -145,10 +145,10 @@ impl Subscription {
         self.gather(query.scopes(), |store| store.select(query))
     }
 
-    /// Whether `is_it` holds for some object that has this label and no controller. Unlike `select`, it stops at the
+    /// Whether `predicate` holds for some object that has this label and no controller. Unlike `select`, it stops at the
     /// first such object.
-    pub fn has_labelled_orphan(&self, key: &str, value: &str, is_it: impl Fn(&Object) -> bool) -> Result<bool> {
-        self.stores().try_fold(false, |found, store| Ok(found || store.has_labelled_orphan(key, value, &is_it)?))
+    pub fn has_labelled_orphan(&self, key: &str, value: &str, predicate: impl Fn(&Object) -> bool) -> Result<bool> {
+        self.stores().try_fold(false, |found, store| Ok(found || store.has_labelled_orphan(key, value, &predicate)?))
     }
 
     /// Like `select`, but also answers while a watch fails. So an object that is missing here may still exist.

@@ -109,7 +109,7 @@ impl Executor<'_> {
             otel.status_description = Empty,
             boathook.object = %action.object.key,
         );
-        let _turn = match action.verb {
+        let _counter_guard = match action.verb {
             Verb::Patch { patch: Patch::CountDeletions(_), .. } => {
                 Some(self.targets.bookkeeping.counter_lock.lock().await)
             }

@@ -130,7 +130,7 @@ async fn send_patch(destination: &Destination<'_>, observed: &Object, patch: &Pa
             }
         };
         let Some(current) = current.filter(|current| current.uid() == observed.uid()) else {
-            // What follows these patches counts on them.
+            // Later actions are safe only once these patches are stored, so a missing object is a conflict.
             return if matches!(patch, Patch::AddFinalizer(_) | Patch::CountDeletions(_)) {
                 Err(SyncError::conflict())
             } else {

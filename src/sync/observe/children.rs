@@ -51,7 +51,7 @@ pub async fn observe(reader: &Reader<'_>, parent: &ParentContext<'_>, state: &mu
     observed.orphan_marker =
         ledger::orphan_marker(reader, parent, observed.ledger.is_some(), &mut state.orphan_marker).await?;
     observed.kept_in_containers = kept_in_containers(reader, parent, &observed)?;
-    if parent.spec.has_kinds_that_finish() {
+    if parent.spec.has_jobs_or_pods() {
         // This sync may have added to the record since it read the parent.
         let latest = reader.cached_parent()?.filter(|latest| latest.uid() == parent.uid() && latest.has_body());
         observed.completed = Completed::of(latest.as_ref().unwrap_or(&parent.object))?;

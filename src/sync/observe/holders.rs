@@ -22,7 +22,7 @@ fn cache_of<'a>(reader: &Reader<'a>, child: &Desired) -> Option<&'a Subscription
 }
 
 /// Whether `boathook adopt` has labelled some object without a controller for this parent.
-pub fn is_one_offered(reader: &Reader, parent: &ParentContext) -> bool {
+pub fn is_any_labelled_for_adoption(reader: &Reader, parent: &ParentContext) -> bool {
     let has_one = |cache: &Subscription| cache.has_labelled_orphan(ADOPTED_BY_LABEL, parent.uid(), |_| true);
     parent.lifecycle.writes_children()
         && reader.targets.workload.children.iter().any(|cache| has_one(cache).unwrap_or_default())

@@ -46,8 +46,8 @@ pub async fn find<'a>(reader: &Reader<'a>, stale_keys: &StaleKeys) -> Result<Opt
     Ok(parent.map(|parent| ParentContext::new(spec, kind, parent)))
 }
 
-/// A cache that cannot be read is an error only for a controller that guards deletions. Its retry then finds the list,
-/// which would otherwise keep the limit tripped.
+/// A cache that cannot be read is an error only for a controller that guards deletions. The sync is then retried, and
+/// deletes the list. A list that stayed would keep the limit tripped.
 fn hold_list_if_readable(reader: &Reader) -> Result<Option<Arc<Object>>> {
     match reader.stored_hold_list() {
         Err(_) if !reader.spec.guards_deletions() => Ok(None),

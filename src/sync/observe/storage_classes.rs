@@ -28,7 +28,7 @@ pub async fn note_claims_that_wait_for_a_consumer(reader: &Reader<'_>, order: &O
     let interests = claims.iter().map(|(class, _)| Interest::in_resource(&resource, Query::named(class)));
     reader.register(Reason::StorageClass, interests.collect());
     let cache = reader.targets.workload.related_cache(&resource);
-    // Its error comes again with each read.
+    // If the watch fails, `cache.get` below returns the same error.
     _ = Box::pin(cache.wait_for_sync()).await;
     for (class, claim) in claims {
         match cache.get(&class) {
