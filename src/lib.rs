@@ -1,4 +1,4 @@
-//! Boathook runs Kubernetes controllers whose logic is a web hook.
+//! Boathook runs Kubernetes controllers whose logic is a script or a web hook.
 //!
 //! This library exists for the `boathook` binary, its tests and its benchmarks. It is not a
 //! public API. Each module imports only from those listed after it; see `docs/architecture.md`.

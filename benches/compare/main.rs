@@ -5,6 +5,7 @@ mod latency;
 mod recovery;
 mod replies;
 mod rig;
+mod scripted;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/cluster/support/mod.rs"]
 mod support;
@@ -39,6 +40,7 @@ struct Options {
 enum Workload {
     Converge,
     Settled,
+    Scripted,
     Unrelated,
     Wide,
     Controllers,
@@ -103,6 +105,7 @@ async fn main() {
             match workload {
                 Workload::Converge => bench.converge().await,
                 Workload::Settled => bench.settled().await,
+                Workload::Scripted => bench.scripted().await,
                 Workload::Recovery => bench.recovery().await,
                 Workload::Wide => bench.wide().await,
                 Workload::Controllers => bench.controllers().await,

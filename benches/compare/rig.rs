@@ -116,24 +116,32 @@ impl Rig {
 }
 
 impl Process {
-    /// User and system time, which Linux counts in hundredths of a second.
+    /// User and system time, with that of the processes that run its scripts. Linux counts hundredths of a second.
     pub fn cpu_seconds(&self) -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
-        stat.rsplit(") ")
-            .next()
-            .unwrap()
-            .split(' ')
-            .skip(11)
-            .take(2)
-            .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
-            .sum()
+        // The fields are the process's own two times, and those of its children that have ended.
+        let ticks =
+            |stat: String| stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(4).map(number).sum::<f64>();
+        self.read_of_each("stat").map(ticks).sum::<f64>() / 100.0
     }
 
+    /// With the peaks of the processes that run its scripts. Pages that they share count once for each.
     pub fn peak_mib(&self) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("the process has ended");
-        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+        let peak = |status: String| {
+            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("the process has ended");
+            number(line.trim_end_matches("kB"))
+        };
+        self.read_of_each("status").map(peak).sum::<f64>() / 1024.0
     }
+
+    /// A file under /proc of the process, and of each of its children.
+    fn read_of_each(&self, file: &str) -> impl Iterator<Item = String> {
+        let ids = [self.process.id()].into_iter().chain(program::runners_of(self.process.id()));
+        ids.filter_map(move |id| fs::read_to_string(format!("/proc/{id}/{file}")).ok())
+    }
+}
+
+fn number(text: &str) -> f64 {
+    text.trim().parse().unwrap()
 }
 
 pub async fn wait(what: &str, holds: impl Fn() -> bool) {

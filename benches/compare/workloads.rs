@@ -10,11 +10,17 @@ use crate::rig::{CONCURRENCY, Contender, Rig, wait};
 use crate::support::*;
 use crate::{Bench, hook, latency};
 
-const REQUESTS: &str = "apiserver_request_total";
-const RESYNC_WINDOW: Duration = Duration::from_secs(8);
+pub const REQUESTS: &str = "apiserver_request_total";
+pub const RESYNC_WINDOW: Duration = Duration::from_secs(8);
 
 impl Bench {
-    fn note_requests(&mut self, row: &str, who: &str, before: &BTreeMap<String, f64>, after: &BTreeMap<String, f64>) {
+    pub fn note_requests(
+        &mut self,
+        row: &str,
+        who: &str,
+        before: &BTreeMap<String, f64>,
+        after: &BTreeMap<String, f64>,
+    ) {
         for verb in ["GET", "LIST", "POST", "PUT", "DELETE"] {
             let count = |counts: &BTreeMap<String, f64>| counts.get(verb).copied().unwrap_or_default();
             self.note(&format!("{row}: {verb} requests"), who, count(after) - count(before));

@@ -41,7 +41,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Keeps the children of each parent object as a web hook says they should be.
+        description: Keeps the children of each parent object as a hook says they should be.
         properties:
           apiVersion:
             type: string
@@ -275,6 +275,32 @@ spec:
                   customize:
                     description: Names the related objects that sync and finalize are sent.
                     properties:
+                      script:
+                        description: |-
+                          In place of `webhook`: a JavaScript module that exports a function named like the hook. Give `source` or
+                          `configMapRef`.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap that has the module. Its other keys can be imported as `./name.js`.
+                            properties:
+                              key:
+                                description: The default is `hook.js`.
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          source:
+                            description: The text of the module.
+                            type: string
+                          timeout:
+                            description: The limit on one call, such as `200ms`. The default is 1s.
+                            type: string
+                        type: object
                       version:
                         default: v1
                         description: >-
@@ -446,6 +472,32 @@ spec:
                   finalize:
                     description: Called instead of sync while a parent is being deleted or is no longer selected.
                     properties:
+                      script:
+                        description: |-
+                          In place of `webhook`: a JavaScript module that exports a function named like the hook. Give `source` or
+                          `configMapRef`.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap that has the module. Its other keys can be imported as `./name.js`.
+                            properties:
+                              key:
+                                description: The default is `hook.js`.
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          source:
+                            description: The text of the module.
+                            type: string
+                          timeout:
+                            description: The limit on one call, such as `200ms`. The default is 1s.
+                            type: string
+                        type: object
                       version:
                         default: v1
                         description: >-
@@ -617,6 +669,32 @@ spec:
                   postUpdateChild:
                     description: Accepted for compatibility, and never called.
                     properties:
+                      script:
+                        description: |-
+                          In place of `webhook`: a JavaScript module that exports a function named like the hook. Give `source` or
+                          `configMapRef`.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap that has the module. Its other keys can be imported as `./name.js`.
+                            properties:
+                              key:
+                                description: The default is `hook.js`.
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          source:
+                            description: The text of the module.
+                            type: string
+                          timeout:
+                            description: The limit on one call, such as `200ms`. The default is 1s.
+                            type: string
+                        type: object
                       version:
                         default: v1
                         description: >-
@@ -788,6 +866,32 @@ spec:
                   preUpdateChild:
                     description: Accepted for compatibility, and never called.
                     properties:
+                      script:
+                        description: |-
+                          In place of `webhook`: a JavaScript module that exports a function named like the hook. Give `source` or
+                          `configMapRef`.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap that has the module. Its other keys can be imported as `./name.js`.
+                            properties:
+                              key:
+                                description: The default is `hook.js`.
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          source:
+                            description: The text of the module.
+                            type: string
+                          timeout:
+                            description: The limit on one call, such as `200ms`. The default is 1s.
+                            type: string
+                        type: object
                       version:
                         default: v1
                         description: >-
@@ -959,6 +1063,32 @@ spec:
                   sync:
                     description: Answers with the desired children and status.
                     properties:
+                      script:
+                        description: |-
+                          In place of `webhook`: a JavaScript module that exports a function named like the hook. Give `source` or
+                          `configMapRef`.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap that has the module. Its other keys can be imported as `./name.js`.
+                            properties:
+                              key:
+                                description: The default is `hook.js`.
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          source:
+                            description: The text of the module.
+                            type: string
+                          timeout:
+                            description: The limit on one call, such as `200ms`. The default is 1s.
+                            type: string
+                        type: object
                       version:
                         default: v1
                         description: >-
@@ -1177,6 +1307,68 @@ spec:
                           type: string
                         type: array
                     type: object
+                  schema:
+                    description: >-
+                      The parents' schema, in the SimpleSchema syntax. Boathook creates the CRD from
+                      it, and never deletes that.
+                    properties:
+                      additionalPrinterColumns:
+                        description: The columns of `kubectl get`, as in a CRD.
+                        items:
+                          properties:
+                            description:
+                              type: string
+                            format:
+                              type: string
+                            jsonPath:
+                              description: Such as `.status.replicas`.
+                              type: string
+                            name:
+                              type: string
+                            priority:
+                              description: A column with a priority above 0 shows only with `-o wide`.
+                              format: int32
+                              type: integer
+                            type:
+                              enum:
+                              - string
+                              - integer
+                              - number
+                              - boolean
+                              - date
+                              type: string
+                          required:
+                          - jsonPath
+                          - name
+                          - type
+                          type: object
+                        type: array
+                      kind:
+                        description: Such as `WebApp`.
+                        type: string
+                      scope:
+                        description: Whether parents are in a namespace. The default is Namespaced.
+                        enum:
+                        - Namespaced
+                        - Cluster
+                        type: string
+                      spec:
+                        description: "The fields of a parent's spec, such as `replicas: integer | default=1`."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      status:
+                        description: >-
+                          The fields of the status that the hook returns. Without it, the status may have
+                          any fields.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      types:
+                        description: Named types that fields can use.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - kind
+                    type: object
                 required:
                 - apiVersion
                 - resource
@@ -1238,6 +1430,11 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              lastGoodSpec:
+                description: |-
+                  The last spec that ran, as JSON. Only a controller with `parentResource.schema` has it. It runs instead of a spec
+                  whose schema is refused.
+                type: string
               notReady:
                 description: How many of them are not ready. Only a controller with `readyCondition` has it.
                 format: int64
@@ -1344,7 +1541,7 @@ spec:
       openAPIV3Schema:
         description: >-
           Adds labels, annotations, status and attached objects to existing objects, as a
-          web hook says.
+          hook says.
         properties:
           apiVersion:
             type: string
@@ -1557,6 +1754,32 @@ spec:
                   customize:
                     description: Names the related objects that sync and finalize are sent.
                     properties:
+                      script:
+                        description: |-
+                          In place of `webhook`: a JavaScript module that exports a function named like the hook. Give `source` or
+                          `configMapRef`.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap that has the module. Its other keys can be imported as `./name.js`.
+                            properties:
+                              key:
+                                description: The default is `hook.js`.
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          source:
+                            description: The text of the module.
+                            type: string
+                          timeout:
+                            description: The limit on one call, such as `200ms`. The default is 1s.
+                            type: string
+                        type: object
                       version:
                         default: v1
                         description: >-
@@ -1728,6 +1951,32 @@ spec:
                   finalize:
                     description: Called instead of sync while a parent is being deleted or is no longer selected.
                     properties:
+                      script:
+                        description: |-
+                          In place of `webhook`: a JavaScript module that exports a function named like the hook. Give `source` or
+                          `configMapRef`.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap that has the module. Its other keys can be imported as `./name.js`.
+                            properties:
+                              key:
+                                description: The default is `hook.js`.
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          source:
+                            description: The text of the module.
+                            type: string
+                          timeout:
+                            description: The limit on one call, such as `200ms`. The default is 1s.
+                            type: string
+                        type: object
                       version:
                         default: v1
                         description: >-
@@ -1899,6 +2148,32 @@ spec:
                   sync:
                     description: Answers with the desired children and status.
                     properties:
+                      script:
+                        description: |-
+                          In place of `webhook`: a JavaScript module that exports a function named like the hook. Give `source` or
+                          `configMapRef`.
+                        properties:
+                          configMapRef:
+                            description: A ConfigMap that has the module. Its other keys can be imported as `./name.js`.
+                            properties:
+                              key:
+                                description: The default is `hook.js`.
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - name
+                            - namespace
+                            type: object
+                          source:
+                            description: The text of the module.
+                            type: string
+                          timeout:
+                            description: The limit on one call, such as `200ms`. The default is 1s.
+                            type: string
+                        type: object
                       version:
                         default: v1
                         description: >-
@@ -2189,6 +2464,11 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              lastGoodSpec:
+                description: |-
+                  The last spec that ran, as JSON. Only a controller with `parentResource.schema` has it. It runs instead of a spec
+                  whose schema is refused.
+                type: string
               notReady:
                 description: How many of them are not ready. Only a controller with `readyCondition` has it.
                 format: int64

@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::parent_schema::ParentSchema;
+use super::script::ScriptReference;
 use super::webhook::{EndpointConfig, Hook};
 use crate::object::Resource;
 use crate::object::selector::{Expression, LabelSelector};
@@ -128,6 +130,11 @@ impl Spec {
             Self::Composite(spec) => spec.hooks.as_ref().map(|hooks| &hooks.called),
             Self::Decorator(spec) => spec.hooks.as_ref(),
         }
+    }
+
+    /// The ConfigMaps that have the code of scripts.
+    pub fn script_references(&self) -> impl Iterator<Item = &ScriptReference> {
+        self.hooks().into_iter().flat_map(Hooks::all).filter_map(|hook| hook.script.as_ref()?.config_map_ref.as_ref())
     }
 
     pub fn common(&self) -> &CommonSpec {
@@ -278,6 +285,7 @@ pub struct ParentResource {
     #[serde(default)]
     pub ignore_status_changes: bool,
     pub revision_history: Option<RevisionHistory>,
+    pub schema: Option<ParentSchema>,
 }
 
 /// What a rolling update remembers of the parent.

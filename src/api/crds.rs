@@ -13,11 +13,11 @@ use super::{GROUP, VERSION};
 pub fn all() -> Vec<Value> {
     let composite = controller::<CompositeSpec>(
         ControllerKind::Composite,
-        "Keeps the children of each parent object as a web hook says they should be.",
+        "Keeps the children of each parent object as a hook says they should be.",
     );
     let decorator = controller::<DecoratorSpec>(
         ControllerKind::Decorator,
-        "Adds labels, annotations, status and attached objects to existing objects, as a web hook says.",
+        "Adds labels, annotations, status and attached objects to existing objects, as a hook says.",
     );
     let revision = definition(revision::KIND, revision::PLURAL, "Namespaced", structural::<ControllerRevision>());
     vec![composite, decorator, revision]

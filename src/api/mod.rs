@@ -9,8 +9,10 @@ pub mod deletions;
 pub mod duration;
 pub mod ledger;
 pub mod limits;
+pub mod parent_schema;
 pub mod protocol;
 pub mod revision;
+pub mod script;
 pub mod status;
 pub mod webhook;
 

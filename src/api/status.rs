@@ -28,6 +28,10 @@ pub struct ControllerStatus {
     /// `Ready`, `Degraded` for failing parents, and `DeletionsHeld` beside `heldDeletions`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// The last spec that ran, as JSON. Only a controller with `parentResource.schema` has it. It runs instead of a spec
+    /// whose schema is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good_spec: Option<String>,
     /// Under `--sharding`, what each replica reports. The other fields sum it up.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shards: BTreeMap<String, Report>,

@@ -3,12 +3,22 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::script::Script;
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Hook {
     #[serde(default)]
     #[schemars(extend("default" = "v1"))]
     pub version: HookVersion,
     pub webhook: Option<Webhook>,
+    pub script: Option<Script>,
+}
+
+impl Hook {
+    /// Whether there is anything to call. A hook with neither `webhook` nor `script` counts as absent.
+    pub fn is_given(&self) -> bool {
+        self.webhook.is_some() || self.script.is_some()
+    }
 }
 
 /// The protocol version. In v2, every namespaced object is keyed as `namespace/name`.

@@ -1,5 +1,6 @@
 //! `boathook diff`: what a sync would write to a live cluster.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -10,6 +11,7 @@ use super::flags::ApplyFlags;
 use super::output::{coloured_diff, print, print_remarks, printable, quoted_reply};
 use super::parents::{ParentFlags, Selection};
 use crate::controller::{Declaration, Settings};
+use crate::files;
 use crate::inspect::{Mask, Transcript, diff};
 use crate::offline::DryRun;
 use crate::plan::action::Operation;
@@ -22,6 +24,7 @@ Exit status: 0 for no change, 1 for changes, 2 for errors.
 
 Examples:
   boathook diff greeting/world -n shop
+  boathook diff --all -f greeting.yaml
   boathook diff --all --controller hello --hook-url http://localhost:8080";
 
 #[derive(Args)]
@@ -29,6 +32,9 @@ Examples:
 pub struct Options {
     #[command(flatten)]
     parents: ParentFlags,
+    /// Run the controllers and scripts in this file or folder instead of the cluster's, or - for stdin
+    #[arg(long = "filename", short, value_name = "FILE")]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     apply: ApplyFlags,
 }
@@ -52,7 +58,14 @@ struct Counts {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let selection = &Selection::new(options.parents).await?;
+    let documents = files::objects(&options.files)?;
+    let local = files::controllers(&documents, None)?.into_iter().map(|it| Declaration::from_files(it, &documents));
+    let local = local.collect::<Result<Vec<_>>>()?;
+    ensure!(
+        options.files.is_empty() || !local.is_empty(),
+        "the files have no controller: give its file or folder to -f"
+    );
+    let selection = &Selection::new(options.parents, local).await?;
     let mut run = Run { selection, apply: options.apply, counts: Counts::default() };
     for controller in &selection.controllers {
         if let Err(error) = run.diff_controller(controller).await {

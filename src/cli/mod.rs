@@ -3,6 +3,7 @@
 mod adopt;
 mod approve;
 mod connection;
+mod crds;
 mod diff;
 mod flags;
 mod go_syntax;
@@ -24,11 +25,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use output::{Format, print_error};
+use output::print_error;
 
-use crate::api::crds;
+use crate::hook::script::runner;
 
-/// Runs Kubernetes controllers whose logic is a web hook.
+/// Runs Kubernetes controllers whose logic is a script or a web hook.
 #[derive(Parser)]
 #[command(name = "boathook", version, args_conflicts_with_subcommands = true, args_override_self = true)]
 #[command(after_help = "Example:\n  boathook --kubeconfig ~/.kube/config --workers 10")]
@@ -44,7 +45,7 @@ enum Command {
     #[cfg(feature = "sandbox")]
     #[command(flatten)]
     Local(local::Command),
-    /// Serve a hook from a program that reads the request on stdin and prints the reply
+    /// Serve a script over HTTP, or a program that reads the request on stdin and prints the reply
     Serve(serve::Options),
     /// Call the sync hooks for a live cluster, and print what would be written
     Diff(diff::Options),
@@ -57,8 +58,7 @@ enum Command {
     /// Remove the finalizers that a deleted controller left on its parents
     Release(release::Options),
     /// Print the CustomResourceDefinitions
-    #[command(after_help = "Example:\n  boathook crds | kubectl apply --server-side -f -")]
-    Crds,
+    Crds(crds::Options),
     /// Print the least roles and bindings that some controllers need
     Rbac(rbac::Options),
     /// Print a script that completes commands and flags in a shell
@@ -67,6 +67,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == runner::ARGUMENT) {
+        return runner::run().map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS);
+    }
     let (arguments, ignored) = go_syntax::translate(&Cli::command(), std::env::args_os());
     let Cli { command, flags } = Cli::parse_from(arguments);
     let result = match command {
@@ -79,7 +82,7 @@ pub fn main() -> ExitCode {
         Some(Command::Approve(options)) => block_on(approve::run(options)),
         Some(Command::Adopt(options)) => block_on(adopt::run(options)),
         Some(Command::Release(options)) => block_on(release::run(options)),
-        Some(Command::Crds) => Format::Yaml.print_objects(&crds::all()),
+        Some(Command::Crds(options)) => crds::run(&options),
         Some(Command::Rbac(options)) => rbac::run(options),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use crate::inspect::Transcript;
+use crate::inspect::{Mask, Transcript};
+use crate::object::Key;
 use crate::plan::output::Warning;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -63,6 +64,7 @@ pub fn coloured_diff(text: &str) -> String {
 
 /// What a sync had to say beside its writes, on stderr.
 pub fn print_remarks(sync: &Transcript) {
+    print_console(sync);
     for warning in sync.warnings.iter().map(Warning::to_string).chain(sync.caveats.iter().cloned()) {
         eprintln!("warning: {}", printable(&format!("{}: {warning}", sync.subject())));
     }
@@ -71,6 +73,24 @@ pub fn print_remarks(sync: &Transcript) {
     }
     for hold in &sync.holds {
         eprintln!("held by {}: {}", hold.cause, printable(&hold.title()));
+    }
+}
+
+/// What the scripts of a sync logged, on stderr.
+pub fn print_console(sync: &Transcript) {
+    if sync.calls.iter().all(|call| call.console.is_empty()) {
+        return;
+    }
+    let mask = Mask::of([sync]);
+    for text in sync.calls.iter().flat_map(|call| &call.console) {
+        print_logged(&mask.text(text), sync.parent.key());
+    }
+}
+
+/// One `console.log` of a script, on stderr. Secrets must be masked in `text` already.
+pub fn print_logged(text: &str, parent: &Key) {
+    for line in text.split('\n') {
+        eprintln!("{}", printable(&format!("console: {line}  [{parent}]")));
     }
 }
 

@@ -39,7 +39,7 @@ pub struct ParentFlags {
 pub struct Selection {
     pub api: Arc<Api>,
     pub controllers: Vec<Declaration>,
-    /// Every controller in the cluster.
+    /// Every controller in the cluster or in the files.
     pub all_controllers: Vec<Declaration>,
     /// The parent that was named, unless `--all` was given.
     target: Option<(Arc<Resource>, Object)>,
@@ -47,11 +47,14 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub async fn new(flags: ParentFlags) -> Result<Self> {
+    /// If there are `local` controllers, these run in place of the cluster's.
+    pub async fn new(flags: ParentFlags, local: Vec<Declaration>) -> Result<Self> {
         let (api, namespace) = flags.connection.open().await?;
         let api = Arc::new(api.restricted(Flags::defaults().request_limits(None)));
-        let all_controllers = Declaration::list(&api).await?;
-        let mut controllers = all_controllers.clone();
+        let mut all_controllers = Declaration::list(&api).await?;
+        let mut controllers = if local.is_empty() { all_controllers.clone() } else { local.clone() };
+        all_controllers.retain(|stored| local.iter().all(|it| (it.kind, it.name()) != (stored.kind, stored.name())));
+        all_controllers.extend(local);
         if let Some(name) = &flags.controller {
             controllers.retain(|controller| controller.is_called(name));
             ensure!(!controllers.is_empty(), "there is no controller {name:?}");

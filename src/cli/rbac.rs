@@ -84,6 +84,8 @@ fn role(text: &str) -> Result<Target> {
 struct Generator {
     account: Account,
     kinds: Kinds,
+    /// The names of the CRDs that are written in the files.
+    given_definitions: Vec<String>,
     rbac_options: RbacOptions,
 }
 
@@ -111,7 +113,13 @@ pub fn run(options: Options) -> Result<()> {
         runs_once: options.uses.contains(&Annotation::RunOnce),
         annotates: !options.uses.is_empty(),
     };
-    let mut generator = Generator { account: options.service_account, kinds: Kinds::new(&documents), rbac_options };
+    let given_definitions = documents.iter().filter(|it| it.is_definition() && !it.is_implied);
+    let mut generator = Generator {
+        account: options.service_account,
+        kinds: Kinds::new(&documents),
+        given_definitions: given_definitions.map(|it| it.name().to_owned()).collect(),
+        rbac_options,
+    };
     for name in &options.related {
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
         let api_version = if group.is_empty() { "v1".into() } else { format!("{group}/v1") };
@@ -146,6 +154,13 @@ impl Generator {
         rules.grant_controller(&resolved, customizes, &self.rbac_options);
         for (webhook, version) in hooks.all().filter_map(|hook| Some((hook.webhook.as_ref()?, hook.version))) {
             rules.grant_credentials(&Endpoint::new(webhook, version, &spec.common().endpoint_configs)?.connection);
+        }
+        for script in spec.script_references() {
+            rules.grant_script(script);
+        }
+        if let Some(definition) = files::definition_of(controller)? {
+            let is_applied_by_hand = self.given_definitions.iter().any(|name| definition["metadata"]["name"] == *name);
+            rules.grant_definition(&resolved.parents[0].resource, !is_applied_by_hand);
         }
         let purpose = format!(":{}:{}", kind.name().to_lowercase(), resolved.name);
         let Some(confined) = Annotations::of(&Object::from_tree(&controller.value)?)?.account()? else {

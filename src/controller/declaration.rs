@@ -1,14 +1,18 @@
 //! A controller as it is declared, before it runs.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::start_error::StartError;
 use crate::api::controller::{ControllerKind, ResourceRule, Spec};
 use crate::api::status::ControllerStatus;
 use crate::cluster::{Api, ApiError, Discovery, Scope};
-use crate::object::{Key, Object, Resource, group_of};
+use crate::files::{self, Document, Modules};
+use crate::merge::canonical;
+use crate::object::{Key, Object, Resource, fingerprint, group_of};
 use crate::plan::spec::{ResolvedSpec, Resources, UninstalledKind};
 
 /// A CompositeController or DecoratorController object.
@@ -16,15 +20,32 @@ use crate::plan::spec::{ResolvedSpec, Resources, UninstalledKind};
 pub struct Declaration {
     pub kind: ControllerKind,
     pub object: Arc<Object>,
+    /// The data of the scripts' ConfigMaps that a command found in the user's files. It takes the place of the cluster's.
+    pub local_scripts: BTreeMap<Key, Modules>,
 }
 
 impl Declaration {
+    pub fn new(kind: ControllerKind, object: Arc<Object>) -> Self {
+        Self { kind, object, local_scripts: BTreeMap::new() }
+    }
+
+    /// A controller that is only in the user's files. An edit of it or of its scripts gives it another UID, which
+    /// restarts it.
+    pub fn from_files(controller: &Document, documents: &[Document]) -> Result<Self> {
+        let kind = controller.controller_kind().context("this is no controller")?;
+        let local_scripts = files::scripts_of(controller, documents)?;
+        let mut tree = controller.value.clone();
+        tree["metadata"]["uid"] = fingerprint((&controller.value, &local_scripts)).to_string().into();
+        tree["metadata"]["namespace"] = "".into();
+        Ok(Self { kind, object: Arc::new(Object::from_tree(&tree)?), local_scripts })
+    }
+
     pub async fn list(api: &Api) -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for kind in ControllerKind::ALL {
             let objects = api.list_where(&kind.resource(), &Scope::default(), |_| true).await;
             let objects = objects.with_context(|| format!("cannot list {}", kind.plural()))?;
-            all.extend(objects.into_iter().map(|object| Self { kind, object: Arc::new(object) }));
+            all.extend(objects.into_iter().map(|object| Self::new(kind, Arc::new(object))));
         }
         Ok(all)
     }
@@ -33,7 +54,7 @@ impl Declaration {
     pub async fn get(api: &Api, kind: ControllerKind, name: &str) -> Result<Option<Self>, ApiError> {
         match api.get(&kind.resource(), &Key::new("", name)).await {
             Err(error) if error.code == 404 => Ok(None),
-            reply => Ok(reply?.map(|object| Self { kind, object: Arc::new(object) })),
+            reply => Ok(reply?.map(|object| Self::new(kind, Arc::new(object)))),
         }
     }
 
@@ -47,6 +68,19 @@ impl Declaration {
 
     pub fn status(&self) -> ControllerStatus {
         ControllerStatus::of(&self.object)
+    }
+
+    /// The spec as `status.lastGoodSpec` stores it. Only a controller with `parentResource.schema` has that field.
+    pub fn spec_with_a_schema(&self) -> Option<String> {
+        let spec: Value = self.object.fields().ok()?.get("spec").ok()?;
+        spec["parentResource"]["schema"].is_object().then(|| canonical::to_string(&spec))
+    }
+
+    /// The controller with `status.lastGoodSpec` in the place of its spec, if it has one.
+    pub fn with_last_good_spec(&self) -> Option<Self> {
+        let mut tree = self.object.tree().ok()?;
+        tree["spec"] = serde_json::from_str(&self.status().last_good_spec?).ok()?;
+        Some(Self::new(self.kind, Arc::new(Object::from_tree(&tree).ok()?)))
     }
 
     /// Whether `argument` names this controller: as `NAME`, or as `KIND/NAME` with any name that kubectl has for the kind.

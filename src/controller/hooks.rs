@@ -6,21 +6,28 @@ use tokio::sync::Mutex;
 
 use super::origin::Origin;
 use super::queue::Queue;
+use super::script_sources::ScriptSources;
 use super::settings::Settings;
 use super::start_error::StartError;
 use crate::api::controller::Spec;
-use crate::api::webhook;
+use crate::api::script;
+use crate::api::webhook::{self, HookVersion};
 use crate::cluster::Cluster;
-use crate::hook::http::{CredentialsError, CredentialsObserver, Endpoint, Keyring, Meters, Webhook};
+use crate::hook::http::{CredentialsError, CredentialsObserver, Endpoint, Keyring, Webhook};
 use crate::hook::protocol::controller_for_hooks;
-use crate::hook::{Hook, HookName, Hooks, WithheldHook};
+use crate::hook::script::{Program, Script, ScriptHook};
+use crate::hook::{Hook, HookError, HookName, Hooks, Meters, WithheldHook};
 use crate::metrics::METRICS;
+
+/// A script's value for the label `url` of the hook metrics.
+const SCRIPT_LABEL: &str = "script";
 
 pub struct HookBuilder<'a> {
     pub origin: &'a Origin,
     pub spec: &'a Spec,
     /// Credentials are read with this identity's rights.
     pub cluster: &'a Arc<Cluster>,
+    pub script_sources: &'a ScriptSources,
     pub settings: &'a Settings,
     pub queue: &'a Arc<Queue>,
 }
@@ -42,12 +49,28 @@ impl HookBuilder<'_> {
         name: HookName,
         declared: &Option<webhook::Hook>,
     ) -> Result<Option<Box<dyn Hook>>, StartError> {
-        let Some(webhook::Hook { version, webhook: Some(webhook) }) = declared else { return Ok(None) };
+        let Some(webhook::Hook { version, webhook, script }) = declared else { return Ok(None) };
+        match (webhook, script) {
+            (None, None) => Ok(None),
+            (Some(webhook), None) => self.webhook(name, *version, webhook).await.map(Some),
+            (None, Some(script)) => self.script(name, *version, script).await.map(Some),
+            (Some(_), Some(_)) => {
+                Err(StartError::InvalidSpec(format!("hooks.{name}: give webhook or script, not both")))
+            }
+        }
+    }
+
+    async fn webhook(
+        &self,
+        name: HookName,
+        version: HookVersion,
+        webhook: &webhook::Webhook,
+    ) -> Result<Box<dyn Hook>, StartError> {
         let field = format!("hooks.{name}.webhook");
-        let mut endpoint = Endpoint::new(webhook, *version, &self.spec.common().endpoint_configs)
+        let mut endpoint = Endpoint::new(webhook, version, &self.spec.common().endpoint_configs)
             .map_err(|error| StartError::invalid(error.context(field.clone())))?;
         if self.settings.withheld_hooks.contains(&name) {
-            return Ok(Some(Box::new(WithheldHook(endpoint.dialect))));
+            return Ok(Box::new(WithheldHook(endpoint.dialect)));
         }
         if let Some(server) = &self.settings.hook_server {
             endpoint = endpoint.redirected_to(server).map_err(StartError::invalid)?;
@@ -56,14 +79,42 @@ impl HookBuilder<'_> {
             Arc::new(CredentialsReporter { hook: name, origin: self.origin.clone(), queue: self.queue.clone() });
         let keyring =
             Keyring::open(self.cluster, &endpoint.connection, observer).await.map_err(|error| error.at(&field))?;
+        let meters = self.meters(name, &endpoint.label);
+        let largest_reply = self.settings.largest_reply;
+        Ok(Box::new(Webhook { name, endpoint, keyring: Mutex::new(keyring), meters, largest_reply }))
+    }
+
+    /// Loads the script once, so that a syntax error or a missing export stops the controller and not each sync.
+    async fn script(
+        &self,
+        name: HookName,
+        version: HookVersion,
+        declared: &script::Script,
+    ) -> Result<Box<dyn Hook>, StartError> {
+        let field = format!("hooks.{name}.script");
+        let prepare = || {
+            let program = Program::of(declared, &self.script_sources.config_maps)?;
+            Script::new(name, &program, declared.timeout()?, self.settings.largest_reply)
+        };
+        let script = prepare().map_err(|error| StartError::invalid(error.context(field.clone())))?;
+        script.check().await.map_err(|error| match error {
+            HookError::Refused(refusal) => StartError::InvalidSpec(format!("{field}: {}", refusal.summary)),
+            _ => StartError::Unavailable(format!("{field}: {error}")),
+        })?;
+        let hook = ScriptHook { script, version, meters: self.meters(name, SCRIPT_LABEL) };
+        if self.settings.withheld_hooks.contains(&name) {
+            return Ok(Box::new(WithheldHook(hook.dialect())));
+        }
+        Ok(Box::new(hook))
+    }
+
+    fn meters(&self, name: HookName, url: &str) -> Arc<Meters> {
         let families = match name {
             HookName::Sync => &METRICS.sync,
             HookName::Finalize => &METRICS.finalize,
             HookName::Customize => &METRICS.customize,
         };
-        let meters = Meters::new(families, &endpoint.label, self.origin.name(), self.origin.kind.name());
-        let largest_reply = self.settings.largest_reply;
-        Ok(Some(Box::new(Webhook { name, endpoint, keyring: Mutex::new(keyring), meters, largest_reply })))
+        Meters::new(families, url, self.origin.name(), self.origin.kind.name())
     }
 }
 

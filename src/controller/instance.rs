@@ -12,11 +12,11 @@ use super::origin::Origin;
 use super::outage::Outages;
 use super::parent_states::ParentStates;
 use super::queue::Cause;
+use super::script_sources::ScriptSources;
 use super::settings::Settings;
 use super::start_error::StartError;
 use super::triggers::Triggers;
 use super::write_counts::WriteCounts;
-use crate::api::annotations::Annotations;
 use crate::api::{API_VERSION, revision};
 use crate::cluster::CacheError;
 use crate::hook::Hooks;
@@ -31,6 +31,7 @@ pub struct Controller {
     pub settings: Arc<Settings>,
     pub spec: Arc<ResolvedSpec>,
     pub hooks: Hooks,
+    pub script_sources: ScriptSources,
     pub outages: Outages,
     pub targets: Targets,
     pub triggers: Arc<Triggers>,
@@ -44,7 +45,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// Checks the spec, reads the hooks' credentials and starts the watches.
+    /// Checks the spec, reads the hooks' credentials and scripts, and starts the watches.
     ///
     /// With `uninstalled` kinds, the controller does without them, and syncs only parents that are being deleted.
     pub async fn new(
@@ -53,11 +54,7 @@ impl Controller {
         settings: Arc<Settings>,
         stop: CancellationToken,
     ) -> Result<Self, StartError> {
-        let account = Annotations::of(&origin.object).and_then(|it| it.account()).map_err(StartError::invalid)?;
-        let cluster = match account {
-            Some(account) => origin.cluster.as_account(&account).map_err(StartError::invalid)?,
-            None => origin.cluster.clone(),
-        };
+        let cluster = origin.confined_cluster()?;
         let declared = origin.spec()?;
         let spec = Arc::new(ResolvedSpec {
             apply_strategy: settings.apply_strategy.clone(),
@@ -70,10 +67,12 @@ impl Controller {
             return Err(StartError::LacksStatus(format!("{}.{}", parent.plural, parent.api_version)));
         }
         let triggers = Triggers::new(spec.clone(), &settings);
+        let script_sources = ScriptSources::read(&origin, &declared, &cluster).await?;
         let builder = HookBuilder {
             origin: &origin,
             spec: &declared,
             cluster: &cluster,
+            script_sources: &script_sources,
             settings: &settings,
             queue: &triggers.queue,
         };
@@ -100,6 +99,7 @@ impl Controller {
             settings,
             spec,
             hooks,
+            script_sources,
             targets,
             triggers,
             stop,

@@ -16,6 +16,7 @@ mod outcome;
 mod parent_states;
 mod queue;
 mod run;
+mod script_sources;
 mod settings;
 mod start_error;
 mod triggers;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use tracing::{info, warn};
 
 use super::declaration::Declaration;
+use super::start_error::StartError;
+use crate::api::annotations::Annotations;
 use crate::api::protocol::EventKind;
 use crate::cluster::Cluster;
 
@@ -29,6 +31,14 @@ impl Deref for Origin {
 }
 
 impl Origin {
+    /// The cluster with the rights of the controller's `boathook/service-account`, or else with Boathook's own.
+    pub fn confined_cluster(&self) -> Result<Arc<Cluster>, StartError> {
+        match Annotations::of(&self.object).and_then(|it| it.account()).map_err(StartError::invalid)? {
+            Some(account) => self.cluster.as_account(&account).map_err(StartError::invalid),
+            None => Ok(self.cluster.clone()),
+        }
+    }
+
     /// Records an Event on the controller.
     pub fn record(&self, kind: EventKind, reason: &'static str, message: &str) {
         if self.is_stored {

@@ -39,8 +39,8 @@ fn was_edited_meanwhile(parent: &Object) -> bool {
     parent.generation() > 1 && parent.lagging_generation().is_some()
 }
 
-/// Syncs until the controller is stopped, discovery changes one of its resources, or a restore of etcd voids what it
-/// remembers of its parents. Running syncs then finish.
+/// Syncs until the controller is stopped, discovery changes one of its resources, a script's ConfigMap is edited, or
+/// a restore of etcd voids what it remembers of its parents. Running syncs then finish.
 pub async fn run(controller: &Arc<Controller>) {
     let syncs = TaskTracker::new();
     let search_for_ledgers = async {
@@ -57,6 +57,7 @@ pub async fn run(controller: &Arc<Controller>) {
         () = abandoned_runs::release_for_ever(controller) => {}
         () = until_an_optional_kind_changes(controller) => {}
         () = until_a_resource_changes(controller) => {}
+        () = controller.script_sources.until_edited() => {}
         () = controller.origin.cluster.restores.next() => {}
         () = controller.stop.cancelled() => {}
     }

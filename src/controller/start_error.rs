@@ -1,10 +1,10 @@
 //! Why a controller cannot start or watch, sorted by what a user has to do about it.
 
 use crate::api::status::Readiness;
-use crate::cluster::CacheError;
+use crate::cluster::{ApiError, CacheError};
 use crate::hook::http::CredentialsError;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StartError {
     /// Only an edit of the controller mends this.
     #[error("{0}")]
@@ -40,6 +40,12 @@ impl StartError {
 
 impl From<CacheError> for StartError {
     fn from(error: CacheError) -> Self {
+        if error.lacks_permission() { Self::Forbidden(error.to_string()) } else { Self::Unavailable(error.to_string()) }
+    }
+}
+
+impl From<ApiError> for StartError {
+    fn from(error: ApiError) -> Self {
         if error.lacks_permission() { Self::Forbidden(error.to_string()) } else { Self::Unavailable(error.to_string()) }
     }
 }

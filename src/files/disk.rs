@@ -29,6 +29,11 @@ pub(super) fn has_extension(file: &Path, extensions: &[&str]) -> bool {
     file.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }
 
+/// The folder that a file is in.
+pub(super) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref())
+}
+
 pub(super) fn ensure_exists(path: &Path) -> Result<()> {
     let here = if path.is_relative() { " in the current folder" } else { "" };
     ensure!(path.try_exists().unwrap_or(true), "there is no {}{here}: check the path", path.display());

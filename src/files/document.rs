@@ -10,7 +10,7 @@ use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter};
 
 use super::lines::Lines;
 use crate::api::API_VERSION;
-use crate::api::controller::ControllerKind;
+use crate::api::controller::{ControllerKind, Spec};
 
 #[derive(Clone)]
 pub struct Document {
@@ -21,6 +21,8 @@ pub struct Document {
     index_in_file: usize,
     /// The path of `value` in that YAML document, with a dot at its end. It is empty for the whole document.
     prefix: String,
+    /// The object is not written in any file, and follows from a controller that is.
+    pub is_implied: bool,
 }
 
 /// The text of a string, or the empty string for any other value.
@@ -45,6 +47,18 @@ fn parse_all<T: DeserializeOwned>(
     serde_saphyr::from_str_multiple_with_options(text, options)
 }
 
+/// The documents of a text that is no file, read as a file is, without the empty ones. The text may be a Secret's
+/// value, and the parser's messages can quote a key or an anchor, so an error has only the place.
+pub fn yaml_values(text: &str) -> Result<Vec<Value>> {
+    let mut values: Vec<Value> =
+        parse_all(text, DuplicateKeyPolicy::LastWins).map_err(|error| match error.location() {
+            Some(place) => anyhow!("invalid YAML at line {}, column {}", place.line(), place.column()),
+            None => anyhow!("invalid YAML"),
+        })?;
+    values.retain(|value| !value.is_null());
+    Ok(values)
+}
+
 impl Document {
     /// Parses the documents of a YAML or JSON file. Empty documents are skipped.
     ///
@@ -62,8 +76,13 @@ impl Document {
             .map_err(|error| anyhow!("{}: {}", file.display(), error.render_with_formatter(&UserMessageFormatter)))?;
         let source = Arc::new((file.to_owned(), text));
         let non_empty = values.into_iter().enumerate().filter(|(_, value)| !value.is_null());
-        let document =
-            |(index_in_file, value)| Self { value, source: source.clone(), index_in_file, prefix: String::new() };
+        let document = |(index_in_file, value)| Self {
+            value,
+            source: source.clone(),
+            index_in_file,
+            prefix: String::new(),
+            is_implied: false,
+        };
         Ok(non_empty.map(document).collect())
     }
 
@@ -92,7 +111,24 @@ impl Document {
 
     fn part(&self, value: &Value, path: &str) -> Self {
         let prefix = format!("{}{path}.", self.prefix);
-        Self { value: value.clone(), source: self.source.clone(), index_in_file: self.index_in_file, prefix }
+        Self {
+            value: value.clone(),
+            source: self.source.clone(),
+            index_in_file: self.index_in_file,
+            prefix,
+            is_implied: false,
+        }
+    }
+
+    /// An object that follows from this document's field at `path`. Its errors point to that field.
+    pub(super) fn implying(&self, value: Value, path: &str) -> Self {
+        Self { is_implied: true, ..self.part(&value, path) }
+    }
+
+    /// An object that follows from a file that is no manifest.
+    pub(super) fn implied_by_file(file: &Path, value: Value) -> Self {
+        let source = Arc::new((file.to_owned(), String::new()));
+        Self { value, source, index_in_file: 0, prefix: String::new(), is_implied: true }
     }
 
     /// The `file:line` of a field such as `spec.ports[1].name`, or of its closest ancestor that exists. This parses
@@ -135,6 +171,17 @@ impl Document {
 
     pub fn controller_kind(&self) -> Option<ControllerKind> {
         ControllerKind::ALL.into_iter().find(|kind| kind.name() == self.kind() && self.api_version() == API_VERSION)
+    }
+
+    /// `None` unless this is a controller whose spec can be read.
+    pub fn controller_spec(&self) -> Option<Spec> {
+        Spec::parse(self.controller_kind()?, &self.value["spec"]).ok()
+    }
+
+    /// Whether this is a controller with a hook that is no script.
+    pub fn has_web_hooks(&self) -> bool {
+        self.controller_spec()
+            .is_some_and(|spec| spec.hooks().is_some_and(|it| it.all().any(|it| it.webhook.is_some())))
     }
 
     /// Whether this is the controller that `argument` stands for, as `NAME` or `KIND/NAME`.

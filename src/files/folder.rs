@@ -1,17 +1,20 @@
-//! A controller folder: YAML files, a hook, and a Procfile that starts the hook.
+//! A controller folder: YAML files, a hook, and a Procfile if that is a web hook. One file can take the place of the
+//! YAML files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::disk::ensure_exists;
-use super::{Document, kustomization, procfile};
+use super::disk::{ensure_exists, folder_of};
+use super::{Document, kustomization, procfile, scripts};
 
 /// Where a folder's parts are, as the command line gives them.
 #[derive(Clone)]
 pub struct FolderSource {
-    /// The folder with the Procfile and `tests`. The manifests are there too, unless `kustomization` is set.
+    /// The folder with the Procfile and `tests`. The manifests are there too, unless one of the next two is set.
     pub dir: PathBuf,
+    /// The one manifest that was given instead of a folder. It is in `dir`.
+    pub file: Option<PathBuf>,
     /// The value of `-k`.
     pub kustomization: Option<PathBuf>,
     /// The value of `--controller`.
@@ -25,13 +28,23 @@ pub struct Folder {
 }
 
 impl FolderSource {
+    /// `path` is a folder or a manifest.
+    pub fn new(path: &Path, kustomization: Option<PathBuf>, controller: Option<String>) -> Result<Self> {
+        ensure_exists(path)?;
+        if path.is_dir() {
+            return Ok(Self { dir: path.into(), file: None, kustomization, controller });
+        }
+        let name = path.display();
+        ensure!(kustomization.is_none(), "{name} is not a folder: with -k, give the folder that it is in");
+        ensure!(!scripts::is_module(path), "{name} is no manifest: give the folder that it is in");
+        Ok(Self { dir: folder_of(path).into(), file: Some(path.into()), kustomization, controller })
+    }
+
     pub fn read(&self) -> Result<Folder> {
         let dir = self.dir.display();
-        ensure_exists(&self.dir)?;
-        ensure!(self.dir.is_dir(), "{dir} is not a folder: give the folder that it is in");
         let mut objects = match &self.kustomization {
             Some(kustomization) => kustomization::kustomized(kustomization)?,
-            None => super::objects(std::slice::from_ref(&self.dir))?,
+            None => super::objects(std::slice::from_ref(self.file.as_ref().unwrap_or(&self.dir)))?,
         };
         objects.sort_by_key(|object| (!object.is_definition(), object.kind() != "Namespace"));
         if objects.iter().all(|object| object.controller_kind().is_none()) {
@@ -39,6 +52,9 @@ impl FolderSource {
             match &self.kustomization {
                 Some(other) => {
                     bail!("the kustomization in {} lacks {CONTROLLER}: add one to its resources", other.display())
+                }
+                None if let Some(file) = &self.file => {
+                    bail!("{} lacks {CONTROLLER}: give the file that has one, or its folder", file.display())
                 }
                 None if kustomization::is_in(&self.dir) => {
                     bail!("no file directly in {dir} has {CONTROLLER}. To follow its kustomization, give -k {dir}")
@@ -63,6 +79,11 @@ impl Folder {
     pub fn leaves_out(&self, object: &Document) -> bool {
         let is_another = |wanted: &String| !object.is_controller_called(wanted);
         object.controller_kind().is_some() && self.source.controller.as_ref().is_some_and(is_another)
+    }
+
+    /// Whether a controller that is to run has a web hook, and so needs a process to call.
+    pub fn has_web_hooks(&self) -> bool {
+        self.controllers().any(Document::has_web_hooks)
     }
 
     /// The shell command that starts the hook.

@@ -6,9 +6,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Document;
 use super::disk::{LARGEST_FILE_BYTES, ensure_exists};
+use super::implied::checked_and_completed;
 use super::manifests::objects_among;
-use super::{Document, schema};
 
 /// Whether `dir` has a file by one of the names that kustomize looks for.
 pub(super) fn is_in(dir: &Path) -> bool {
@@ -31,6 +32,5 @@ pub fn kustomized(dir: &Path) -> Result<Vec<Document>> {
     ensure!(output.status.success(), "{command} failed: {}", stderr.trim());
     ensure!(output.stdout.len() as u64 <= LARGEST_FILE_BYTES, "{command} prints over {} MiB", LARGEST_FILE_BYTES >> 20);
     let objects = objects_among(Document::parse(command.as_ref(), String::from_utf8(output.stdout)?)?)?;
-    schema::check_all(&objects, &objects)?;
-    Ok(objects)
+    checked_and_completed(objects)
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::Document;
 use super::disk::{has_extension, manifests_in, read};
-use super::{Document, schema};
+use super::implied::checked_and_completed;
 
 /// Reads the objects in these files and folders, where `-` is stdin. They are checked against the CRDs among them,
-/// and against Boathook's own.
+/// and against Boathook's own. The objects that their controllers imply come last.
 pub fn objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
     let mut objects = Vec::new();
     for path in paths {
@@ -24,8 +25,7 @@ pub fn objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
             }
         }
     }
-    schema::check_all(&objects, &objects)?;
-    Ok(objects)
+    checked_and_completed(objects)
 }
 
 /// The objects in one file of a folder. A file that is no manifest, such as a package.json or a compose.yaml, has none.

@@ -1,4 +1,4 @@
-//! Checks, prunes and defaults the objects in users' files by their CRDs' schemas, without a server.
+//! Checks the objects in users' files by their CRDs' schemas, without a server.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -13,7 +13,6 @@ use crate::schema::{Fault, KindSchema, violations, with_envelope};
 
 static BOATHOOK_CRDS: LazyLock<Vec<Value>> = LazyLock::new(crds::all);
 
-const ENVELOPE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 /// The faults for which a patch is refused. `MissingField` is not among them, since a patch is only part of an object.
 const FAULTS_OF_A_PATCH: &[Fault] =
     &[Fault::UnknownField, Fault::UnknownNullField, Fault::WrongType, Fault::WrongValue];
@@ -104,49 +103,8 @@ fn check_for(document: &Document, schema: &KindSchema, faults: &[Fault]) -> Resu
     }
 }
 
-fn field_schema<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
-    schema["properties"].get(name).or(schema.get("additionalProperties").filter(|additional| **additional != false))
-}
-
-/// Whether a field that the schema does not describe may stay.
-fn allows_unknown_field(schema: &Value, name: &str, is_root: bool) -> bool {
-    schema.get("properties").is_none()
-        || schema["x-kubernetes-preserve-unknown-fields"] == true
-        || (ENVELOPE_FIELDS.contains(&name) && (is_root || schema["x-kubernetes-embedded-resource"] == true))
-}
-
-/// Prunes and defaults an object, as the server does when it stores one.
-pub fn conform(object: &mut Value, schema: &Value) {
-    prune_and_default(object, schema, true);
-}
-
-fn prune_and_default(value: &mut Value, schema: &Value, is_root: bool) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| prune_and_default(item, &schema["items"], false)),
-        Value::Object(fields) => {
-            fields.retain(|name, value| match field_schema(schema, name) {
-                Some(field) => !value.is_null() || field["nullable"] == true,
-                None => allows_unknown_field(schema, name, is_root),
-            });
-            for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-                if let Some(default) = field.get("default") {
-                    fields.entry(name).or_insert_with(|| default.clone());
-                }
-            }
-            for (name, value) in fields.iter_mut().filter(|(name, _)| !is_root || *name != "metadata") {
-                if let Some(field) = field_schema(schema, name) {
-                    prune_and_default(value, field, false);
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     const CONTROLLER: &str = "apiVersion: metacontroller.k8s.io/v1alpha1
@@ -194,22 +152,5 @@ spec:
             let found = check_all(&documents, &[]).err().map(|error| error.to_string()).unwrap_or_default();
             assert!(found.starts_with(expected) && found.is_empty() == expected.is_empty(), "{found}");
         }
-    }
-
-    #[test]
-    fn defaults_reach_into_lists_and_defaults_but_not_into_absent_objects() {
-        let port = json!({"properties": {"number": {"default": 80}}});
-        let schema = json!({"properties": {
-            "ports": {"items": port},
-            "main": {"default": {}, "properties": port["properties"]},
-            "absent": port,
-            "nulled": {"default": 1},
-        }});
-        let mut object = json!({"kind": "A", "ports": [{}, {"number": 1, "pruned": 1}], "nulled": null, "pruned": 1});
-        conform(&mut object, &schema);
-        assert_eq!(
-            object,
-            json!({"kind": "A", "ports": [{"number": 80}, {"number": 1}], "main": {"number": 80}, "nulled": 1})
-        );
     }
 }

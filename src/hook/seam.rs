@@ -51,6 +51,8 @@ pub struct Call<'a> {
     pub involves_secrets: bool,
     /// The hook calls `grow_for_reading` on this before it holds the bytes of a reply.
     pub memory: &'a mut Reservation,
+    /// Where a script's `console` writes to, if anybody will read it.
+    pub console: Option<&'a mut Vec<String>>,
 }
 
 pub struct Reply {
@@ -87,8 +89,8 @@ pub enum HookError {
     /// No connection to the hook could be opened.
     #[error("{0:#}")]
     Unreachable(anyhow::Error),
-    /// The hook answered with an error.
-    #[error("{}", .0.summary)]
+    /// The hook answered with an error, or a script threw one. Traces record this text, so it leaves out the summary.
+    #[error("the hook answered with an error")]
     Refused(Refusal),
     /// No whole reply came.
     #[error("{0:#}")]
@@ -97,7 +99,7 @@ pub enum HookError {
 
 #[derive(Debug)]
 pub struct Refusal {
-    /// What the hook answered, with its own explanation if that may be published.
+    /// What the hook answered, with its own explanation if that may be published once Secrets are masked in it.
     pub summary: String,
     /// Whole. It may hold a Secret's values.
     pub body: Bytes,

@@ -37,13 +37,24 @@ impl Mask {
             let objects = sync.objects().filter(|object| seen.insert(Arc::as_ptr(object)));
             let bodies = objects.filter_map(|object| Some(object.body().ok()?.get().as_bytes()));
             let replies = sync.calls.iter().filter_map(|call| Some(&*call.reply.as_ref()?.body));
-            // The search is much quicker than parsing every object.
-            for json in bodies.chain(replies).filter(|json| may_have_a_secret(json)) {
-                mask.learn(&serde_json::from_slice(json).unwrap_or_default());
-            }
+            bodies.chain(replies).for_each(|json| mask.learn_json(json));
             sync.desired.iter().for_each(|child| mask.learn(child));
         }
         mask
+    }
+
+    /// A mask for the values of every Secret in these JSON texts.
+    pub fn of_json<'a>(texts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut mask = Self::default();
+        texts.into_iter().for_each(|json| mask.learn_json(json));
+        mask
+    }
+
+    fn learn_json(&mut self, json: &[u8]) {
+        // The search is much quicker than parsing every object.
+        if may_have_a_secret(json) {
+            self.learn(&serde_json::from_slice(json).unwrap_or_default());
+        }
     }
 
     fn learn(&mut self, value: &Value) {

@@ -54,6 +54,7 @@ fn exchange(call: &HookCall, mask: &Mask) -> Value {
         "milliseconds": call.duration.as_secs_f64() * 1e3,
         "request": masked_body(&call.request, mask),
         "reply": reply,
+        "console": Vec::from_iter(call.console.iter().map(|text| mask.text(text))),
     })
 }
 

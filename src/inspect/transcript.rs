@@ -140,7 +140,8 @@ impl Transcript {
     pub fn size(&self) -> usize {
         let objects = self.objects().map(|it| size_of::<Object>() + it.body().map_or(0, |it| it.get().len()));
         let calls = self.calls.iter().map(|it| it.request.len() + it.reply.as_ref().map_or(0, |it| it.body.len()));
-        objects.chain(calls).sum()
+        let console = self.calls.iter().flat_map(|call| &call.console).map(String::len);
+        objects.chain(calls).chain(console).sum()
     }
 
     /// The parent with the status that the sync left it with.

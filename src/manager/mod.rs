@@ -2,6 +2,7 @@
 //!
 //! The `Manager` has one `Supervisor` for each version of each controller. A supervisor retries a start that fails.
 
+mod parent_crd;
 mod reporter;
 mod slots;
 mod status;

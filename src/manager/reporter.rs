@@ -75,7 +75,10 @@ impl Reporter {
         let cached = cache.get(origin.object.key()).ok().flatten();
         let Some(object) = cached.filter(|object| object.uid() == origin.object.uid()) else { return Ok(()) };
         let stored = ControllerStatus::of(&object);
-        let status = status(&stored, report, &settings.shard, &time::now());
+        let status = ControllerStatus {
+            last_good_spec: supervisor.last_good_spec(stored.last_good_spec.clone()),
+            ..status(&stored, report, &settings.shard, &time::now())
+        };
         let Ok(mut fields) = object.fields() else { return Ok(()) };
         if status == stored || fields.set("status", &status).is_err() {
             return Ok(());

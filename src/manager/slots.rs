@@ -215,7 +215,7 @@ impl Manager {
         }
         for (name, object) in to_start {
             let predecessor = slots.remove(name).map(|slot| slot.task);
-            let declaration = Declaration { kind, object: object.clone() };
+            let declaration = Declaration::new(kind, object.clone());
             slots.insert(name.clone(), self.start(declaration, predecessor, stop, tasks));
         }
     }
@@ -259,6 +259,9 @@ impl Manager {
                 State::Halted(_, cause) => return Err(format!("{} {name}: {cause}", kind.name())),
                 State::Running(controller) => controller,
             };
+            if let Some(cause) = slot.supervisor.schema_refusal() {
+                return Err(format!("{} {name}: {cause}", kind.name()));
+            }
             if let Some(problem) = controller.states.failing().first {
                 return Err(problem.message);
             }

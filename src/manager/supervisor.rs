@@ -8,12 +8,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::parent_crd::{CrdProblem, ParentCrd};
 use crate::api::protocol::EventKind;
 use crate::api::status::{Readiness, Report, shorten};
 use crate::controller::{self, Controller, Origin, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON, Settings, StartError};
 use crate::metrics::METRICS;
 use crate::pace::backoff;
-use crate::plan::spec::UninstalledKind;
 
 const FIRST_START_RETRY: Duration = Duration::from_millis(100);
 /// Short, since what is missing is mostly a CRD, a Secret or a permission that is about to be created.
@@ -26,6 +26,8 @@ pub struct Supervisor {
     pub settings: Arc<Settings>,
     pub stop: CancellationToken,
     state: Mutex<State>,
+    /// Why the parents' CRD was not as `parentResource.schema` says, when that was last checked.
+    crd_problem: Mutex<Option<CrdProblem>>,
 }
 
 #[derive(Clone)]
@@ -45,7 +47,13 @@ struct StandIn {
 
 impl Supervisor {
     pub fn new(origin: Origin, settings: Arc<Settings>, stop: CancellationToken) -> Self {
-        Self { origin, settings, stop, state: Mutex::new(State::Starting(Instant::now())) }
+        Self {
+            origin,
+            settings,
+            stop,
+            state: Mutex::new(State::Starting(Instant::now())),
+            crd_problem: Mutex::default(),
+        }
     }
 
     pub fn state(&self) -> State {
@@ -75,9 +83,11 @@ impl Supervisor {
         let readiness = match (controller.check_watches().map_err(StartError::from), &failing.first_forbidden) {
             (Err(error), _) => stating(error.readiness(), &error.to_string()),
             (Ok(()), Some(problem)) => stating(Readiness::Forbidden, &problem.message),
-            (Ok(()), None) => match controller.outages.report() {
-                Some(outage) => stating(Readiness::HookDown, &outage),
-                None => stating(Readiness::Running, ""),
+            (Ok(()), None) => match (&*self.crd_problem.lock(), controller.outages.report()) {
+                (Some(CrdProblem::Refused(cause)), _) => stating(Readiness::InvalidSpec, &on_last_good_spec(cause)),
+                (_, Some(outage)) => stating(Readiness::HookDown, &outage),
+                (Some(CrdProblem::NotOwned(notice)), None) => stating(Readiness::Running, notice),
+                (None, None) => stating(Readiness::Running, ""),
             },
         };
         let problem = failing.first.map(|problem| shorten(&problem.message)).unwrap_or_default();
@@ -91,6 +101,16 @@ impl Supervisor {
             hold: shorten(&held.example),
             ..readiness
         })
+    }
+
+    /// Why the controller's present spec is not the one that runs, if it is not.
+    pub fn schema_refusal(&self) -> Option<String> {
+        if let Some(CrdProblem::Refused(cause)) = &*self.crd_problem.lock() { Some(cause.clone()) } else { None }
+    }
+
+    /// The value for `status.lastGoodSpec`, which is `stored` now.
+    pub fn last_good_spec(&self, stored: Option<String>) -> Option<String> {
+        self.running().map_or(stored, |controller| controller.origin.spec_with_a_schema())
     }
 
     /// Returns after `stop`, when the last write has finished.
@@ -108,7 +128,8 @@ impl Supervisor {
 
             *self.state.lock() = State::Running(controller.clone());
             self.origin.announce("Started");
-            controller::run(&controller).await;
+            let restart = controller.stop.run_until_cancelled(self.restart_once_the_crd_is_mended(&controller));
+            tokio::join!(controller::run(&controller), restart);
             self.origin.announce("Stopping");
             *self.state.lock() = State::Starting(Instant::now());
             drop(controller);
@@ -117,27 +138,72 @@ impl Supervisor {
     }
 
     async fn start_with_retries(&self, stand_in: &mut Option<StandIn>) -> Arc<Controller> {
-        let discovery = &self.origin.cluster.discovery;
-        let mut changes = discovery.changes();
+        let mut changes = self.origin.cluster.discovery.changes();
         let mut attempt = 0;
         loop {
             let started = Instant::now();
-            let result = self.start().await;
+            let origin = self.origin_to_run().await;
+            let result = match &origin {
+                Ok(origin) => self.start(origin).await,
+                Err(error) => Err(error.clone()),
+            };
             self.measure_start(started, result.is_ok());
             match result {
                 Ok(controller) => return Arc::new(controller),
                 Err(error) => self.report_failed_start(&error),
             }
-            self.keep_stand_in(stand_in, self.origin.uninstalled_kinds(discovery).await).await;
-            _ = timeout(backoff(FIRST_START_RETRY, attempt, LONGEST_START_RETRY), changes.changed()).await;
+            let mut pause = backoff(FIRST_START_RETRY, attempt, LONGEST_START_RETRY);
+            match &origin {
+                Ok(origin) => self.keep_stand_in(stand_in, origin).await,
+                // Checking a schema reads every parent, which must not go on without a break.
+                Err(_) => pause = pause.max(started.elapsed()),
+            }
+            _ = timeout(pause, changes.changed()).await;
             attempt += 1;
         }
     }
 
-    async fn start(&self) -> Result<Controller, StartError> {
+    /// Provides the parents' CRD, if the controller has a schema. If that schema is refused, it returns the controller
+    /// with its last good spec.
+    async fn origin_to_run(&self) -> Result<Origin, StartError> {
+        let Some(crd) = ParentCrd::of(&self.origin)? else { return Ok(self.origin.clone()) };
+        let problem = crd.provide().await?;
+        let origin = match &problem {
+            Some(CrdProblem::Refused(cause)) => {
+                let declaration = self.origin.with_last_good_spec().ok_or(StartError::InvalidSpec(cause.clone()))?;
+                Origin { declaration, ..self.origin.clone() }
+            }
+            _ => self.origin.clone(),
+        };
+        self.note_crd_problem(problem);
+        Ok(origin)
+    }
+
+    /// A problem that has not changed is not recorded again.
+    fn note_crd_problem(&self, problem: Option<CrdProblem>) {
+        if std::mem::replace(&mut *self.crd_problem.lock(), problem.clone()) == problem {
+            return;
+        }
+        match problem {
+            Some(CrdProblem::Refused(cause)) => self.origin.warn("SchemaRefused", &on_last_good_spec(&cause)),
+            Some(CrdProblem::NotOwned(notice)) => self.origin.warn("IgnoredSetting", &notice),
+            None => {}
+        }
+    }
+
+    /// A user can mend the problem by changing parents or the CRD, which no edit of the controller announces.
+    async fn restart_once_the_crd_is_mended(&self, controller: &Controller) {
+        let has_problem = self.crd_problem.lock().is_some();
+        if has_problem && let Ok(Some(crd)) = ParentCrd::of(&self.origin) {
+            crd.until_mended(|problem| self.note_crd_problem(Some(problem))).await;
+            controller.stop.cancel();
+        }
+    }
+
+    async fn start(&self, origin: &Origin) -> Result<Controller, StartError> {
         let controller =
-            Controller::new(self.origin.clone(), Vec::new(), self.settings.clone(), self.stop.child_token()).await?;
-        for caveat in self.origin.spec()?.caveats() {
+            Controller::new(origin.clone(), Vec::new(), self.settings.clone(), self.stop.child_token()).await?;
+        for caveat in origin.spec()?.caveats() {
             self.origin.warn("IgnoredSetting", &caveat);
         }
         self.origin.announce("Starting");
@@ -145,8 +211,9 @@ impl Supervisor {
         Ok(controller)
     }
 
-    /// Makes sure that a stand-in runs for exactly these kinds, or none if there are none.
-    async fn keep_stand_in(&self, stand_in: &mut Option<StandIn>, uninstalled: Vec<UninstalledKind>) {
+    /// Makes sure that a stand-in runs for exactly the kinds that are uninstalled, or none if there are none.
+    async fn keep_stand_in(&self, stand_in: &mut Option<StandIn>, origin: &Origin) {
+        let uninstalled = origin.uninstalled_kinds(&origin.cluster.discovery).await;
         if stand_in.as_ref().is_some_and(|it| it.controller.spec.uninstalled == uninstalled && !it.task.is_finished()) {
             return;
         }
@@ -156,7 +223,7 @@ impl Supervisor {
         }
         // If this fails too, something else is missing as well. The status shows that once the kinds are back.
         let created =
-            Controller::new(self.origin.clone(), uninstalled, self.settings.clone(), self.stop.child_token()).await;
+            Controller::new(origin.clone(), uninstalled, self.settings.clone(), self.stop.child_token()).await;
         if let Ok(controller) = created.map(Arc::new)
             && controller::start(&controller).await.is_ok()
         {
@@ -190,6 +257,11 @@ impl Supervisor {
         labels.push(("result", if has_succeeded { "success" } else { "error" }.into()));
         METRICS.reconciles.get_or_create(&labels).inc();
     }
+}
+
+/// It comes first, since a long cause is cut off.
+fn on_last_good_spec(cause: &str) -> String {
+    format!("the last good spec keeps running, since {cause}")
 }
 
 impl StandIn {

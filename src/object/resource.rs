@@ -49,6 +49,14 @@ impl Resource {
         Self::new("v1", "Event", "events", true)
     }
 
+    pub fn config_maps() -> Self {
+        Self::new("v1", "ConfigMap", "configmaps", true)
+    }
+
+    pub fn definitions() -> Self {
+        Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
+    }
+
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }

@@ -64,7 +64,8 @@ impl SecretValues {
         }
     }
 
-    fn add_value(&mut self, value: &[u8]) {
+    /// Adds one value, in each spelling that it may be copied in.
+    pub fn add_value(&mut self, value: &[u8]) {
         // There are up to six spellings, four of them a third longer than the value.
         let cost = 8 * (value.len() + size_of::<Spelling>());
         if self.room.is_some_and(|room| cost > room / 8) || !self.known.insert(fingerprint(value)) {

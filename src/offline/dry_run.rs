@@ -165,7 +165,7 @@ mod tests {
         let object = Arc::new(Object::from_tree(&json!({"metadata": {"name": "test"}, "spec": spec})).unwrap());
         server.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "p"}})).unwrap();
         let cluster = Cluster::new(server.api(), Bucket::new(1.0, 1));
-        let declaration = Declaration { kind: ControllerKind::Decorator, object };
+        let declaration = Declaration::new(ControllerKind::Decorator, object);
         let origin = Origin { cluster: cluster.clone(), bookkeeping: cluster.clone(), declaration, is_stored: false };
         let settings = Settings {
             workers: 1,

@@ -19,9 +19,10 @@ use sha2::{Digest, Sha256};
 use super::built_in_schemas;
 use crate::cluster::{Api, Body, Traffic, Transport, whole_body};
 use crate::files::kinds::Kinds;
-use crate::files::{schema, text};
+use crate::files::text;
 use crate::merge;
 use crate::object::{Key, Resource, SERVER_METADATA};
+use crate::schema::stored;
 use crate::schema::with_envelope;
 
 pub struct FakeApiServer {
@@ -141,7 +142,7 @@ impl FakeApiServer {
     }
 
     fn conform(&self, resource: &Resource, object: &mut Value) {
-        self.kinds.schema(resource).inspect(|schema| schema::conform(object, schema));
+        self.kinds.schema(resource).inspect(|schema| stored::conform(object, schema));
         object.as_object_mut().filter(|_| resource.is_secret()).map(merge::fold_string_data);
     }
 

@@ -13,7 +13,7 @@ use crate::api::ledger::PARENT_LABEL;
 use crate::cluster::Discovery;
 use crate::controller::{Declaration, Origin, Settings};
 use crate::files::kinds::Kinds;
-use crate::files::{Document, schema};
+use crate::files::{self, Document, schema};
 use crate::merge::last_applied;
 use crate::object::{Object, Resource};
 use crate::plan::body;
@@ -54,8 +54,17 @@ impl Fixture {
             );
         }
         let server = FakeApiServer::new(kinds);
-        let declaration =
-            Declaration { kind, object: Object::from_tree(&server.put(controller.value.clone())?)?.into() };
+        let object = Object::from_tree(&server.put(controller.value.clone())?)?.into();
+        let declaration = Declaration { kind, object, local_scripts: files::scripts_of(controller, known)? };
+        if let Some(it) = spec.script_references().find(|it| !declaration.local_scripts.contains_key(&it.config_map()))
+        {
+            let place = controller.at("spec.hooks");
+            bail!(
+                "{place}: the files lack ConfigMap {}: add it, or put {} beside this file",
+                it.config_map(),
+                it.entry()
+            );
+        }
         let spec = declaration.resolve(&Discovery::new(server.api().into())).await.with_context(place)?;
         let controllers = known.iter().filter(|it| it.controller_kind().is_some());
         let controllers = controllers.map(|it| Object::from_tree(&it.value)).collect::<Result<_, _>>()?;

@@ -11,6 +11,7 @@ use crate::api::controller::{
     ChildOptions, CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, FieldValidation,
     LONGEST_FINALIZER_NAME, Method, ResourceRule, Spec,
 };
+use crate::api::webhook::Hook;
 use crate::object::selector::{LabelSelector, Selector};
 use crate::object::{Key, Namespaces, Object, Resource, group_of};
 
@@ -108,7 +109,7 @@ impl ResolvedSpec {
             teardown_finalizer: spec.kind().teardown_finalizer(name),
             run_once_finalizer: spec.kind().run_once_finalizer(name),
             label: spec.kind().label(name),
-            has_finalize_hook: hooks.finalize.as_ref().is_some_and(|hook| hook.webhook.is_some()),
+            has_finalize_hook: hooks.finalize.as_ref().is_some_and(Hook::is_given),
             parents: Vec::new(),
             children: Vec::new(),
             uninstalled: Vec::new(),

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::rules::{RBAC, Rules, Target, role_and_binding};
 use crate::api::annotations::Account;
 use crate::api::controller::{ControllerKind, Method};
+use crate::api::script::ScriptReference;
 use crate::api::webhook::Connection;
 use crate::api::{GROUP, ledger, revision};
 use crate::object::{Namespaces, Resource};
@@ -78,6 +79,25 @@ impl PolicyRules {
     pub fn grant_credentials(&mut self, connection: &Connection) {
         for (plural, source) in connection.sources() {
             self.grant(&[&source.namespace], Target::new("", plural).named(&source.name), READ);
+        }
+    }
+
+    /// Allows reading and watching the ConfigMap that has a script.
+    pub fn grant_script(&mut self, script: &ScriptReference) {
+        self.grant(&[&script.namespace], Target::new("", "configmaps").named(&script.name), READ);
+    }
+
+    /// Allows comparing the parents' CRD with `parentResource.schema`. With `writes`, also creating and updating it.
+    pub fn grant_definition(&mut self, parents: &Resource, writes: bool) {
+        let any = || target(&Resource::definitions(), "");
+        let own = || any().named(&format!("{}.{}", parents.plural, parents.group()));
+        self.grant(&[""], own(), &["get"]);
+        if writes {
+            // RBAC cannot limit `create` to a name.
+            self.grant(&[""], any(), &["create"]);
+            self.grant(&[""], own(), &["update"]);
+            // A change is checked against the parents in every namespace.
+            self.grant(&[""], target(parents, ""), &["list"]);
         }
     }
 

@@ -85,7 +85,10 @@ impl<'a> Caller<'a> {
         let started = Instant::now();
 
         let cached = self.cached_replies.get(&slot);
-        let result = hook.call(Call { request, cached, involves_secrets, memory: self.memory }).await;
+        let mut console = Vec::new();
+        let kept_console = self.log.is_some().then_some(&mut console);
+        let call = Call { request, cached, involves_secrets, memory: self.memory, console: kept_console };
+        let result = hook.call(call).await;
 
         let is_unreachable = matches!(result, Err(HookError::Unreachable(_)));
         let unusable = |body: Bytes, is_error| {
@@ -119,7 +122,7 @@ impl<'a> Caller<'a> {
         };
         self.gate.record(name, outcome);
         if let Some((log, request)) = self.log.as_mut().zip(logged_request) {
-            log.push(HookCall { hook: name, request, reply, duration: started.elapsed() });
+            log.push(HookCall { hook: name, request, reply, console, duration: started.elapsed() });
         }
         result.map_err(|error| error.context(format!("{name} hook")))
     }

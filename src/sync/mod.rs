@@ -22,7 +22,7 @@ pub mod generated_names;
 mod merged_update;
 pub mod observe;
 pub mod pipeline;
-mod redactor;
+pub mod redactor;
 mod replacement;
 pub mod report;
 mod server_warnings;

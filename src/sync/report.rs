@@ -56,6 +56,8 @@ pub struct HookCall {
     pub request: Bytes,
     /// `None` if no reply came.
     pub reply: Option<HookReply>,
+    /// What a script logged. It may hold a Secret's values.
+    pub console: Vec<String>,
     pub duration: Duration,
 }
 

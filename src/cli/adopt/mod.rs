@@ -59,7 +59,7 @@ struct Run<'a> {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let selection = &Selection::new(options.parents).await?;
+    let selection = &Selection::new(options.parents, Vec::new()).await?;
     let mut run = Run {
         selection,
         owners: &Owners::new(&selection.api, &selection.all_controllers).await?,

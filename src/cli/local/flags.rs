@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use clap::Args;
 use url::Url;
 
-use crate::api::controller::Spec;
 use crate::cli::flags::hook_url;
 use crate::files::{self, Document, Folder, FolderSource};
 use crate::hook::http::Endpoint;
@@ -26,10 +25,14 @@ pub struct FolderFlags {
 }
 
 impl FolderFlags {
+    pub fn has_kustomization(&self) -> bool {
+        self.kustomize.is_some()
+    }
+
     /// Fails if neither a folder nor `-k` was given.
     pub fn source(&self, dir: Option<&PathBuf>) -> Result<FolderSource> {
-        let dir = dir.or(self.kustomize.as_ref()).context("give a controller folder, or -k")?.clone();
-        Ok(FolderSource { dir, kustomization: self.kustomize.clone(), controller: self.controller.clone() })
+        let path = dir.or(self.kustomize.as_ref()).context("give a controller's folder or file, or -k")?;
+        FolderSource::new(path, self.kustomize.clone(), self.controller.clone())
     }
 
     /// Reads a folder that must have all the controllers.
@@ -56,7 +59,7 @@ impl FolderFlags {
 
 /// The `host:port` of a controller's sync hook.
 fn sync_server(controller: &Document) -> Option<String> {
-    let spec = Spec::parse(controller.controller_kind()?, &controller.value["spec"]).ok()?;
+    let spec = controller.controller_spec()?;
     let hook = spec.hooks()?.sync.as_ref()?;
     let endpoint = Endpoint::new(hook.webhook.as_ref()?, hook.version, &[]).ok()?;
     Some(format!("{}:{}", endpoint.url.host()?, net::port(&endpoint.url)))
@@ -69,20 +72,29 @@ pub struct HookFlag {
     pub hook_url: Option<Url>,
 }
 
+/// The server that answers for all web hooks. A folder whose hooks are all scripts has none.
+#[derive(Default)]
+pub struct HookServer {
+    pub url: Option<Url>,
+    /// `None` if the user runs the server.
+    pub process: Option<HookProcess>,
+}
+
 impl HookFlag {
     /// The process may not be listening yet.
-    pub async fn start(&self, folder: &Folder) -> Result<(Url, Option<HookProcess>)> {
-        Ok(match &self.hook_url {
-            Some(url) => (url.clone(), None),
-            None => HookProcess::start(folder).await.map(|process| (process.url().clone(), Some(process)))?,
-        })
+    pub async fn start(&self, folder: &Folder) -> Result<HookServer> {
+        if self.hook_url.is_some() || !folder.has_web_hooks() {
+            return Ok(HookServer { url: self.hook_url.clone(), process: None });
+        }
+        let process = HookProcess::start(folder).await?;
+        Ok(HookServer { url: Some(process.url().clone()), process: Some(process) })
     }
 
-    pub async fn start_and_wait(&self, folder: &Folder) -> Result<(Url, Option<HookProcess>)> {
-        let (url, mut process) = self.start(folder).await?;
-        if let Some(process) = &mut process {
+    pub async fn start_and_wait(&self, folder: &Folder) -> Result<HookServer> {
+        let mut server = self.start(folder).await?;
+        if let Some(process) = &mut server.process {
             process.ready().await?;
         }
-        Ok((url, process))
+        Ok(server)
     }
 }

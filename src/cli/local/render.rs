@@ -9,12 +9,12 @@ use clap::{ArgGroup, Args, ValueEnum};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::flags::{FolderFlags, HookFlag};
+use super::flags::{FolderFlags, HookFlag, HookServer};
 use crate::api::ledger::PARENT_LABEL;
 use crate::cli::flags::Flags;
 use crate::cli::output::{Format, error_with_reply, print_remarks};
 use crate::controller::Settings;
-use crate::files::{self, Document, schema};
+use crate::files::{self, Document, Folder, schema};
 use crate::hook::HookName;
 use crate::inspect::Transcript;
 use crate::inspect::outline::outline;
@@ -25,6 +25,7 @@ use crate::plan::parent::ParentContext;
 
 const EXAMPLES: &str = "Examples:
   boathook render examples/hello
+  boathook render greeting.yaml -f parent.yaml
   boathook render -k config/default -f parent.yaml --controller hello
   boathook render -f controller.yaml -f parent.yaml --hook-url http://localhost:8080
   kubectl get greeting,deploy,svc,cm -o yaml | boathook render examples/hello -f - --print plan";
@@ -32,7 +33,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("input").args(["dir", "files", "kustomize"]).required(true).multiple(true))]
 pub struct Options {
-    /// A controller folder. With -f, only its controllers, CRDs and hook are used
+    /// A controller's folder, or its one file. With -f, only its controllers, CRDs and hook are used
     dir: Option<PathBuf>,
     /// Files or folders with controllers, CRDs, parents, and observed or related objects, or - for stdin
     #[arg(long = "filename", short, value_name = "FILE", num_args = 1..)]
@@ -64,14 +65,18 @@ struct Inputs {
     documents: Vec<Document>,
     /// Whether objects without an owner can be meant as children. A folder's samples are not.
     infers_children: bool,
-    hook_server: Url,
+    hook_server: Option<Url>,
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    // With only `-f` there is no folder, which is no error here.
-    let folder = options.folder.source(options.dir.as_ref()).ok().map(|source| source.read()).transpose()?;
-    let is_used = |it: &&Document| options.files.is_empty() || it.is_definition() || it.controller_kind().is_some();
-    let mut documents: Vec<_> = folder.iter().flat_map(|folder| &folder.objects).filter(is_used).cloned().collect();
+    let mut folder = None;
+    let mut documents = Vec::new();
+    if options.dir.is_some() || options.folder.has_kustomization() {
+        let Folder { objects, .. } = folder.insert(options.folder.source(options.dir.as_ref())?.read()?);
+        let is_sample =
+            |it: &Document| !it.is_definition() && it.controller_kind().is_none() && !files::has_a_script(it, objects);
+        documents.extend(objects.iter().filter(|it| options.files.is_empty() || !is_sample(it)).cloned());
+    }
     let given = files::objects(&options.files)?;
     documents.retain(|old| !given.iter().any(|new| (new.kind(), new.name()) == (old.kind(), old.name())));
     documents.extend(given);
@@ -79,15 +84,18 @@ pub async fn run(options: Options) -> Result<()> {
     let controllers: Vec<_> = options.folder.pick(&documents)?.into_iter().cloned().collect();
     ensure!(!controllers.is_empty(), "the files have no CompositeController or DecoratorController: give one with -f");
 
-    let customizes = controllers.iter().any(|it| !it.value["spec"]["hooks"]["customize"].is_null());
-    let (hook_server, _process) = match (&folder, &options.hook.hook_url) {
-        // It is never called. It only keeps the controller from asking for its credentials.
-        _ if options.print == Part::Request && !customizes => ("http://hook.invalid".parse()?, None),
-        (Some(folder), _) => options.hook.start_and_wait(folder).await?,
-        (None, Some(url)) => (url.clone(), None),
+    let calls_a_server = |controller: &Document| match options.print {
+        Part::Request => !controller.value["spec"]["hooks"]["customize"]["webhook"].is_null(),
+        Part::Children | Part::Plan => controller.has_web_hooks(),
+    };
+    let server = match (folder, &options.hook.hook_url) {
+        _ if !controllers.iter().any(calls_a_server) => HookServer::default(),
+        // A controller that was given with -f may need the Procfile, although the folder's own does not.
+        (Some(folder), _) => options.hook.start_and_wait(&Folder { objects: controllers.clone(), ..folder }).await?,
+        (None, Some(url)) => HookServer { url: Some(url.clone()), process: None },
         (None, None) => bail!("give --hook-url, or a folder whose Procfile starts the hook"),
     };
-    let inputs = Inputs { documents, infers_children: !options.files.is_empty(), hook_server };
+    let inputs = Inputs { documents, infers_children: !options.files.is_empty(), hook_server: server.url.clone() };
     let mut syncs = Vec::new();
     for controller in &controllers {
         syncs.extend(inputs.sync_parents(controller, options.print == Part::Request).await?);
@@ -136,6 +144,7 @@ impl Inputs {
                 let is_inferred = is_bare && related_uids.as_ref().is_some_and(|uids| !uids.contains(object.uid()));
                 fixture.spec.child_kind(resource.group_kind()).is_some()
                     && object.uid() != parent.uid()
+                    && !files::has_a_script(written, std::slice::from_ref(controller))
                     && (is_inferred || points_to(object, parent, written_parent))
             };
             let children = Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone()));
@@ -154,7 +163,7 @@ impl Inputs {
     async fn sync(&self, fixture: Fixture, stops_at_request: bool) -> Result<Vec<Transcript>> {
         let withheld_hooks: &[_] = if stops_at_request { &[HookName::Sync, HookName::Finalize] } else { &[] };
         let settings =
-            Settings { hook_server: Some(self.hook_server.clone()), withheld_hooks, ..Flags::defaults().settings()? };
+            Settings { hook_server: self.hook_server.clone(), withheld_hooks, ..Flags::defaults().settings()? };
         let simulation = Simulation::start(fixture, settings).await?;
         let mut syncs = Vec::new();
         for (resource, parent) in simulation.parents() {

@@ -3,11 +3,9 @@
 mod credentials;
 mod endpoint;
 mod refusal;
-mod timing;
 mod transport;
 mod webhook;
 
 pub use credentials::{CredentialsError, CredentialsObserver, Keyring};
 pub use endpoint::Endpoint;
-pub use timing::Meters;
 pub use webhook::Webhook;

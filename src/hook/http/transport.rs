@@ -17,7 +17,7 @@ use tower_http::decompression::{DecompressionBody, DecompressionLayer};
 use tower_http::follow_redirect::FollowRedirectLayer;
 use tower_http::follow_redirect::policy::{FilterCredentials, Limited, PolicyExt, clone_body_fn};
 
-use super::timing;
+use crate::hook::meters;
 use crate::net::{self, Client, ClientOptions, Proxies, Tls, secret_header};
 
 const MOST_REDIRECTS: usize = 10;
@@ -84,7 +84,7 @@ fn clients(tls: &Tls) -> Result<[Client; 2]> {
         proxies: Proxies::from_environment(),
         idle_timeout: PATIENCE,
         connect_timeout: Duration::MAX,
-        on_event: timing::mark,
+        on_event: meters::mark,
     };
     Ok([
         Client::new(tls, options.clone())?,

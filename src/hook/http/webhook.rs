@@ -24,9 +24,9 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use super::credentials::Keyring;
 use super::endpoint::Endpoint;
 use super::refusal::refusal;
-use super::timing::Meters;
 use super::transport::{PendingCall, ReplyBody, Reuse, Transport};
 use crate::hook::memory::Reservation;
+use crate::hook::meters::Meters;
 use crate::hook::seam::{CachedReply, Call, Dialect, Hook, HookError, HookName, Reply, is_sensitive_reply};
 use crate::net;
 use crate::trace::{TRACES, traced};
@@ -58,7 +58,7 @@ impl Hook for Webhook {
 }
 
 impl Webhook {
-    async fn post(&self, Call { request, cached, involves_secrets, memory }: Call<'_>) -> Result<Reply, HookError> {
+    async fn post(&self, Call { request, cached, involves_secrets, memory, .. }: Call<'_>) -> Result<Reply, HookError> {
         let Endpoint { etag_lifetime, timeout: time_limit, .. } = self.endpoint;
         let transport = self.keyring.lock().await.transport().await;
         let cached =

@@ -86,6 +86,13 @@ pub fn controller_for_hooks(kind: ControllerKind, mut controller: Value) -> Resu
     if let Some(spec) = controller["spec"].as_object_mut() {
         spec.retain(|name, _| !OWN_SPEC_FIELDS.contains(&&**name));
     }
+    if let Some(parent_rule) = controller.pointer_mut("/spec/parentResource").and_then(Value::as_object_mut) {
+        parent_rule.remove("schema");
+    }
+    let hooks = controller.pointer_mut("/spec/hooks").and_then(Value::as_object_mut);
+    for hook in hooks.into_iter().flatten().filter_map(|(_, hook)| hook.as_object_mut()) {
+        hook.remove("script");
+    }
     // Go prints a duration in its own spelling, and an empty struct where the field was absent.
     let hooks = controller.pointer_mut("/spec/hooks").and_then(Value::as_object_mut);
     for timeout in hooks.into_iter().flatten().filter_map(|(_, hook)| hook.pointer_mut("/webhook/timeout")) {

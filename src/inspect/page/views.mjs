@@ -11,7 +11,7 @@
  * @typedef {{kind: string, key: string, state: string, notes: string[], problems: string[], warnings: string[], children: Member[], more: number}} Member
  * @typedef {{number: number, parent: string, started: number, milliseconds: number, trigger: string, actions: string[], more: number, error: ?string, warningCount: number}} Summary
  * @typedef {{title: string, diff: string, error: ?string}} RecordedWrite
- * @typedef {{hook: string, milliseconds: number, request: string, reply: string}} Call
+ * @typedef {{hook: string, milliseconds: number, request: string, reply: string, console: string[]}} Call
  * @typedef {Summary & {writes: RecordedWrite[], calls: Call[], warnings: string[], waits: string[], caseCaveat: ?string}} Detail
  */
 
@@ -221,6 +221,7 @@ export function sync(detail, saveCase) {
       h("h3", {}, `The ${call.hook} hook `, h("span", { class: "faint" }, duration(call))),
       fold("Request", false, () => h("pre", {}, call.request)),
       fold("Reply", false, () => h("pre", {}, call.reply)),
+      ...(call.console.length ? [fold("Console", true, () => h("pre", {}, call.console.join("\n")))] : []),
     ]),
     h("h3", {}, "Actions"),
     ...(writes.length ? actions : hint("None.")),

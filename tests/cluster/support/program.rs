@@ -99,3 +99,14 @@ impl Program {
         fs::read_to_string(self.dir.path().join("log")).unwrap()
     }
 }
+
+/// The processes that `parent` has started as the runners of its scripts, and that still run. Linux only.
+pub fn runners_of(parent: u32) -> Vec<u32> {
+    let is_its_runner = |id: &u32| {
+        let read = |file: &str| std::fs::read_to_string(format!("/proc/{id}/{file}")).unwrap_or_default();
+        read("status").contains(&format!("\nPPid:\t{parent}\n")) && read("cmdline").contains("script-runner")
+    };
+    let ids =
+        std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    ids.filter(is_its_runner).collect()
+}

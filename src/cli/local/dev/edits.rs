@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use ignore::{DirEntry, WalkBuilder};
 
-use crate::files::FolderSource;
+use crate::files::{self, FolderSource};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// Folders that hold build output or dependencies, or that are no part of the hook.
@@ -57,9 +57,12 @@ impl Edits {
 
 fn snapshot(source: &FolderSource) -> Snapshot {
     let is_kustomized = source.kustomization.is_some();
+    // One file may lie in any folder, such as the user's home. Without a Procfile, only scripts there can matter.
+    let has_whole_folder = source.file.is_none() || source.dir.join("Procfile").exists();
     let is_followed = move |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        (is_kustomized || name != DEPLOYMENT_FOLDER)
+        (has_whole_folder || files::is_module(entry.path()))
+            && (is_kustomized || name != DEPLOYMENT_FOLDER)
             && !SKIPPED_FOLDERS.contains(&&*name)
             && !SKIPPED_ENDINGS.iter().any(|ending| name.ends_with(ending))
     };
@@ -67,6 +70,9 @@ fn snapshot(source: &FolderSource) -> Snapshot {
     let mut walk = WalkBuilder::new(&source.dir);
     if let Some(kustomization) = source.kustomization.as_ref().filter(|other| **other != source.dir) {
         walk.add(kustomization);
+    }
+    if let Some(file) = &source.file {
+        walk.add(file);
     }
     let entries = walk.follow_links(true).parents(false).require_git(false).filter_entry(is_followed).build().flatten();
     let states =

@@ -12,10 +12,11 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
-use crate::cli::output::{print, printable, quoted_reply};
+use crate::cli::output::{print, print_logged, printable, quoted_reply};
 use crate::controller::{SYNC_ERROR_REASON, SyncObserver};
 use crate::object::fingerprint;
 use crate::plan::spec::ResolvedSpec;
+use crate::sync::redactor::Redactor;
 use crate::sync::report::SyncReport;
 use crate::trace::ACTIONS;
 
@@ -102,14 +103,18 @@ impl Visit for LogFields {
     }
 }
 
-/// Prints the whole of a hook's error reply, which no log line has, and hands each sync on to `next`.
-pub struct ErrorReplies {
+/// Prints what no log line has: what scripts log, and the whole of a hook's error reply. It hands each sync on to `next`.
+pub struct HookOutput {
     pub lines: Lines,
     pub next: Arc<dyn SyncObserver>,
 }
 
-impl SyncObserver for ErrorReplies {
+impl SyncObserver for HookOutput {
     fn sync_finished(&self, spec: &ResolvedSpec, trigger: String, report: SyncReport) {
+        let redactor = Redactor::new(&report);
+        for text in report.calls.iter().flatten().flat_map(|call| &call.console) {
+            print_logged(&redactor.redact(text), report.parent.key());
+        }
         if let Some((call, error)) = report.calls.iter().flatten().last().zip(report.error.as_ref())
             && let Some(body) = call.error_reply_unless_quoted_in(&error.to_string())
         {

@@ -11,6 +11,7 @@ use crate::cli::local::flags::{FolderFlags, HookFlag};
 
 const EXAMPLES: &str = "Examples:
   boathook dev examples/hello --fake-ready
+  boathook dev greeting.yaml
   boathook dev . -k config/default --controller hello
   boathook dev . --hook-url http://localhost:8080
   boathook dev . --context staging -n my-namespace";
@@ -21,7 +22,7 @@ const EXAMPLES: &str = "Examples:
 #[command(mut_arg("namespace", |it| it.requires("context").help("The one namespace to work in, with --context")))]
 #[command(mut_arg("kubeconfig", |it| it.requires("context").help("The kubeconfig file that has --context")))]
 pub struct Options {
-    /// A folder with YAML files, and a Procfile whose `web:` line starts the hook on $PORT
+    /// A folder with YAML files, or one such file. A web hook needs a Procfile there, whose `web:` line starts it on $PORT
     #[arg(required_unless_present = "kustomize")]
     pub(super) dir: Option<PathBuf>,
     /// Exit when everything has settled, or with the cause if it does not

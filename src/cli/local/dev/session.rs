@@ -8,10 +8,11 @@ use anyhow::{Error, Result, ensure};
 use tokio::time::{Instant, sleep};
 
 use super::edits::Edits;
-use super::lines::{ErrorReplies, Lines};
+use super::lines::{HookOutput, Lines};
 use super::options::Options;
 use super::site::Site;
 use crate::cli::flags::Flags;
+use crate::cli::local::flags::HookServer;
 use crate::cli::output::{print_error, printable};
 use crate::cluster::Cluster;
 use crate::controller::Settings;
@@ -46,12 +47,12 @@ impl Session {
         let inspector = Arc::new(Inspector::default());
         let address = &options.inspector_address;
         let address = web::serve("the inspector", address, inspector.routes(address)).await?;
-        let (url, mut hook) = options.hook.start(&folder).await?;
+        let HookServer { url, process: mut hook } = options.hook.start(&folder).await?;
         let (mut site, api) = Site::open(options, &folder).await?;
         inspector.update_dev_state(|state| state.pods_stay_pending = site.pods_stay_pending());
         let defaults = Flags::defaults();
-        let observer = Arc::new(ErrorReplies { lines: lines.clone(), next: inspector.observer() });
-        let settings = Settings { hook_server: Some(url), observer: Some(observer), ..defaults.settings()? };
+        let observer = Arc::new(HookOutput { lines: lines.clone(), next: inspector.observer() });
+        let settings = Settings { hook_server: url, observer: Some(observer), ..defaults.settings()? };
         let cluster = Cluster::new(api.restricted(defaults.request_limits(None)), defaults.event_limit());
         let manager = site.manager(&cluster, settings);
         inspector.follow(&manager);
@@ -156,6 +157,11 @@ impl Session {
         let folder = self.folder.source.read()?;
         // This fails if the edit has removed the controller that `--controller` names.
         files::controllers(&folder.objects, folder.source.controller.as_deref())?;
+        let has_a_server = self.manager.settings.hook_server.is_some();
+        ensure!(
+            has_a_server || !folder.has_web_hooks(),
+            "a controller has a web hook now: start `dev` again to run it"
+        );
         self.site.admit(&folder).await?;
         self.folder = folder;
         self.site.apply(&self.folder, &self.manager).await

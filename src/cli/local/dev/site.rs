@@ -18,7 +18,7 @@ use crate::controller::{Declaration, Settings};
 use crate::files::kinds::Kinds;
 use crate::files::{Document, Folder, text};
 use crate::manager::Manager;
-use crate::object::{Key, Namespaces, Object, Resource, fingerprint};
+use crate::object::{Key, Namespaces, Resource};
 use crate::sandbox::{FakeNodes, Sandbox};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -211,14 +211,6 @@ impl Remote {
     }
 }
 
-/// An edit gives a controller another UID, which restarts it.
 fn declarations(folder: &Folder) -> Result<Vec<Declaration>> {
-    let declare = |document: &Document| {
-        let mut tree = document.value.clone();
-        tree["metadata"]["uid"] = fingerprint(&document.value).to_string().into();
-        tree["metadata"]["namespace"] = "".into();
-        let kind = document.controller_kind().context("this is no controller")?;
-        Ok(Declaration { kind, object: Arc::new(Object::from_tree(&tree)?) })
-    };
-    folder.controllers().map(declare).collect()
+    folder.controllers().map(|controller| Declaration::from_files(controller, &folder.objects)).collect()
 }

@@ -23,7 +23,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Options {
-    /// A controller folder, whose folder `tests` has a case per file
+    /// A controller's folder, or its one file. The folder `tests` there has a case per file
     #[arg(required_unless_present = "kustomize")]
     dir: Option<PathBuf>,
     /// Write what the hook does now into each case, as what it expects
@@ -52,13 +52,13 @@ pub async fn run(options: Options) -> Result<()> {
         "{} has no case. Add a YAML file there with an object as its `parent`, and run this with --update",
         dir.display()
     );
-    let (hook_server, _process) = options.hook.start_and_wait(&folder).await?;
+    let server = options.hook.start_and_wait(&folder).await?;
     let mut failures = 0;
     let mut skipped = 0;
     for file in &files {
         let name = printable(&file.to_string_lossy());
         let mut warnings = Vec::new();
-        let result = run_case(&folder, &hook_server, file, options.update, &mut warnings).await;
+        let result = run_case(&folder, server.url.as_ref(), file, options.update, &mut warnings).await;
         failures += usize::from(result.is_err());
         skipped += usize::from(matches!(result, Ok(Verdict::Skipped)));
         print(&match result {
@@ -78,7 +78,7 @@ pub async fn run(options: Options) -> Result<()> {
 
 async fn run_case(
     folder: &Folder,
-    hook_server: &Url,
+    hook_server: Option<&Url>,
     file: &Path,
     updates: bool,
     warnings: &mut Vec<String>,

@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::api::yaml;
 use crate::cli::flags::Flags;
-use crate::cli::output::error_with_reply;
+use crate::cli::output::{error_with_reply, print_console};
 use crate::controller::Settings;
 use crate::files::{Case, Document, Folder};
 use crate::inspect::diff::unified;
@@ -22,7 +22,7 @@ const MOST_SYNCS: usize = 100;
 
 pub struct CaseRun<'a> {
     case: &'a Case,
-    hook_server: &'a Url,
+    hook_server: Option<&'a Url>,
     /// Whether a plan that differs from the expected one is accepted.
     updates: bool,
     simulation: Simulation,
@@ -38,7 +38,7 @@ impl<'a> CaseRun<'a> {
     pub async fn start(
         folder: &Folder,
         case: &'a Case,
-        hook_server: &'a Url,
+        hook_server: Option<&'a Url>,
         updates: bool,
         warnings: &'a mut Vec<String>,
     ) -> Result<Option<Self>> {
@@ -93,6 +93,7 @@ impl<'a> CaseRun<'a> {
     /// `None` if the parent is gone.
     async fn sync(&mut self) -> Result<Option<Transcript>> {
         let Some(sync) = self.simulation.sync(&self.parent.resource, &self.parent.key).await? else { return Ok(None) };
+        print_console(&sync);
         let unlisted = sync.warnings.iter().filter(|warning| !outline::lists(warning.reason));
         for warning in unlisted.map(Warning::to_string).chain(sync.caveats.iter().cloned()) {
             if !self.warnings.contains(&warning) {
@@ -142,8 +143,8 @@ impl<'a> CaseRun<'a> {
     }
 }
 
-fn settings(hook_server: &Url) -> Result<Settings> {
-    Ok(Settings { hook_server: Some(hook_server.clone()), ..Flags::defaults().settings()? })
+fn settings(hook_server: Option<&Url>) -> Result<Settings> {
+    Ok(Settings { hook_server: hook_server.cloned(), ..Flags::defaults().settings()? })
 }
 
 /// A fixture of the controller that the case is for, unless `--controller` leaves that one out.

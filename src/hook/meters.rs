@@ -42,25 +42,37 @@ impl Meters {
         })
     }
 
+    /// Counts a call as in flight until the result is dropped.
+    pub(super) fn begin(&self) -> InFlight<'_> {
+        self.in_flight.inc();
+        InFlight(&self.in_flight)
+    }
+
+    /// Counts a call that was answered.
+    pub(super) fn record(&self, status: StatusCode, started: Instant) {
+        self.duration.observe(started.elapsed().as_secs_f64());
+        let new = || Series::new(&self.families.requests, &with(&self.labels, &[("code", status.as_str()), POST]));
+        self.replies.lock().entry(status).or_insert_with(new).inc();
+    }
+
+    /// Measures an HTTP request, with the steps of its connection.
     pub(super) async fn measure<B, E>(
         self: &Arc<Self>,
         call: impl Future<Output = Result<Response<B>, E>>,
     ) -> Result<Response<B>, E> {
-        struct InFlight<'a>(&'a Gauge);
-        impl Drop for InFlight<'_> {
-            fn drop(&mut self) {
-                self.0.dec();
-            }
-        }
-        self.in_flight.inc();
-        let _in_flight = InFlight(&self.in_flight);
+        let _in_flight = self.begin();
         let started = Instant::now();
         let reply = CALL.scope((self.clone(), started), call).await?;
-        self.duration.observe(started.elapsed().as_secs_f64());
-        let status = reply.status();
-        let new = || Series::new(&self.families.requests, &with(&self.labels, &[("code", status.as_str()), POST]));
-        self.replies.lock().entry(status).or_insert_with(new).inc();
+        self.record(reply.status(), started);
         Ok(reply)
+    }
+}
+
+pub(super) struct InFlight<'a>(&'a Gauge);
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.0.dec();
     }
 }
 

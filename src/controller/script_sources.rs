@@ -1,0 +1,95 @@
+//! Reads the ConfigMaps that have a controller's scripts, and notices when they are edited.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::origin::Origin;
+use super::start_error::StartError;
+use crate::api::controller::Spec;
+use crate::api::script::ScriptReference;
+use crate::cluster::{Cluster, Scope, Subscriber};
+use crate::files::Modules;
+use crate::object::{Key, Object, Resource};
+
+/// How often a ConfigMap is read again while it cannot be watched or read.
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The ConfigMaps as they were when the controller started. Each is read once, so that all hooks have one version.
+pub struct ScriptSources {
+    cluster: Arc<Cluster>,
+    pub config_maps: BTreeMap<Key, Modules>,
+    /// Those that were read from the cluster. A command takes the others from the user's files.
+    watched: Vec<Key>,
+}
+
+struct ChangeNotifier(Notify);
+
+impl Subscriber for ChangeNotifier {
+    fn wants(&self, _: &Object) -> bool {
+        false
+    }
+
+    fn changed(&self, _: Option<&Object>, _: Option<&Object>) {
+        self.0.notify_one();
+    }
+
+    fn synced(&self) {
+        self.0.notify_one();
+    }
+}
+
+impl ScriptSources {
+    /// `cluster` has the identity whose rights the ConfigMaps are read with.
+    pub async fn read(origin: &Origin, spec: &Spec, cluster: &Arc<Cluster>) -> Result<Self, StartError> {
+        let mut config_maps = origin.local_scripts.clone();
+        let mut watched = Vec::new();
+        for key in spec.script_references().map(ScriptReference::config_map) {
+            if let Entry::Vacant(entry) = config_maps.entry(key.clone()) {
+                let missing =
+                    || StartError::Unavailable(format!("ConfigMap {key}, which has a script, does not exist"));
+                entry.insert(read_modules(cluster, &key).await?.ok_or_else(missing)?);
+                watched.push(key);
+            }
+        }
+        Ok(Self { cluster: cluster.clone(), config_maps, watched })
+    }
+
+    /// Returns once the data of a ConfigMap has changed, or the ConfigMap is gone.
+    pub async fn until_edited(&self) {
+        if self.watched.is_empty() {
+            return pending().await;
+        }
+        let notifier = Arc::new(ChangeNotifier(Notify::new()));
+        let resource = Arc::new(Resource::config_maps());
+        let watch = |key| self.cluster.watches.subscribe(&resource, [Scope::one(key)], notifier.clone());
+        let watches = Vec::from_iter(self.watched.iter().map(watch));
+        loop {
+            let mut is_read = true;
+            for key in &self.watched {
+                match read_modules(&self.cluster, key).await {
+                    Ok(now) if now.as_ref() != self.config_maps.get(key) => return,
+                    Ok(_) => {}
+                    Err(_) => is_read = false,
+                }
+            }
+            while timeout(POLL_INTERVAL, notifier.0.notified()).await.is_err() {
+                if !is_read || watches.iter().any(|watch| watch.check().is_err()) {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// `None` if the ConfigMap does not exist.
+async fn read_modules(cluster: &Cluster, key: &Key) -> Result<Option<Modules>, StartError> {
+    let Some(config_map) = cluster.api.get(&Resource::config_maps(), key).await? else { return Ok(None) };
+    let data = config_map.fields().and_then(|fields| Ok(fields.get("data")?));
+    Ok(Some(data.map_err(StartError::unavailable)?))
+}
