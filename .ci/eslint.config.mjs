@@ -3,6 +3,7 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  { ignores: ["src/**"], languageOptions: { globals: globals.node } },
+  { files: ["**/*.js"], languageOptions: { globals: { console: "readonly" } } },
+  { files: ["**/*.mjs"], ignores: ["src/**"], languageOptions: { globals: globals.node } },
   { files: ["src/**/*.mjs"], languageOptions: { globals: globals.browser } },
 ];

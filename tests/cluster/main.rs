@@ -83,6 +83,22 @@ mod applications {
     pub mod run_once;
 }
 
+/// Hooks that are scripts.
+mod scripts {
+    mod commands;
+    pub mod common;
+    mod hooks;
+    mod limits;
+    mod sources;
+}
+
+/// `parentResource.schema`, and the CRD that is made from it.
+mod schemas {
+    mod changes;
+    mod common;
+    mod definitions;
+}
+
 /// The commands for writing a controller, other than `dev`.
 mod authoring {
     mod browser;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::applications::run_once::{COMPLETED, once};
 use crate::drop_in::rollouts::{gadget_set, rolling, set_of};
+use crate::scripts::common::{OBEDIENT, serve_script, synced_by};
 use crate::support::program::BOATHOOK;
 use crate::support::*;
 
@@ -242,4 +243,27 @@ async fn metacontroller_honours_neither_the_guard_nor_the_annotations_of_childre
     world.edit(json!({"children": [gadget("g", json!({"size": 2}))]})).await;
     world.until_event(&["SyncError", "InPlaceOrRecreate"]).await;
     assert_eq!(world.get("Gadget", "g").await, before);
+}
+
+/// The way back for a controller with a script, as `docs/migration.md` has it.
+#[tokio::test]
+#[ignore = "needs Metacontroller's binary in BOATHOOK_TEST_PEER"]
+async fn metacontroller_runs_a_script_only_once_it_is_served() {
+    let finalize = json!({"script": {"source": "export const finalize = () => ({children: []})"}});
+    let world = World::with_composite(patched(synced_by(OBEDIENT), json!({"hooks": {"finalize": finalize}}))).await;
+    world.thing(json!({"text": "first"})).await;
+    world.until_has("Thing", "p", "/status/observedGeneration", 1).await;
+    let before = world.get("ConfigMap", "p").await;
+
+    world.start_program(std::env::var("BOATHOOK_TEST_PEER").unwrap().as_ref(), &[]);
+    world.until_event(&["SyncError", "not defined"]).await;
+    world.until_has("Thing", "p", "/metadata/finalizers", Value::Null).await;
+    assert_eq!(world.get("ConfigMap", "p").await, before);
+
+    let folder = dev::folder_of(&[("hook.js", OBEDIENT)]);
+    let (_server, url) = serve_script(&folder.path().join("hook.js")).await;
+    let hook = json!({"script": null, "webhook": {"url": format!("{url}/sync"), "responseUnMarshallMode": "strict"}});
+    world.patch("CompositeController", &world.name, json!({"spec": {"hooks": {"sync": hook}}})).await;
+    world.edit(json!({"text": "second"})).await;
+    assert_eq!(uid(&world.until_has("ConfigMap", "p", "/data/text", "second").await), uid(&before));
 }

@@ -14,7 +14,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.controller_type }} {{ $labels.controller_name }} does not run: {{ $labels.reason }}"
+          summary: "{{ $labels.controller_type }} {{ $labels.controller_name }} is not ready: {{ $labels.reason }}"
           description: "`boathook status` names the cause."
       - alert: BoathookParentsFailing
         expr: sum by (controller_type, controller_name) (boathook_controller_failing_parents) > 0

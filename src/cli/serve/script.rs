@@ -81,8 +81,8 @@ impl Scripts {
 
 fn programs_in_module(file: &Path) -> Result<Vec<(HookName, Program)>> {
     ensure!(!file.is_dir(), "{} is a folder: give the script in it, such as hook.js", file.display());
-    let entry = file.file_name().unwrap_or_default().to_string_lossy().into();
-    let program = Program { entry, modules: files::modules_around(file)? };
+    let entry = file.file_name().unwrap_or_default().to_string_lossy();
+    let program = Program::new(&entry, files::modules_around(file)?);
     Ok(HookName::ALL.map(|name| (name, program.clone())).into())
 }
 

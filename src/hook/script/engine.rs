@@ -8,13 +8,13 @@ use std::time::Instant;
 use rquickjs::loader::{ImportAttributes, Loader, Resolver};
 use rquickjs::module::Declared;
 use rquickjs::promise::MaybePromise;
-use rquickjs::{Context, Ctx, Error, Exception, Function, Module, Runtime, Value};
+use rquickjs::{Ctx, Error, Exception, Function, Module, Runtime, Value};
 
 use super::console::{self, Console};
 use super::library::{self, Library};
 use super::program::Program;
-use super::reply;
 use super::wire::{Failure, Job, Outcome, Task};
+use super::{reply, request};
 use crate::object::fingerprint;
 
 /// A call may use this much memory, and a multiple of its request's size on top, since the request becomes objects.
@@ -29,7 +29,7 @@ const MOST_FRAMES: usize = 10;
 const OUT_OF_MEMORY: &str = "InternalError: out of memory";
 
 /// Returns how the call went, and the reply as JSON if it went well.
-pub fn run(program: &Rc<Program>, job: &Job, request: Vec<u8>) -> (Outcome, String) {
+pub fn run(program: &Rc<Program>, job: &Job, request: &[u8]) -> (Outcome, String) {
     let console = Rc::new(Console::default());
     let mut result = run_limited(program, job, request, &console);
 
@@ -46,7 +46,7 @@ pub fn run(program: &Rc<Program>, job: &Job, request: Vec<u8>) -> (Outcome, Stri
 }
 
 /// Sets up a runtime with the limits, and words the failure if one of them is met.
-fn run_limited(program: &Rc<Program>, job: &Job, request: Vec<u8>, console: &Rc<Console>) -> Result<String, Failure> {
+fn run_limited(program: &Rc<Program>, job: &Job, request: &[u8], console: &Rc<Console>) -> Result<String, Failure> {
     let cannot_start = |error: Error| Failure::new(format!("cannot start QuickJS: {error}"));
     let runtime = Runtime::new().map_err(cannot_start)?;
     let memory_limit = BASE_MEMORY_BYTES + MEMORY_PER_REQUEST_BYTE * request.len();
@@ -56,7 +56,7 @@ fn run_limited(program: &Rc<Program>, job: &Job, request: Vec<u8>, console: &Rc<
     let was_interrupted = interrupt_on_timeout(&runtime, job);
     let rejections = UnhandledRejections::track(&runtime);
 
-    let result = Context::full(&runtime).map_err(cannot_start)?.with(|ctx| {
+    let result = program.globals.context(&runtime).map_err(cannot_start)?.with(|ctx| {
         let reply = console::install(&ctx, job.keeps_console.then(|| console.clone()))
             .and_then(|()| load_and_call(&ctx, program, job, request, &rejections));
         reply.unwrap_or_else(|error| Err(failure_of_error(&ctx, error)))
@@ -90,7 +90,7 @@ fn load_and_call<'js>(
     ctx: &Ctx<'js>,
     program: &Program,
     job: &Job,
-    request: Vec<u8>,
+    request: &[u8],
     rejections: &UnhandledRejections,
 ) -> rquickjs::Result<Result<String, Failure>> {
     let Job { function: name, task, .. } = job;
@@ -106,9 +106,9 @@ fn load_and_call<'js>(
         return Ok(Ok(String::new()));
     }
 
-    let request = ctx.json_parse(request)?;
-    let required_list = if name == "customize" { None } else { reply::required_list(&request) };
-    let returned: Value = function.call::<_, MaybePromise>((request,))?.finish()?;
+    let request = request::read(ctx, request)?;
+    let required_list = request.required_list.filter(|_| name != "customize");
+    let returned: Value = function.call::<_, MaybePromise>((request.argument,))?.finish()?;
     // A promise that nobody waits for may still add a child to the reply, or fail to.
     if let Err(error) = ctx.drain_jobs() {
         return Err(ctx.throw(error.into_value(ctx)?));

@@ -11,12 +11,16 @@
 
 mod console;
 mod engine;
+mod globals;
 mod hook;
 mod library;
 mod pool;
 mod program;
 mod reply;
+mod request;
 pub mod runner;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use hook::{Script, ScriptHook};

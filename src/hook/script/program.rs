@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::globals::Globals;
 use crate::api::script::{Code, Script};
 use crate::files::Modules;
 use crate::object::Key;
@@ -15,14 +16,19 @@ const INLINE_NAME: &str = "script.source";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     /// The name of the module that exports the hooks.
-    pub entry: String,
-    pub modules: Modules,
+    pub(super) entry: String,
+    pub(super) modules: Modules,
+    pub(super) globals: Globals,
 }
 
 impl Program {
+    pub fn new(entry: &str, modules: Modules) -> Self {
+        Self { entry: entry.into(), globals: Globals::needed_by(modules.values()), modules }
+    }
+
     /// A program of one module.
     pub fn inline(source: &str) -> Self {
-        Self { entry: INLINE_NAME.into(), modules: [(INLINE_NAME.into(), source.into())].into() }
+        Self::new(INLINE_NAME, [(INLINE_NAME.into(), source.into())].into())
     }
 
     /// The code of `script`. `config_maps` has the data of each ConfigMap that exists.
@@ -36,6 +42,6 @@ impl Program {
         let entry = reference.entry();
         let keys = Vec::from_iter(modules.keys());
         ensure!(modules.contains_key(entry), "ConfigMap {config_map} has no key {entry:?}. Its keys are {keys:?}");
-        Ok(Self { entry: entry.into(), modules: modules.clone() })
+        Ok(Self::new(entry, modules.clone()))
     }
 }

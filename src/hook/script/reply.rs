@@ -12,14 +12,6 @@ const LARGEST_EXACT_INTEGER: f64 = 9_007_199_254_740_991.0;
 /// 2^64. Kubernetes has no larger integer, so a larger number is meant as a float.
 const LARGEST_INTEGER: f64 = 18_446_744_073_709_551_616.0;
 
-/// The key of the list that a reply to this request must have, if its controller declares any kind of children.
-pub fn required_list(request: &Value) -> Option<&'static str> {
-    let spec = request.as_object()?.get::<_, Object>("controller").ok()?.get::<_, Object>("spec").ok()?;
-    let declares = |rules| spec.get::<_, rquickjs::Array>(rules).is_ok_and(|rules| !rules.is_empty());
-    let lists = [("childResources", "children"), ("attachments", "attachments")];
-    lists.into_iter().find(|(rules, _)| declares(*rules)).map(|(_, list)| list)
-}
-
 /// The inner error says what is wrong with the reply, in words that follow the function's name.
 pub fn to_json<'js>(
     ctx: &Ctx<'js>,

@@ -73,6 +73,10 @@ pub async fn check(api: &Api, updated: &Value, version: usize, parents: &[Object
             }
         }
     }
+    // The server refuses a default that has an unknown field, without naming the field.
+    if !findings.0.is_empty() {
+        return Ok(findings);
+    }
     // The last batch is taken first, so the list is turned round to name the parents in their order.
     let mut batches = batches(parents);
     batches.reverse();

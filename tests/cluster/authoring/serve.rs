@@ -1,7 +1,5 @@
-use boathook::sandbox::process::{Scratch, Tethered};
-
 use crate::support::command::boathook;
-use crate::support::program::{BOATHOOK, Program};
+use crate::support::program::Program;
 use crate::support::*;
 
 const SCRIPT: &str = r#"case $HOOK_PATH in
@@ -13,13 +11,7 @@ esac"#;
 
 #[tokio::test]
 async fn a_program_becomes_a_hook_on_loopback() {
-    let mut command = Tethered::command(BOATHOOK);
-    command.args(["serve", "--port=0", "--timeout=3s", "--", "sh", "-c", SCRIPT]);
-    let server = Program::spawn(command, Scratch::new().unwrap());
-    let url = eventually("it listens", async || {
-        server.log().split_once(" on ").and_then(|it| it.1.strip_suffix('\n')).map(String::from).ok_or(String::new())
-    })
-    .await;
+    let (_server, url) = Program::serve(&["--timeout=3s", "--", "sh", "-c", SCRIPT]).await;
     assert!(url.starts_with("http://127.0.0.1:"));
     let client = http_client();
     // More than a pipe holds, and what a shell would run.

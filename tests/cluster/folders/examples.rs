@@ -10,7 +10,7 @@ async fn run(folder: &str) -> (Dev, Client) {
 
 #[tokio::test]
 async fn every_starter_runs_the_same_controller() {
-    for language in ["python", "node", "go", "rust"] {
+    for language in ["script", "python", "node", "go", "rust"] {
         let (_dev, client) = run(&format!("hooks/{language}")).await;
         let note = client.until_has("Note", "first", "/status/configMaps", 1).await;
         assert_eq!(note["status"]["conditions"][0]["reason"], "ChildrenReady");
@@ -119,7 +119,16 @@ async fn a_jq_program_isolates_a_labelled_namespace() {
 
 #[tokio::test]
 async fn a_web_app_comes_up_and_goes_down_in_order_and_keeps_its_data() {
-    let mut dev = Dev::start(&in_repository("examples/web-app"), &["--fake-ready"]).await;
+    web_app_comes_and_goes("examples/web-app").await;
+}
+
+#[tokio::test]
+async fn a_web_app_of_one_file_does_the_same() {
+    web_app_comes_and_goes("examples/web-app-script").await;
+}
+
+async fn web_app_comes_and_goes(folder: &str) {
+    let mut dev = Dev::start(&in_repository(folder), &["--fake-ready"]).await;
     let (client, kubeconfig) = (dev.client().await, dev.kubeconfig().await);
     let wait = async || {
         command::kubectl(Some(&kubeconfig), "wait webapp/shop --for=condition=Ready --timeout=90s", "").await.ok()
@@ -150,7 +159,7 @@ async fn a_web_app_comes_up_and_goes_down_in_order_and_keeps_its_data() {
 
 #[tokio::test]
 async fn the_examples_cases_pass() {
-    for folder in ["examples/hello", "examples/web-app"] {
+    for folder in ["examples/hello", "examples/web-app", "examples/web-app-script"] {
         assert_contains(&run_in(&in_repository(folder), "test .", "").await.ok(), &["ok "]);
     }
 }

@@ -111,6 +111,9 @@ async fn a_sync_is_a_trace_that_goes_on_in_the_hook() {
         .await;
     world.start(&[&format!("OTEL_EXPORTER_OTLP_ENDPOINT={}", collector.url)]);
     world.until_event(&["SyncError"]).await;
+    // The span of a call ends before the sync masks the hook's explanation.
+    world.hook.answer(|_| Reply::problem(json!({"detail": "cannot use hunter2"})));
+    world.until_event(&["SyncError", "cannot use ***"]).await;
     let mut program = world.program.lock().take().unwrap();
     signal(program.id(), SIGTERM);
     assert_eq!(exit_code(&mut program).await, Some(0));

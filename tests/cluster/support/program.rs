@@ -87,6 +87,19 @@ impl Program {
         }
     }
 
+    /// Starts `boathook serve` on a free port, and returns it with its URL once it listens.
+    pub async fn serve(arguments: &[&str]) -> (Self, String) {
+        let mut command = Tethered::command(BOATHOOK);
+        command.args(["serve", "--port=0"]).args(arguments);
+        let server = Self::spawn(command, Scratch::new().unwrap());
+        let url = super::eventually("it listens", async || {
+            let log = server.log();
+            log.split_once(" on ").and_then(|it| it.1.strip_suffix('\n')).map(String::from).ok_or(log.clone())
+        })
+        .await;
+        (server, url)
+    }
+
     pub fn id(&self) -> u32 {
         self.process.id()
     }

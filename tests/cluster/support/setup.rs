@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Call, STRATEGIES, World, patched, text, until};
+use super::{Call, STRATEGIES, World, text, until};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
@@ -35,10 +35,15 @@ impl Setup {
 
     /// Creates the controller of `world`. A composite has `readyCondition`.
     pub async fn declare(self, world: &World, rules: Value, spec: Value) {
+        // Not a merge patch, which would drop the nulls in `spec`.
+        let with_spec = |mut base: Value| {
+            spec.as_object().unwrap().iter().for_each(|(field, value)| base[field] = value.clone());
+            base
+        };
         if self.is_composite {
-            world.composite(patched(json!({"childResources": rules, "readyCondition": true}), spec)).await;
+            world.composite(with_spec(json!({"childResources": rules, "readyCondition": true}))).await;
         } else {
-            world.decorator(patched(json!({"attachments": rules}), spec)).await;
+            world.decorator(with_spec(json!({"attachments": rules}))).await;
         }
         world.answer_children(|call| call.spec()["children"].clone());
     }
