@@ -26,6 +26,8 @@ pub struct Watches {
     api: Arc<Api>,
     restores: Arc<Restores>,
     running: Mutex<HashMap<WatchKey, Weak<Watch>>>,
+    /// For each custom resource that `note_definition` was told of, the generation of its CRD.
+    definitions: Mutex<HashMap<Resource, i64>>,
 }
 
 /// A store, and the reflector that feeds it.
@@ -44,7 +46,17 @@ pub struct Subscription {
 
 impl Watches {
     pub fn new(api: Arc<Api>, restores: Arc<Restores>) -> Self {
-        Self { api, restores, running: Mutex::default() }
+        Self { api, restores, running: Mutex::default(), definitions: Mutex::default() }
+    }
+
+    /// Takes note of the generation of a resource's CRD. If that has changed, later subscribers get a new watch.
+    ///
+    /// The API server adds a new default to an object when it is read, and keeps the resourceVersion. So a store from
+    /// before the change would never get that default.
+    pub fn note_definition(&self, resource: &Resource, generation: i64) {
+        if self.definitions.lock().insert(resource.clone(), generation).is_some_and(|earlier| earlier != generation) {
+            self.running.lock().retain(|(watched, _), _| watched.group_kind() != resource.group_kind());
+        }
     }
 
     pub fn usage(&self) -> Vec<CacheUsage> {

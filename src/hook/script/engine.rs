@@ -27,6 +27,9 @@ const LONGEST_FRAME_BYTES: usize = 500;
 const MOST_FRAMES: usize = 10;
 /// The message of the error that QuickJS throws at the memory limit.
 const OUT_OF_MEMORY: &str = "InternalError: out of memory";
+/// `JSON.parse` quotes the word that it stops at after this. That may be a part of a Secret's value, which masking
+/// would not find, so the word is left out.
+const QUOTED_TOKEN: &str = "unexpected token: ";
 
 /// Returns how the call went, and the reply as JSON if it went well.
 pub fn run(program: &Rc<Program>, job: &Job, request: &[u8]) -> (Outcome, String) {
@@ -65,6 +68,12 @@ fn run_limited(program: &Rc<Program>, job: &Job, request: &[u8], console: &Rc<Co
         // An async function turns even the interruption into a rejected promise, which the script could ignore.
         result if was_interrupted.get() => {
             Err(Failure { stack: result.err().map(|it| it.stack).unwrap_or_default(), ..Failure::timeout(job.timeout) })
+        }
+        Err(failure)
+            if job.task == Task::Call
+                && let Some(start) = failure.message.find(QUOTED_TOKEN) =>
+        {
+            Err(Failure { message: format!("{}unexpected token", &failure.message[..start]), ..failure })
         }
         Err(failure) if failure.message == OUT_OF_MEMORY => {
             Err(Failure { message: format!("it needs more than its {} MiB of memory", memory_limit >> 20), ..failure })

@@ -27,7 +27,11 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(30);
 /// glibc would hand the heap back to the kernel after each call, and fault it in again for the next.
 const ENVIRONMENT: [(&str, &str); 2] = [("MALLOC_TRIM_THRESHOLD_", "4194304"), ("TZ", "UTC0")];
 
-static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+/// A Pod without a CPU limit sees every core of its node, and each runner takes memory.
+const MOST_CORES: usize = 8;
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(MOST_CORES));
 
 pub static POOL: Pool = Pool {
     idle: Mutex::new(Vec::new()),

@@ -111,6 +111,7 @@ impl<'a> ParentCrd<'a> {
             let trial = self.cluster.api.create(&Resource::definitions(), "", &definition, Mode::DryRun).await;
             return Ok(refusal_in(trial.map(drop))?.unwrap_or(Verdict::Create(definition)));
         };
+        self.cluster.watches.note_definition(&resource_of(desired), live.generation());
         // The controller has to run, so that parents with its finalizers can go.
         if live.is_terminating() {
             return Ok(Verdict::UpToDate);
@@ -187,7 +188,7 @@ impl<'a> ParentCrd<'a> {
         let resource = resource_of(self.desired.as_ref().unwrap_or(updated));
         let path = format!("/openapi/v3{}", version_path(&resource.api_version));
         let before = api.fetch(&path).await.ok();
-        api.update(&Resource::definitions(), &key_of(updated), updated, Mode::Write).await?;
+        let stored = api.update(&Resource::definitions(), &key_of(updated), updated, Mode::Write).await?;
         self.origin.record(EventKind::Normal, "CRDUpdated", &format!("Updated the CRD {}", key_of(updated)));
         let published = async {
             while changes_schema && api.fetch(&path).await.ok() == before {
@@ -196,6 +197,7 @@ impl<'a> ParentCrd<'a> {
         };
         _ = timeout(PUBLISH_TIMEOUT, published).await;
         self.cluster.openapi.expire_one(&resource);
+        self.cluster.watches.note_definition(&resource, stored.generation());
         Ok(())
     }
 }

@@ -59,6 +59,20 @@ async fn a_browser_shows_a_family_and_saves_a_sync_that_passes_as_a_case() {
 
 #[tokio::test]
 #[ignore = "needs Chromium and chromedriver"]
+async fn a_scripts_console_is_shown_as_text() {
+    let folder =
+        copy_of("hooks/script", "hook.js", |text| text.replace("  return {", "console.log('<img src=x>'); return {"));
+    let mut dev = Dev::start(folder.path(), &[]).await;
+    dev.kubeconfig().await;
+    let browser = Browser::start().await;
+    browser.open(&dev.inspector().await).await;
+    browser.click("syncs", "create ConfigMap").await;
+    assert_contains(&browser.until_text("sync", "<img src=x>").await, &["Console"]);
+    assert_eq!(browser.evaluate("document.images.length").await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
 async fn the_page_says_what_is_down_under_dev() {
     let folder = copy_of("examples/hello", "", |text| text);
     let (hook, sample) = (folder.path().join("hook.py"), folder.path().join("sample.yaml"));

@@ -1,6 +1,7 @@
 //! Edits of a schema whose CRD has parents.
 
 use super::common::{CC, CRD, Widgets, source};
+use crate::scripts::common::synced_by;
 use crate::support::*;
 
 fn first_schema() -> Value {
@@ -24,6 +25,12 @@ async fn running() -> Widgets {
 async fn a_change_that_harms_no_parent_is_applied_before_the_new_script_runs() {
     let widgets = running().await;
     widgets.patch(CRD, &widgets.crd_name(), json!({"spec": {"names": {"shortNames": [widgets.name]}}})).await;
+    // This keeps the watch of the parents open, with objects that lack the new default.
+    let resources = [json!({"apiVersion": widgets.api_version(), "resource": "widgets"})];
+    widgets
+        .decorator(patched(synced_by("export const sync = () => ({attachments: []})"), json!({"resources": resources})))
+        .await;
+    widgets.until_has("DecoratorController", &widgets.name, "/status/parents", 2).await;
     let change = json!({
         "spec": {
             "unused": null,

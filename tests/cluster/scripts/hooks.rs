@@ -76,10 +76,11 @@ async fn errors_and_the_console_show_no_secret() {
     let source = r#"import { base64Decode, randomToken } from "boathook";
     export function sync({ parent: { spec }, children }) {
       const stored = children["Secret.v1"].s?.data.password;
-      const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "s" }, stringData: { password: "hunter2" } };
+      const secret = { apiVersion: "v1", kind: "Secret", metadata: { name: "s" }, stringData: { password: "hunter2-long" } };
       console.log("logged", secret.stringData, stored);
       if (spec.step == 1) throw new Error(`cannot log in with ${base64Decode(stored)} or ${randomToken()}`);
       if (spec.step == 2) throw { ...secret, stringData: { password: "hunter3" } };
+      if (spec.step == 3) JSON.parse(base64Decode(stored));
       return { children: [secret] };
     }"#;
     world.composite(patched(synced_by(source), json!({"childResources": [rule("v1/secrets", "InPlace")]}))).await;
@@ -90,6 +91,8 @@ async fn errors_and_the_console_show_no_secret() {
     world.until_event(&["script.source:6:", "cannot log in with *** or ***"]).await;
     world.edit(json!({"step": 2})).await;
     world.until_event(&["the message is withheld"]).await;
+    world.edit(json!({"step": 3})).await;
+    world.until_event(&["script.source:8:", "SyntaxError: unexpected token"]).await;
 
     let get =
         async |path: &str| http_client().get(format!("{inspector}{path}")).send().await.unwrap().text().await.unwrap();
