@@ -1,6 +1,6 @@
 //! Finds the code of scripts in the user's files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::disk::{folder_of, has_extension, read};
 use super::document::{Document, text};
+use crate::api::script::ScriptReference;
 use crate::object::Key;
 
 /// The text of each module of a script, by its name. That is the `data` of a ConfigMap.
@@ -57,13 +58,22 @@ pub fn scripts_of(controller: &Document, documents: &[Document]) -> Result<BTree
     Ok(found)
 }
 
-/// Whether `document` is a ConfigMap that has a script of one of `controllers`.
-pub fn has_a_script(document: &Document, controllers: &[Document]) -> bool {
-    let has_it = |controller: &Document| {
-        let spec = controller.controller_spec();
-        spec.is_some_and(|spec| spec.script_references().any(|it| is_config_map(document, &it.config_map())))
-    };
-    document.kind() == "ConfigMap" && controllers.iter().any(has_it)
+/// The ConfigMaps that the scripts of some controllers are in.
+pub struct ScriptConfigMaps(BTreeSet<Key>);
+
+impl ScriptConfigMaps {
+    /// For the controllers among `documents`.
+    pub fn of(documents: &[Document]) -> Self {
+        let mut keys = BTreeSet::new();
+        for spec in documents.iter().filter_map(Document::controller_spec) {
+            keys.extend(spec.script_references().map(ScriptReference::config_map));
+        }
+        Self(keys)
+    }
+
+    pub fn has(&self, document: &Document) -> bool {
+        self.0.iter().any(|key| is_config_map(document, key))
+    }
 }
 
 pub(super) fn is_config_map(document: &Document, key: &Key) -> bool {

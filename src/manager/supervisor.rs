@@ -143,6 +143,7 @@ impl Supervisor {
         loop {
             let started = Instant::now();
             let origin = self.origin_to_run().await;
+            let schema_check_time = started.elapsed();
             let result = match &origin {
                 Ok(origin) => self.start(origin).await,
                 Err(error) => Err(error.clone()),
@@ -152,12 +153,11 @@ impl Supervisor {
                 Ok(controller) => return Arc::new(controller),
                 Err(error) => self.report_failed_start(&error),
             }
-            let mut pause = backoff(FIRST_START_RETRY, attempt, LONGEST_START_RETRY);
-            match &origin {
-                Ok(origin) => self.keep_stand_in(stand_in, origin).await,
-                // Checking a schema reads every parent, which must not go on without a break.
-                Err(_) => pause = pause.max(started.elapsed()),
+            if let Ok(origin) = &origin {
+                self.keep_stand_in(stand_in, origin).await;
             }
+            // Checking a changed schema reads every parent, which must not go on without a break.
+            let pause = backoff(FIRST_START_RETRY, attempt, LONGEST_START_RETRY).max(schema_check_time);
             _ = timeout(pause, changes.changed()).await;
             attempt += 1;
         }
@@ -259,9 +259,9 @@ impl Supervisor {
     }
 }
 
-/// It comes first, since a long cause is cut off.
+/// The message about a refused schema. The cause comes last, since a long message is cut off.
 fn on_last_good_spec(cause: &str) -> String {
-    format!("the last good spec keeps running, since {cause}")
+    format!("the last good spec keeps running, since the new one is refused: {cause}")
 }
 
 impl StandIn {

@@ -257,7 +257,7 @@ async fn metacontroller_runs_a_script_only_once_it_is_served() {
 
     world.start_program(std::env::var("BOATHOOK_TEST_PEER").unwrap().as_ref(), &[]);
     world.until_event(&["SyncError", "not defined"]).await;
-    world.until_has("Thing", "p", "/metadata/finalizers", Value::Null).await;
+    assert_contains(&world.get("Thing", "p").await["metadata"]["finalizers"].to_string(), &["metacontroller.io/"]);
     assert_eq!(world.get("ConfigMap", "p").await, before);
 
     let folder = dev::folder_of(&[("hook.js", OBEDIENT)]);

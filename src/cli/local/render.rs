@@ -14,7 +14,7 @@ use crate::api::ledger::PARENT_LABEL;
 use crate::cli::flags::Flags;
 use crate::cli::output::{Format, error_with_reply, print_remarks};
 use crate::controller::Settings;
-use crate::files::{self, Document, Folder, schema};
+use crate::files::{self, Document, Folder, ScriptConfigMaps, schema};
 use crate::hook::HookName;
 use crate::inspect::Transcript;
 use crate::inspect::outline::outline;
@@ -73,8 +73,8 @@ pub async fn run(options: Options) -> Result<()> {
     let mut documents = Vec::new();
     if options.dir.is_some() || options.folder.has_kustomization() {
         let Folder { objects, .. } = folder.insert(options.folder.source(options.dir.as_ref())?.read()?);
-        let is_sample =
-            |it: &Document| !it.is_definition() && it.controller_kind().is_none() && !files::has_a_script(it, objects);
+        let scripts = ScriptConfigMaps::of(objects);
+        let is_sample = |it: &Document| !it.is_definition() && it.controller_kind().is_none() && !scripts.has(it);
         documents.extend(objects.iter().filter(|it| options.files.is_empty() || !is_sample(it)).cloned());
     }
     let given = files::objects(&options.files)?;
@@ -137,6 +137,7 @@ impl Inputs {
         if self.infers_children && parents.len() == 1 {
             related_uids = Some(self.related_uids(controller).await?);
         }
+        let scripts = ScriptConfigMaps::of(&self.documents);
         for (written_parent, parent) in &parents {
             let is_child = |(written, resource, object): &(&Document, &Resource, &Arc<Object>)| {
                 let metadata = &written.value["metadata"];
@@ -144,7 +145,7 @@ impl Inputs {
                 let is_inferred = is_bare && related_uids.as_ref().is_some_and(|uids| !uids.contains(object.uid()));
                 fixture.spec.child_kind(resource.group_kind()).is_some()
                     && object.uid() != parent.uid()
-                    && !files::has_a_script(written, std::slice::from_ref(controller))
+                    && !scripts.has(written)
                     && (is_inferred || points_to(object, parent, written_parent))
             };
             let children = Vec::from_iter(objects().filter(is_child).map(|(child, ..)| child.clone()));

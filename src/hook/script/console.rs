@@ -22,7 +22,14 @@ pub struct Console {
 
 impl Console {
     fn log(&self, values: &[Value]) {
-        let line = Vec::from_iter(values.iter().map(text_of)).join(" ");
+        let mut line = String::new();
+        for (index, value) in values.iter().enumerate() {
+            // The line is built outside of QuickJS and its memory limit, so it stops growing once it cannot fit.
+            if line.len() <= MOST_BYTES {
+                line += if index == 0 { "" } else { " " };
+                line += &text_of(value);
+            }
+        }
         let mut lines = self.lines.borrow_mut();
         if lines.len() < MOST_LINES && self.bytes.get() + line.len() <= MOST_BYTES {
             self.bytes.update(|bytes| bytes + line.len());

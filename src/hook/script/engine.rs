@@ -1,30 +1,23 @@
 //! Runs one call in a new QuickJS runtime, so that nothing carries over to the next.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Instant;
 
-use rquickjs::loader::{ImportAttributes, Loader, Resolver};
-use rquickjs::module::Declared;
 use rquickjs::promise::MaybePromise;
-use rquickjs::{Ctx, Error, Exception, Function, Module, Runtime, Value};
+use rquickjs::{Ctx, Error, Function, Runtime, Value};
 
 use super::console::{self, Console};
-use super::library::{self, Library};
+use super::errors::{UnhandledRejections, failure_of_error};
+use super::imports::{Imports, declare};
 use super::program::Program;
 use super::wire::{Failure, Job, Outcome, Task};
-use super::{reply, request};
-use crate::object::fingerprint;
+use super::{library, reply, request};
 
 /// A call may use this much memory, and a multiple of its request's size on top, since the request becomes objects.
 const BASE_MEMORY_BYTES: usize = 64 << 20;
 const MEMORY_PER_REQUEST_BYTE: usize = 16;
 const STACK_BYTES: usize = 1 << 20;
-/// A longer message is left out and not cut, since a Secret's value that is cut in two could not be masked.
-const LONGEST_MESSAGE_BYTES: usize = 64 << 10;
-const LONGEST_FRAME_BYTES: usize = 500;
-const MOST_FRAMES: usize = 10;
 /// The message of the error that QuickJS throws at the memory limit.
 const OUT_OF_MEMORY: &str = "InternalError: out of memory";
 /// `JSON.parse` quotes the word that it stops at after this. That may be a part of a Secret's value, which masking
@@ -55,7 +48,7 @@ fn run_limited(program: &Rc<Program>, job: &Job, request: &[u8], console: &Rc<Co
     let memory_limit = BASE_MEMORY_BYTES + MEMORY_PER_REQUEST_BYTE * request.len();
     runtime.set_memory_limit(memory_limit);
     runtime.set_max_stack_size(STACK_BYTES);
-    runtime.set_loader(Modules(program.clone()), Modules(program.clone()));
+    runtime.set_loader(Imports(program.clone()), Imports(program.clone()));
     let was_interrupted = interrupt_on_timeout(&runtime, job);
     let rejections = UnhandledRejections::track(&runtime);
 
@@ -122,106 +115,8 @@ fn load_and_call<'js>(
     if let Err(error) = ctx.drain_jobs() {
         return Err(ctx.throw(error.into_value(ctx)?));
     }
-    if let Some(failure) = rejections.any() {
-        let message = format!("a promise that nothing awaits was rejected with {}", failure.message);
-        return Ok(Err(Failure { message, ..failure }));
+    if let Some(failure) = rejections.failure() {
+        return Ok(Err(failure));
     }
     Ok(reply::to_json(ctx, returned, required_list)?.map_err(|slip| Failure::new(format!("{name} {slip}"))))
-}
-
-fn declare<'js>(ctx: &Ctx<'js>, program: &Program, name: &str) -> rquickjs::Result<Module<'js, Declared>> {
-    let source = program.modules.get(name).ok_or_else(|| Error::new_loading(name))?;
-    Module::declare(ctx.clone(), name, source.trim_start_matches('\u{feff}'))
-}
-
-fn failure_of_error(ctx: &Ctx, error: Error) -> Failure {
-    match error {
-        Error::Exception => failure_of_thrown(ctx.catch()),
-        Error::WouldBlock => Failure::new("it awaits a promise that nothing will ever resolve"),
-        other => Failure::new(other.to_string()),
-    }
-}
-
-fn failure_of_thrown(thrown: Value) -> Failure {
-    if thrown.is_null() {
-        return Failure::new("null, which QuickJS throws when the memory limit leaves no room for an error");
-    }
-    let stack = thrown.as_exception().and_then(Exception::stack).unwrap_or_default();
-    // `<input>` is the text that `JSON.parse` or `eval` was given.
-    let is_in_script = |frame: &&str| !frame.ends_with("(native)") && !frame.contains("<input>");
-    let frames = stack.lines().map(str::trim).filter(|frame| (1..LONGEST_FRAME_BYTES).contains(&frame.len()));
-    let message = Some(console::text_of(&thrown)).filter(|text| text.len() <= LONGEST_MESSAGE_BYTES);
-    Failure {
-        message: message.unwrap_or_else(|| format!("an error of over {} KiB", LONGEST_MESSAGE_BYTES >> 10)),
-        stack: frames.filter(is_in_script).take(MOST_FRAMES).map(String::from).collect(),
-    }
-}
-
-/// The promises that were rejected and have no handler so far, by their addresses. An address is used again once its
-/// promise is freed, so each has a list.
-#[derive(Clone, Default)]
-struct UnhandledRejections(Rc<RefCell<HashMap<u64, Vec<Failure>>>>);
-
-impl UnhandledRejections {
-    fn track(runtime: &Runtime) -> Self {
-        let rejections = Self::default();
-        let tracked = rejections.clone();
-        runtime.set_host_promise_rejection_tracker(Some(Box::new(move |_, promise, reason, is_handled| {
-            // This can run the script's own `toString`, so the map is not borrowed yet.
-            let failure = (!is_handled).then(|| failure_of_thrown(reason));
-            let mut by_address = tracked.0.borrow_mut();
-            let failures = by_address.entry(fingerprint(&promise)).or_default();
-            match failure {
-                Some(failure) if failures.is_empty() => failures.push(failure),
-                // One cause is enough to report, and an endless loop must not fill the memory with more.
-                Some(_) => failures.push(Failure::new("")),
-                None => drop(failures.pop()),
-            }
-        })));
-        rejections
-    }
-
-    fn any(&self) -> Option<Failure> {
-        self.0.borrow().values().filter_map(|failures| failures.first()).min_by_key(|it| &it.stack).cloned()
-    }
-}
-
-/// Finds what a script imports: the module `boathook`, and the program's own modules as `./name.js`.
-struct Modules(Rc<Program>);
-
-impl Resolver for Modules {
-    fn resolve<'js>(
-        &mut self,
-        ctx: &Ctx<'js>,
-        importer: &str,
-        name: &str,
-        _: Option<ImportAttributes<'js>>,
-    ) -> rquickjs::Result<String> {
-        match name.strip_prefix("./") {
-            Some(file) if file != library::NAME && self.0.modules.contains_key(file) => Ok(file.to_owned()),
-            None if name == library::NAME => Ok(name.to_owned()),
-            _ => {
-                let others = self.0.modules.keys().filter(|file| *file != importer);
-                let others = String::from_iter(others.map(|file| format!(", \"./{file}\"")));
-                let message =
-                    format!("{importer} cannot import {name:?}. It can import only \"{}\"{others}", library::NAME);
-                Err(Exception::throw_message(ctx, &message))
-            }
-        }
-    }
-}
-
-impl Loader for Modules {
-    fn load<'js>(
-        &mut self,
-        ctx: &Ctx<'js>,
-        name: &str,
-        _: Option<ImportAttributes<'js>>,
-    ) -> rquickjs::Result<Module<'js, Declared>> {
-        if name == library::NAME {
-            Module::declare_def::<Library, _>(ctx.clone(), name)
-        } else {
-            declare(ctx, &self.0, name)
-        }
-    }
 }

@@ -11,8 +11,10 @@
 
 mod console;
 mod engine;
+mod errors;
 mod globals;
 mod hook;
+mod imports;
 mod library;
 mod pool;
 mod program;

@@ -67,6 +67,10 @@ fn a_slip_that_would_lose_children_or_fields_fails_the_call() {
             "[1].forEach(async () => { await 0; null.name }); return {children: []}",
             "nothing awaits was rejected with TypeError",
         ),
+        (
+            "const all = Array.from({length: 40}, () => Promise.reject(1)); all.slice(0, 39).forEach(it => it.catch(() => {})); return {children: []}",
+            "nothing awaits was rejected",
+        ),
         ("queueMicrotask(() => { throw new Error('late') }); return {children: []}", "late"),
     ] {
         let failure = failure_of(with_body(body));

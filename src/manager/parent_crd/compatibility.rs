@@ -154,7 +154,9 @@ fn violations<'a>(refusal: &ApiError, batch: &'a [Object]) -> Option<Vec<(&'a Ob
         if batch.len() > 1 && cause.message.contains("cost budget") {
             return None;
         }
-        let message = cause.message.replace(&format!("{ENTRY_PREFIX}{index}."), "").replace(" in body ", " ");
+        // The server repeats the path in its message.
+        let repeated = format!("{ENTRY_PREFIX}{index}.{field} in body");
+        let message = cause.message.replace(&format!(".{repeated}"), "it").replace(&repeated, "it");
         violations.push((batch.get(index.parse::<usize>().ok()?)?, field.to_owned(), message));
     }
     violations.sort_by_key(|(parent, ..)| parent.key());

@@ -158,7 +158,7 @@ impl<'a> ParentCrd<'a> {
             let parents = api.list_where(&resource_of(desired), &Scope::default(), |_| true).await?;
             if let Some(harm) = compatibility::check(api, &updated, version, &parents).await?.message() {
                 return Ok(refused(format!(
-                    "parentResource.schema is refused: {harm}. Change those parents first, or undo the edit"
+                    "parentResource.schema: {harm}. Change those parents first, or undo the edit"
                 )));
             }
         }

@@ -110,7 +110,7 @@ async fn a_spec_from_before_the_schema_was_taken_out_never_runs_again() {
     assert_eq!(widgets.get(CC, &widgets.name).await["status"]["lastGoodSpec"], Value::Null);
 
     let (reason, message) = widgets.redeclare(widgets.controller(json!({}), &source("3", "{}"))).await;
-    assert!(reason == "InvalidSpec" && message.starts_with("parentResource.schema is refused"), "{message}");
+    assert!(reason == "InvalidSpec" && message.starts_with("parentResource.schema: "), "{message}");
     assert_eq!(widgets.get("ConfigMap", "a").await["data"]["version"], "2");
 }
 
