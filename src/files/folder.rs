@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::disk::{ensure_exists, folder_of};
-use super::{Document, kustomization, procfile, scripts};
+use super::disk::{ensure_exists, folder_of, is_manifest};
+use super::{Document, kustomization, procfile};
 
 /// Where a folder's parts are, as the command line gives them.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ impl FolderSource {
         }
         let name = path.display();
         ensure!(kustomization.is_none(), "{name} is not a folder: with -k, give the folder that it is in");
-        ensure!(!scripts::is_module(path), "{name} is no manifest: give the folder that it is in");
+        ensure!(is_manifest(path), "{name} is no manifest: give the folder that it is in, or a controller's YAML file");
         Ok(Self { dir: folder_of(path).into(), file: Some(path.into()), kustomization, controller })
     }
 
