@@ -5,10 +5,11 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
+use super::VERSION;
 use super::controller::{CompositeSpec, ControllerKind, DecoratorSpec};
 use super::revision::{self, ControllerRevision};
 use super::status::ControllerStatus;
-use super::{GROUP, VERSION};
+use crate::object::Resource;
 
 pub fn all() -> Vec<Value> {
     let composite = controller::<CompositeSpec>(
@@ -19,7 +20,7 @@ pub fn all() -> Vec<Value> {
         ControllerKind::Decorator,
         "Adds labels, annotations, status and attached objects to existing objects, as a hook says.",
     );
-    let revision = definition(revision::KIND, revision::PLURAL, "Namespaced", structural::<ControllerRevision>());
+    let revision = own_definition(&revision::resource(), structural::<ControllerRevision>());
     vec![composite, decorator, revision]
 }
 
@@ -30,41 +31,49 @@ fn controller<S: JsonSchema>(kind: ControllerKind, description: &str) -> Value {
         "properties": {"spec": structural::<S>(), "status": structural::<ControllerStatus>()},
         "required": ["spec"],
     });
-    let mut definition = definition(kind.name(), kind.plural(), "Cluster", schema);
+    let mut definition = own_definition(&kind.resource(), schema);
     definition["spec"]["names"]["shortNames"] = json!(kind.short_names());
     definition["spec"]["versions"][0]["additionalPrinterColumns"] = json!([
-        {"name": "Ready", "type": "string", "jsonPath": r#".status.conditions[?(@.type=="Ready")].status"#},
-        {"name": "Reason", "type": "string", "jsonPath": r#".status.conditions[?(@.type=="Ready")].reason"#},
+        ready_column("Ready", "status"),
+        ready_column("Reason", "reason"),
         {"name": "Parents", "type": "integer", "jsonPath": ".status.parents"},
         {"name": "Failing", "type": "integer", "jsonPath": ".status.failing"},
         {"name": "NotReady", "type": "integer", "jsonPath": ".status.notReady"},
-        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        age_column(),
         {"name": "Message", "type": "string", "jsonPath": r#".status.conditions[?(@.message!="")].message"#},
     ]);
     definition
 }
 
-fn definition(kind: &str, plural: &str, scope: &str, mut schema: Value) -> Value {
-    schema["properties"]["apiVersion"] = json!({"type": "string"});
-    schema["properties"]["kind"] = json!({"type": "string"});
-    schema["properties"]["metadata"] = json!({"type": "object"});
+/// One of Boathook's own CRDs.
+fn own_definition(resource: &Resource, mut schema: Value) -> Value {
     if let Some(required) = schema["required"].as_array_mut() {
         required.insert(0, json!("metadata"));
     }
+    let mut definition = definition(resource, VERSION, schema);
+    // The API server demands this annotation for any group under k8s.io.
+    definition["metadata"]["annotations"]["api-approved.kubernetes.io"] =
+        "unapproved, request not yet submitted".into();
+    definition
+}
+
+/// A CRD with one version, which has the status subresource. `schema` gets the fields that every object has.
+pub fn definition(resource: &Resource, version: &str, mut schema: Value) -> Value {
+    schema["properties"]["apiVersion"] = json!({"type": "string"});
+    schema["properties"]["kind"] = json!({"type": "string"});
+    schema["properties"]["metadata"] = json!({"type": "object"});
+    let Resource { kind, plural, .. } = resource;
+    let group = resource.group();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": format!("{plural}.{GROUP}"),
-            // The API server demands this annotation for any group under k8s.io.
-            "annotations": {"api-approved.kubernetes.io": "unapproved, request not yet submitted"},
-        },
+        "metadata": {"name": format!("{plural}.{group}")},
         "spec": {
-            "group": GROUP,
-            "scope": scope,
+            "group": group,
+            "scope": if resource.namespaced { "Namespaced" } else { "Cluster" },
             "names": {"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase()},
             "versions": [{
-                "name": VERSION,
+                "name": version,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
@@ -72,6 +81,15 @@ fn definition(kind: &str, plural: &str, scope: &str, mut schema: Value) -> Value
             }],
         },
     })
+}
+
+/// A printer column that shows one field of the `Ready` condition.
+pub fn ready_column(name: &str, field: &str) -> Value {
+    json!({"name": name, "type": "string", "jsonPath": format!(r#".status.conditions[?(@.type=="Ready")].{field}"#)})
+}
+
+pub fn age_column() -> Value {
+    json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"})
 }
 
 /// The schema of `T` in the structural form that a CRD needs, without references.

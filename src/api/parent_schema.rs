@@ -30,9 +30,8 @@ pub struct ParentSchema {
 }
 
 /// Whether parents are in a namespace. The default is Namespaced.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 pub enum ParentScope {
-    #[default]
     Namespaced,
     Cluster,
 }

@@ -70,8 +70,8 @@ impl Declaration {
         ControllerStatus::of(&self.object)
     }
 
-    /// The spec as `status.lastGoodSpec` stores it. Only a controller with `parentResource.schema` has that field.
-    pub fn spec_with_a_schema(&self) -> Option<String> {
+    /// This controller's spec in the form of `status.lastGoodSpec`. `None` unless it has a `parentResource.schema`.
+    pub fn last_good_spec_text(&self) -> Option<String> {
         let spec: Value = self.object.fields().ok()?.get("spec").ok()?;
         spec["parentResource"]["schema"].is_object().then(|| canonical::to_string(&spec))
     }

@@ -70,16 +70,17 @@ impl ScriptSources {
         let watch = |key| self.cluster.watches.subscribe(&resource, [Scope::one(key)], notifier.clone());
         let watches = Vec::from_iter(self.watched.iter().map(watch));
         loop {
-            let mut is_read = true;
+            let mut has_read_all = true;
             for key in &self.watched {
                 match read_modules(&self.cluster, key).await {
                     Ok(now) if now.as_ref() != self.config_maps.get(key) => return,
                     Ok(_) => {}
-                    Err(_) => is_read = false,
+                    Err(_) => has_read_all = false,
                 }
             }
+            // This waits for an event of the watches. If one may have been missed, it waits only for the interval.
             while timeout(POLL_INTERVAL, notifier.0.notified()).await.is_err() {
-                if !is_read || watches.iter().any(|watch| watch.check().is_err()) {
+                if !has_read_all || watches.iter().any(|watch| watch.check().is_err()) {
                     break;
                 }
             }

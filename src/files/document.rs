@@ -47,8 +47,9 @@ fn parse_all<T: DeserializeOwned>(
     serde_saphyr::from_str_multiple_with_options(text, options)
 }
 
-/// The documents of a text that is no file, read as a file is, without the empty ones. The text may be a Secret's
-/// value, and the parser's messages can quote a key or an anchor, so an error has only the place.
+/// Parses YAML text by the same rules as a file, and skips empty documents.
+///
+/// An error has only the line and the column. The text may be a Secret's value, and the parser's messages can quote it.
 pub fn yaml_values(text: &str) -> Result<Vec<Value>> {
     let mut values: Vec<Value> =
         parse_all(text, DuplicateKeyPolicy::LastWins).map_err(|error| match error.location() {

@@ -11,7 +11,7 @@ use super::{Document, kustomization, procfile};
 /// Where a folder's parts are, as the command line gives them.
 #[derive(Clone)]
 pub struct FolderSource {
-    /// The folder with the Procfile and `tests`. The manifests are there too, unless one of the next two is set.
+    /// The folder with the Procfile and `tests`. The manifests are there too, unless `file` or `kustomization` is set.
     pub dir: PathBuf,
     /// The one manifest that was given instead of a folder. It is in `dir`.
     pub file: Option<PathBuf>,

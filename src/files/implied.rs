@@ -9,6 +9,7 @@ use super::document::Document;
 use super::{schema, scripts};
 use crate::api::controller::ControllerKind;
 use crate::api::parent_schema::CREATED_FOR;
+use crate::object::group_of;
 use crate::schema::simple;
 
 /// Checks `objects` against the CRDs among them and against Boathook's own, and adds what they imply.
@@ -33,8 +34,7 @@ fn add_definition(controller: &Document, objects: &mut Vec<Document>) -> Result<
     if objects.iter().any(|object| object.is_definition() && definition["metadata"]["name"] == object.name()) {
         return Ok(());
     }
-    let of_its_group =
-        |object: &&Document| object.api_version().split('/').next() == definition["spec"]["group"].as_str();
+    let of_its_group = |object: &&Document| definition["spec"]["group"] == group_of(object.api_version());
     schema::check_against(objects.iter().filter(of_its_group), &[&definition])?;
     definition["metadata"]["annotations"][CREATED_FOR] =
         ControllerKind::Composite.qualified_name(controller.name()).into();
@@ -44,7 +44,10 @@ fn add_definition(controller: &Document, objects: &mut Vec<Document>) -> Result<
 
 fn add_config_maps(controller: &Document, objects: &mut Vec<Document>) -> Result<()> {
     // What comes from stdin or from a kustomization has no folder.
-    let Some(spec) = controller.controller_spec().filter(|_| controller.file().is_file()) else { return Ok(()) };
+    if !controller.file().is_file() {
+        return Ok(());
+    }
+    let Some(spec) = controller.controller_spec() else { return Ok(()) };
     for reference in spec.script_references() {
         let entry = folder_of(controller.file()).join(reference.entry());
         let is_given = objects.iter().any(|object| scripts::is_config_map(object, &reference.config_map()));

@@ -14,7 +14,7 @@ use crate::object::Key;
 /// The text of each module of a script, by its name. That is the `data` of a ConfigMap.
 pub type Modules = BTreeMap<String, String>;
 
-/// What a ConfigMap holds.
+/// The API server's limit on the data of a ConfigMap.
 const LARGEST_SCRIPT_BYTES: usize = 1 << 20;
 
 /// Whether a file's name suggests JavaScript, and can be a key of a ConfigMap. Hidden files belong to other programs.

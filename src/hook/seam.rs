@@ -149,6 +149,12 @@ impl From<anyhow::Error> for HookError {
     }
 }
 
+/// Refuses a reply of `length` bytes if that passes `limit`, which is the flag's value.
+pub(super) fn check_reply_size(length: usize, limit: usize) -> anyhow::Result<()> {
+    anyhow::ensure!(length <= limit, "the reply is larger than --max-hook-response-bytes, which is {limit}");
+    Ok(())
+}
+
 /// Whether a reply may hold a Secret's values. A hook can make a Secret although its request had none.
 pub fn is_sensitive_reply(request_involves_secrets: bool, reply: &[u8]) -> bool {
     request_involves_secrets || may_have_a_secret(reply)

@@ -110,7 +110,7 @@ impl Supervisor {
 
     /// The value for `status.lastGoodSpec`, which is `stored` now.
     pub fn last_good_spec(&self, stored: Option<String>) -> Option<String> {
-        self.running().map_or(stored, |controller| controller.origin.spec_with_a_schema())
+        self.running().map_or(stored, |controller| controller.origin.last_good_spec_text())
     }
 
     /// Returns after `stop`, when the last write has finished.

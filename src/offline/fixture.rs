@@ -56,13 +56,13 @@ impl Fixture {
         let server = FakeApiServer::new(kinds);
         let object = Object::from_tree(&server.put(controller.value.clone())?)?.into();
         let declaration = Declaration { kind, object, local_scripts: files::scripts_of(controller, known)? };
-        if let Some(it) = spec.script_references().find(|it| !declaration.local_scripts.contains_key(&it.config_map()))
-        {
-            let place = controller.at("spec.hooks");
-            bail!(
-                "{place}: the files lack ConfigMap {}: add it, or put {} beside this file",
-                it.config_map(),
-                it.entry()
+        for reference in spec.script_references() {
+            let config_map = reference.config_map();
+            ensure!(
+                declaration.local_scripts.contains_key(&config_map),
+                "{}: the files lack ConfigMap {config_map}: add it, or put {} beside this file",
+                controller.at("spec.hooks"),
+                reference.entry()
             );
         }
         let spec = declaration.resolve(&Discovery::new(server.api().into())).await.with_context(place)?;

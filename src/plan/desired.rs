@@ -134,8 +134,7 @@ impl Desired {
 }
 
 fn definition_of(resource: &Resource) -> ObjectRef {
-    let definitions =
-        Resource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
+    let definitions = Resource::definitions();
     ObjectRef {
         resource: Arc::new(definitions),
         key: Key::new("", &format!("{}.{}", resource.plural, resource.group())),

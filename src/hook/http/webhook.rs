@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_TYPE, ETAG, IF_NONE_MATCH, RETRY_AFTER};
@@ -27,7 +27,9 @@ use super::refusal::refusal;
 use super::transport::{PendingCall, ReplyBody, Reuse, Transport};
 use crate::hook::memory::Reservation;
 use crate::hook::meters::Meters;
-use crate::hook::seam::{CachedReply, Call, Dialect, Hook, HookError, HookName, Reply, is_sensitive_reply};
+use crate::hook::seam::{
+    CachedReply, Call, Dialect, Hook, HookError, HookName, Reply, check_reply_size, is_sensitive_reply,
+};
 use crate::net;
 use crate::trace::{TRACES, traced};
 
@@ -147,13 +149,13 @@ impl Webhook {
         let mut bytes = Vec::new();
         let mut reserved = 0;
         let mut make_room = async |bytes: &mut Vec<u8>, length: usize| {
-            ensure!(length <= limit, "the reply is larger than --max-hook-response-bytes, which is {limit}");
+            check_reply_size(length, limit)?;
             if length > reserved {
                 memory.grow_for_reading(reserved, length).await;
                 bytes.reserve(length - bytes.len());
                 reserved = length;
             }
-            Ok(())
+            anyhow::Ok(())
         };
         make_room(&mut bytes, body.size_hint().lower().try_into()?).await?;
         while let Some(frame) = deadline.run(body.frame()).await? {

@@ -20,8 +20,8 @@ const MEMORY_PER_REQUEST_BYTE: usize = 16;
 const STACK_BYTES: usize = 1 << 20;
 /// The message of the error that QuickJS throws at the memory limit.
 const OUT_OF_MEMORY: &str = "InternalError: out of memory";
-/// `JSON.parse` quotes the word that it stops at after this. That may be a part of a Secret's value, which masking
-/// would not find, so the word is left out.
+/// In an error of `JSON.parse`, this text comes before the word that it stopped at. That word may be a part of a
+/// Secret's value, which masking would not find, so the message is cut here.
 const QUOTED_TOKEN: &str = "unexpected token: ";
 
 /// Returns how the call went, and the reply as JSON if it went well.
@@ -87,6 +87,8 @@ fn interrupt_on_timeout(runtime: &Runtime, job: &Job) -> Rc<Cell<bool>> {
     was_interrupted
 }
 
+/// Loads the modules, calls the function, and returns its reply as JSON.
+///
 /// The outer error is an exception in JavaScript. The inner one is a slip that the script did not notice.
 fn load_and_call<'js>(
     ctx: &Ctx<'js>,
@@ -109,7 +111,7 @@ fn load_and_call<'js>(
     }
 
     let request = request::read(ctx, request)?;
-    let required_list = request.required_list.filter(|_| name != "customize");
+    let required_list = if name == "customize" { None } else { request.required_list };
     let returned: Value = function.call::<_, MaybePromise>((request.argument,))?.finish()?;
     // A promise that nobody waits for may still add a child to the reply, or fail to.
     if let Err(error) = ctx.drain_jobs() {

@@ -15,7 +15,7 @@ use crate::object::fingerprint;
 const LONGEST_MESSAGE_BYTES: usize = 64 << 10;
 const LONGEST_FRAME_BYTES: usize = 500;
 const MOST_FRAMES: usize = 10;
-/// The reasons are kept outside of QuickJS and its memory limit, so only so many are.
+/// The limit on the reasons of rejections that are kept. They are in memory that QuickJS's limit does not cover.
 const MOST_REASONS: usize = 16;
 
 pub fn failure_of_error(ctx: &Ctx, error: Error) -> Failure {

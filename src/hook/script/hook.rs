@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::StatusCode;
@@ -17,14 +17,14 @@ use super::wire::{Failure, Job, Outcome, Task};
 use crate::api::webhook::{Decoding, HookVersion};
 use crate::hook::memory::Reservation;
 use crate::hook::meters::Meters;
-use crate::hook::seam::{Call, Dialect, Hook, HookError, HookName, Refusal, Reply};
+use crate::hook::seam::{Call, Dialect, Hook, HookError, HookName, Refusal, Reply, check_reply_size};
 use crate::object::fingerprint;
 use crate::object::secret_values::may_have_a_secret;
 use crate::trace::{TRACES, traced};
 
 /// How long after its timeout a runner is killed. Until then it can stop by itself, and name the line that it was at.
 const KILL_GRACE: Duration = Duration::from_millis(250);
-/// Far more than a runner's own limits on the console and on an error let through.
+/// The limit on an encoded `Outcome`. A working runner stays far below it, since it bounds the console and each error.
 const LARGEST_OUTCOME_BYTES: usize = 4 << 20;
 
 /// One exported function of a program.
@@ -50,7 +50,7 @@ impl Script {
         Ok(Self { name, fingerprint: fingerprint(&program), program, timeout, largest_reply })
     }
 
-    /// Loads the program. It is `Refused` if that fails, or if the function is not exported.
+    /// Loads the program. The error is `Refused` if that fails, or if the function is not exported.
     pub async fn check(&self) -> Result<(), HookError> {
         let memory = &mut Reservation::default();
         let call = Call { request: Bytes::new(), cached: None, involves_secrets: false, memory, console: None };
@@ -74,6 +74,8 @@ impl Script {
         }
     }
 
+    /// Sends one job to a runner, and returns the outcome and the reply.
+    ///
     /// A runner is used again only after a success. After a failure it may hang, or hold much memory.
     async fn exchange(&self, job: &Job, request: &[u8], memory: &mut Reservation) -> Result<(Outcome, Vec<u8>)> {
         let mut runner = POOL.take().await?;
@@ -89,9 +91,7 @@ impl Script {
         };
         let [outcome_length, reply_length] = lengths?;
         ensure!(outcome_length <= LARGEST_OUTCOME_BYTES, "the process that ran it sent too much");
-        if reply_length > self.largest_reply {
-            bail!("the reply is larger than --max-hook-response-bytes, which is {}", self.largest_reply);
-        }
+        check_reply_size(reply_length, self.largest_reply)?;
         memory.grow_for_reading(0, reply_length).await;
         let read =
             async { anyhow::Ok((runner.read_part(outcome_length).await?, runner.read_part(reply_length).await?)) };
@@ -104,6 +104,8 @@ impl Script {
     }
 }
 
+/// Words a script's failure for an Event.
+///
 /// The summary is published once the sync has masked the values of the Secrets that it read. A Secret that the script
 /// has just made is not among those, so a message that looks like one is withheld.
 fn refusal(failure: &Failure) -> Refusal {
@@ -113,8 +115,9 @@ fn refusal(failure: &Failure) -> Refusal {
         Some(place) => format!("{place}: {message}"),
         None => message.to_owned(),
     };
-    let is_all_said = failure.stack.len() < 2 && !is_sensitive;
-    let whole = if is_all_said { String::new() } else { format!("{}\n{}", failure.message, failure.stack.join("\n")) };
+    let summary_says_all = failure.stack.len() < 2 && !is_sensitive;
+    let whole =
+        if summary_says_all { String::new() } else { format!("{}\n{}", failure.message, failure.stack.join("\n")) };
     Refusal { summary, body: whole.into() }
 }
 
@@ -134,8 +137,8 @@ impl Hook for ScriptHook {
             let _in_flight = self.meters.begin();
             let started = Instant::now();
             let result = self.script.call(call).await;
-            self.meters
-                .record(if result.is_ok() { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }, started);
+            let status = if result.is_ok() { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR };
+            self.meters.record(status, started);
             Ok(Reply { body: result?, to_cache: None })
         };
         Box::pin(traced(span, measured))

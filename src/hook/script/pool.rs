@@ -22,12 +22,14 @@ use super::wire::{self, LENGTH_BYTES};
 /// For how long no call must have ended before the pool gets more runners than there are cores.
 const STALL: Duration = Duration::from_millis(20);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-/// A runner ends once it has been idle for between one and two of these.
+/// A runner that has been idle for this long is ended. The pool looks for such runners at the same interval.
 const IDLE_LIFETIME: Duration = Duration::from_secs(30);
-/// glibc would hand the heap back to the kernel after each call, and fault it in again for the next.
+/// A runner's whole environment. Without the first variable, glibc would hand the heap back to the kernel after each
+/// call, and fault it in again for the next.
 const ENVIRONMENT: [(&str, &str); 2] = [("MALLOC_TRIM_THRESHOLD_", "4194304"), ("TZ", "UTC0")];
 
-/// A Pod without a CPU limit sees every core of its node, and each runner takes memory.
+/// The pool counts at most this many cores. A Pod without a CPU limit sees every core of its node, and each
+/// runner takes memory.
 const MOST_CORES: usize = 8;
 
 static CORES: LazyLock<usize> =

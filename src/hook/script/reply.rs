@@ -1,6 +1,7 @@
 //! Turns what a script returns into JSON, and refuses what `JSON.stringify` would quietly turn into something else.
 //!
-//! It writes a promise or a Map as `{}`, and NaN as `null`. In a reply, those would remove fields or whole children.
+//! `JSON.stringify` writes a promise or a Map as `{}`, and NaN as `null`. In a reply, those would remove fields or whole
+//! children.
 
 use std::collections::HashMap;
 
@@ -12,7 +13,7 @@ const LARGEST_EXACT_INTEGER: f64 = 9_007_199_254_740_991.0;
 /// 2^64. Kubernetes has no larger integer, so a larger number is meant as a float.
 const LARGEST_INTEGER: f64 = 18_446_744_073_709_551_616.0;
 
-/// The inner error says what is wrong with the reply, in words that follow the function's name.
+/// Returns the reply as JSON. The inner error says what is wrong with the reply, such as `returned nothing`.
 pub fn to_json<'js>(
     ctx: &Ctx<'js>,
     returned: Value<'js>,
@@ -40,7 +41,7 @@ pub fn stringify<'js>(ctx: &Ctx<'js>, value: Value<'js>) -> rquickjs::Result<Str
     json.ok_or_else(|| Exception::throw_type(ctx, "undefined has no form in JSON"))?.to_string()
 }
 
-/// Is called for each value, with its key.
+/// The replacer of `JSON.stringify`, which calls it for each value. It throws for a value that JSON lacks.
 fn check<'js>(ctx: Ctx<'js>, key: Value<'js>, value: Value<'js>) -> rquickjs::Result<Value<'js>> {
     let problem = match value.type_of() {
         Type::Promise => "a promise: await it",

@@ -4,7 +4,7 @@
 //! CRD against the schema around it, patterns and CEL rules included. So the parents are sent as the default of a
 //! field, in a dry run of an update of the CRD. That gives the server's own verdict, and changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Map, Value, json};
 
@@ -26,11 +26,11 @@ const ENTRY_PREFIX: &str = "boathookParent";
 pub struct Findings(BTreeMap<String, Finding>);
 
 struct Finding {
-    /// In words that the names of the parents follow.
+    /// The words between the field and the parents in the message, such as `would be dropped from`.
     harm: &'static str,
     /// What the API server says about the first parent.
     detail: String,
-    /// One more than are named, at most.
+    /// The parents to name, and one more to tell that there are others.
     parents: Vec<Key>,
 }
 
@@ -43,7 +43,7 @@ impl Findings {
         }
     }
 
-    /// Whether a further search could not change what is reported about some field.
+    /// Whether some field harms more parents than are named, so that the search can stop.
     fn has_enough(&self) -> bool {
         self.0.values().any(|finding| finding.parents.len() > MOST_NAMED_PARENTS)
     }
@@ -61,7 +61,7 @@ impl Findings {
     }
 }
 
-/// `updated` is the live CRD with the new schema in its version of index `version`.
+/// Checks `parents` against a new schema. `updated` is the live CRD with that schema in `spec.versions[version]`.
 pub async fn check(api: &Api, updated: &Value, version: usize, parents: &[Object]) -> Result<Findings, StartError> {
     let schema = &updated["spec"]["versions"][version]["schema"]["openAPIV3Schema"];
     let mut findings = Findings::default();
@@ -77,10 +77,10 @@ pub async fn check(api: &Api, updated: &Value, version: usize, parents: &[Object
     if !findings.0.is_empty() {
         return Ok(findings);
     }
-    // The last batch is taken first, so the list is turned round to name the parents in their order.
-    let mut batches = batches(parents);
-    batches.reverse();
-    while let Some(batch) = batches.pop().filter(|_| !findings.has_enough()) {
+    let mut batches = VecDeque::from(batches(parents));
+    while !findings.has_enough()
+        && let Some(batch) = batches.pop_front()
+    {
         let Some(refusal) = validate(api, updated, version, batch).await? else { continue };
         match violations(&refusal, batch) {
             Some(violations) => {
@@ -89,7 +89,11 @@ pub async fn check(api: &Api, updated: &Value, version: usize, parents: &[Object
                 }
             }
             // The server's budget for CEL rules is per request, so it may be too small for the batch.
-            None if batch.len() > 1 => batches.extend(batch.chunks(batch.len().div_ceil(2)).rev()),
+            None if batch.len() > 1 => {
+                let (first_half, second_half) = batch.split_at(batch.len().div_ceil(2));
+                batches.push_front(second_half);
+                batches.push_front(first_half);
+            }
             None => {
                 findings.add("the schema".into(), "cannot be checked against", &refusal.to_string(), batch[0].key())
             }

@@ -15,7 +15,7 @@ pub fn explain(error: &ApiError) -> String {
     let explain_cause = |path: &str, message: &str| {
         // The server quotes a whole rule as a Go struct before it says what is wrong.
         let message = message.split_once("}: ").filter(|_| path.ends_with(".rule")).map_or(message, |(_, rest)| rest);
-        // It names the value as `PATH in body`, and a default has no path.
+        // The server names a value as `PATH in body`, and a default has no path.
         let message = message.replace("  in body ", " it ");
         match field_and_marker(path) {
             Some((field, marker)) => SchemaError::new(&field, format!("the marker {marker}: {message}")).to_string(),

@@ -22,8 +22,8 @@ const PUBLISH_TIMEOUT: Duration = Duration::from_secs(5);
 const PUBLISH_POLL: Duration = Duration::from_millis(50);
 const FIRST_RECHECK: Duration = Duration::from_secs(1);
 const LONGEST_RECHECK: Duration = Duration::from_secs(15);
-/// However many parents there are, checking them again takes at most one part in so many of the time.
-const RECHECK_SHARE: u32 = 20;
+/// The pause after a check lasts at least this many times as long as the check, which reads every parent.
+const PAUSE_FACTOR: u32 = 20;
 
 /// Why the CRD is not as the schema says.
 #[derive(Clone, PartialEq)]
@@ -37,25 +37,26 @@ pub enum CrdProblem {
 /// The CRD that one version of a controller asks for.
 pub struct ParentCrd<'a> {
     origin: &'a Origin,
-    /// With the controller's own rights, or a confined controller could define any kind.
+    /// The cluster with the controller's own rights. With Boathook's, a confined controller could define any kind.
     cluster: Arc<Cluster>,
     desired: Result<Value, SchemaError>,
 }
 
 /// What has to be done about the CRD.
-enum Verdict {
+enum Assessment {
     UpToDate,
     Create(Value),
-    Update { updated: Value, changes_schema: bool },
+    Update { updated: Value, parents: Resource, changes_schema: bool },
     Problem(CrdProblem),
 }
 
 impl<'a> ParentCrd<'a> {
     /// `None` if the controller has no schema, or is only in a file.
     pub fn of(origin: &'a Origin) -> Result<Option<Self>, StartError> {
-        let Some(mut desired) = simple::definition(&origin.spec()?).filter(|_| origin.is_stored) else {
+        if !origin.is_stored {
             return Ok(None);
-        };
+        }
+        let Some(mut desired) = simple::definition(&origin.spec()?) else { return Ok(None) };
         // The API server writes 1.0 as 1.
         desired.iter_mut().for_each(normalize_numbers);
         Ok(Some(Self { origin, cluster: origin.confined_cluster()?, desired }))
@@ -65,10 +66,12 @@ impl<'a> ParentCrd<'a> {
     pub async fn provide(&self) -> Result<Option<CrdProblem>, StartError> {
         loop {
             let written = match self.assess().await? {
-                Verdict::UpToDate => return Ok(None),
-                Verdict::Problem(problem) => return Ok(Some(problem)),
-                Verdict::Create(definition) => self.create(&definition).await,
-                Verdict::Update { updated, changes_schema } => self.update(&updated, changes_schema).await,
+                Assessment::UpToDate => return Ok(None),
+                Assessment::Problem(problem) => return Ok(Some(problem)),
+                Assessment::Create(definition) => self.create(&definition).await,
+                Assessment::Update { updated, parents, changes_schema } => {
+                    self.update(&updated, &parents, changes_schema).await
+                }
             };
             match written {
                 Ok(()) => return Ok(None),
@@ -90,16 +93,16 @@ impl<'a> ParentCrd<'a> {
             sleep(backoff(FIRST_RECHECK, attempt, LONGEST_RECHECK).max(shortest_pause)).await;
             let started = Instant::now();
             match self.assess().await {
-                Ok(Verdict::Problem(problem)) => report(problem),
+                Ok(Assessment::Problem(problem)) => report(problem),
                 Ok(_) => return,
                 Err(_) => {}
             }
-            shortest_pause = started.elapsed() * RECHECK_SHARE;
+            shortest_pause = started.elapsed() * PAUSE_FACTOR;
         }
     }
 
-    /// Writes nothing.
-    async fn assess(&self) -> Result<Verdict, StartError> {
+    /// Compares the live CRD with the desired one. It makes only reads and dry runs.
+    async fn assess(&self) -> Result<Assessment, StartError> {
         let desired = match &self.desired {
             Ok(desired) => desired,
             Err(error) => return Ok(refused(error.to_string())),
@@ -109,27 +112,27 @@ impl<'a> ParentCrd<'a> {
             let mut definition = desired.clone();
             definition["metadata"]["annotations"][CREATED_FOR] = owner.into();
             let trial = self.cluster.api.create(&Resource::definitions(), "", &definition, Mode::DryRun).await;
-            return Ok(refusal_in(trial.map(drop))?.unwrap_or(Verdict::Create(definition)));
+            return Ok(refusal_in(trial.map(drop))?.unwrap_or(Assessment::Create(definition)));
         };
         self.cluster.watches.note_definition(&resource_of(desired), live.generation());
         // The controller has to run, so that parents with its finalizers can go.
         if live.is_terminating() {
-            return Ok(Verdict::UpToDate);
+            return Ok(Assessment::UpToDate);
         }
         let mut live = live.tree().map_err(StartError::unavailable)?;
         normalize_numbers(&mut live);
-        let mismatch = match find_version(&live, desired) {
-            Ok(version) if live["metadata"]["annotations"][CREATED_FOR] == owner => {
-                return self.assess_update(live, version, desired).await;
-            }
-            Ok(version) => live["spec"]["versions"][version]["schema"] != desired["spec"]["versions"][0]["schema"],
-            Err(cause) if live["metadata"]["annotations"][CREATED_FOR] == owner => return Ok(refused(cause)),
-            Err(_) => true,
-        };
-        if !mismatch {
-            return Ok(Verdict::UpToDate);
+        let version = find_version(&live, desired);
+        if live["metadata"]["annotations"][CREATED_FOR] == owner {
+            return match version {
+                Ok(version) => self.assess_update(live, version, desired).await,
+                Err(cause) => Ok(refused(cause)),
+            };
         }
-        Ok(Verdict::Problem(CrdProblem::NotOwned(format!(
+        let wanted_schema = &desired["spec"]["versions"][0]["schema"];
+        if version.is_ok_and(|version| live["spec"]["versions"][version]["schema"] == *wanted_schema) {
+            return Ok(Assessment::UpToDate);
+        }
+        Ok(Assessment::Problem(CrdProblem::NotOwned(format!(
             "the CRD {} differs from parentResource.schema, and is left as it is, since Boathook did not create it for \
              this controller. Apply what `boathook crds -f` prints, or annotate it with {CREATED_FOR}={owner}",
             key_of(desired)
@@ -137,12 +140,12 @@ impl<'a> ParentCrd<'a> {
     }
 
     /// Only the schema and the columns are replaced, so what others have added to the CRD stays.
-    async fn assess_update(&self, live: Value, version: usize, desired: &Value) -> Result<Verdict, StartError> {
+    async fn assess_update(&self, live: Value, version: usize, desired: &Value) -> Result<Assessment, StartError> {
         let wanted = &desired["spec"]["versions"][0];
         let differs = |field: &str| live["spec"]["versions"][version][field] != wanted[field];
         let changes_schema = differs("schema");
         if !changes_schema && !differs("additionalPrinterColumns") {
-            return Ok(Verdict::UpToDate);
+            return Ok(Assessment::UpToDate);
         }
         let mut updated = live;
         for field in ["schema", "additionalPrinterColumns"] {
@@ -162,7 +165,7 @@ impl<'a> ParentCrd<'a> {
                 )));
             }
         }
-        Ok(Verdict::Update { updated, changes_schema })
+        Ok(Assessment::Update { updated, parents: resource_of(desired), changes_schema })
     }
 
     async fn create(&self, definition: &Value) -> Result<(), ApiError> {
@@ -183,10 +186,9 @@ impl<'a> ParentCrd<'a> {
 
     /// The API server goes on with the old schema for a moment. A sync in that moment would miss a new default, and a
     /// new field of its status would be pruned. So this waits until the server's OpenAPI document has changed.
-    async fn update(&self, updated: &Value, changes_schema: bool) -> Result<(), ApiError> {
+    async fn update(&self, updated: &Value, parents: &Resource, changes_schema: bool) -> Result<(), ApiError> {
         let api = &self.cluster.api;
-        let resource = resource_of(self.desired.as_ref().unwrap_or(updated));
-        let path = format!("/openapi/v3{}", version_path(&resource.api_version));
+        let path = format!("/openapi/v3{}", version_path(&parents.api_version));
         let before = api.fetch(&path).await.ok();
         let stored = api.update(&Resource::definitions(), &key_of(updated), updated, Mode::Write).await?;
         self.origin.record(EventKind::Normal, "CRDUpdated", &format!("Updated the CRD {}", key_of(updated)));
@@ -196,18 +198,18 @@ impl<'a> ParentCrd<'a> {
             }
         };
         _ = timeout(PUBLISH_TIMEOUT, published).await;
-        self.cluster.openapi.expire_one(&resource);
-        self.cluster.watches.note_definition(&resource, stored.generation());
+        self.cluster.openapi.expire_one(parents);
+        self.cluster.watches.note_definition(parents, stored.generation());
         Ok(())
     }
 }
 
-fn refused(cause: String) -> Verdict {
-    Verdict::Problem(CrdProblem::Refused(cause))
+fn refused(cause: String) -> Assessment {
+    Assessment::Problem(CrdProblem::Refused(cause))
 }
 
-/// The verdict if the API server found the CRD of a dry run invalid. A lost race shows again in the real write.
-fn refusal_in(trial: Result<(), ApiError>) -> Result<Option<Verdict>, StartError> {
+/// The refusal, if the API server found the CRD of a dry run invalid. A lost race shows again in the real write.
+fn refusal_in(trial: Result<(), ApiError>) -> Result<Option<Assessment>, StartError> {
     match trial {
         Err(error) if error.code == 422 => Ok(Some(refused(server_errors::explain(&error)))),
         Err(error) if !error.is_conflict() => Err(error.into()),

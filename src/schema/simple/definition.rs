@@ -5,8 +5,9 @@ use serde_json::{Map, Value, json};
 use super::error::SchemaError;
 use super::fields::Builder;
 use crate::api::controller::{CompositeSpec, ResourceRule, Spec};
-use crate::api::parent_schema::{ParentSchema, PrinterColumn};
-use crate::object::{is_dns_label, is_dns_name};
+use crate::api::crds::{self, age_column, ready_column};
+use crate::api::parent_schema::{ParentSchema, ParentScope, PrinterColumn};
+use crate::object::{Resource, is_dns_label, is_dns_name};
 
 type Result<T> = std::result::Result<T, SchemaError>;
 
@@ -19,52 +20,35 @@ pub fn definition(spec: &Spec) -> Option<Result<Value>> {
 
 fn build(controller: &CompositeSpec, schema: &ParentSchema) -> Result<Value> {
     let rule = &controller.parent_resource.rule;
-    let (group, version) = check_names(rule, &schema.kind)?;
+    let version = check_names(rule, &schema.kind)?;
     let mut builder = Builder::new(&schema.types);
     let spec = builder.root("spec", schema.spec.as_ref().unwrap_or(&Map::new()))?;
     let status = status(&mut builder, schema.status.as_ref())?;
     builder.check_unused_types()?;
-    let kind = &schema.kind;
-    let plural = &rule.resource;
-    let string = json!({"type": "string"});
-    let properties =
-        json!({"apiVersion": string, "kind": string, "metadata": {"type": "object"}, "spec": spec, "status": status});
-    Ok(json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {
-            "group": group,
-            "scope": schema.scope.unwrap_or_default(),
-            "names": {"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase()},
-            "versions": [{
-                "name": version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": columns(&schema.additional_printer_columns, controller.ready_condition),
-                "schema": {"openAPIV3Schema": {"type": "object", "properties": properties}},
-            }],
-        },
-    }))
+    let is_namespaced = schema.scope != Some(ParentScope::Cluster);
+    let resource = Resource::new(&rule.api_version, &schema.kind, &rule.resource, is_namespaced);
+    let root = json!({"type": "object", "properties": {"spec": spec, "status": status}});
+    let mut definition = crds::definition(&resource, version, root);
+    definition["spec"]["versions"][0]["additionalPrinterColumns"] =
+        columns(&schema.additional_printer_columns, controller.ready_condition);
+    Ok(definition)
 }
 
-/// Returns the group and the version.
-fn check_names<'a>(rule: &'a ResourceRule, kind: &str) -> Result<(&'a str, &'a str)> {
+/// Checks the names that the CRD is made of, and returns the version.
+fn check_names<'a>(rule: &'a ResourceRule, kind: &str) -> Result<&'a str> {
     let is_name = |text: &str| is_dns_label(text) && text.starts_with(|it: char| it.is_ascii_lowercase());
-    let parts = rule.api_version.split_once('/');
-    let Some((group, version)) = parts.filter(|(group, it)| group.contains('.') && is_dns_name(group) && is_name(it))
-    else {
+    let (group, version) = rule.api_version.split_once('/').unwrap_or_default();
+    if !(group.contains('.') && is_dns_name(group) && is_name(version)) {
         let cause = "with a schema, it needs a domain of your own and a version, as in example.com/v1";
         return Err(SchemaError::in_spec("parentResource.apiVersion", cause));
-    };
+    }
     if !is_name(&rule.resource) {
         return Err(SchemaError::in_spec("parentResource.resource", "give the plural in lower case, as in webapps"));
     }
     if kind.is_empty() || !is_name(&format!("{}list", kind.to_ascii_lowercase())) {
         return Err(SchemaError::new("kind", "a kind has up to 59 letters and digits, as in WebApp"));
     }
-    Ok((group, version))
+    Ok(version)
 }
 
 /// The schema of the status, with the two fields that Boathook writes.
@@ -98,11 +82,11 @@ fn status(builder: &mut Builder, fields: Option<&Map<String, Value>>) -> Result<
 }
 
 fn columns(given: &[PrinterColumn], has_ready_condition: bool) -> Value {
-    let age = json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
-    let of_ready = |name: &str, field: &str| json!({"name": name, "type": "string", "jsonPath": format!(r#".status.conditions[?(@.type=="Ready")].{field}"#)});
     match given {
-        [] if has_ready_condition => json!([of_ready("Ready", "status"), of_ready("Message", "message"), age]),
-        [] => json!([age]),
+        [] if has_ready_condition => {
+            json!([ready_column("Ready", "status"), ready_column("Message", "message"), age_column()])
+        }
+        [] => json!([age_column()]),
         given => json!(given),
     }
 }
