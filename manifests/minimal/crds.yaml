@@ -269,6 +269,85 @@ spec:
                   Select children by a `controller-uid` label that is added for you, instead of
                   by the parent's `spec.selector`.
                 type: boolean
+              hookRollout:
+                description: |-
+                  Brings a change of `hooks`, or of a script's ConfigMap, to the parents in steps. Each step must be healthy before
+                  the next begins. The other parents stay with the old version.
+                properties:
+                  maxFailed:
+                    description: So many parents may fail without stopping the rollout. The default is 0.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  onFailure:
+                    description: |-
+                      What follows when more than `maxFailed` parents fail. Pause, the default, leaves every parent where it is. Revert
+                      returns the moved parents to the old version.
+                    enum:
+                    - Pause
+                    - Revert
+                    type: string
+                  soak:
+                    description: How long a step must be healthy, such as `5m`. The default is 0s.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+)$
+                    type: string
+                  steps:
+                    description: Steps are cumulative. The remaining parents follow the last step.
+                    items:
+                      description: Give exactly one of `selector`, `percent` and `pause`.
+                      properties:
+                        pause:
+                          description: Wait for `boathook rollout promote`.
+                          type: boolean
+                        percent:
+                          description: Move parents until this share of all has moved, rounded up.
+                          format: int32
+                          maximum: 100
+                          minimum: 1
+                          type: integer
+                        selector:
+                          description: Move the parents with these labels.
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give matchLabels or matchExpressions
+                            rule: has(self.matchLabels) || has(self.matchExpressions)
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "give exactly one of selector, percent and pause: true"
+                        rule: "[has(self.selector), has(self.percent), has(self.pause) && self.pause].exists_one(given, given)"
+                    maxItems: 100
+                    type: array
+                  timeout:
+                    description: >-
+                      A moved parent that is not healthy after this long has failed. The default is
+                      30m.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+)$
+                    type: string
+                required:
+                - steps
+                type: object
               hooks:
                 description: The hooks that hold the controller's logic.
                 properties:
@@ -1389,7 +1468,9 @@ spec:
             description: How the controller is doing.
             properties:
               conditions:
-                description: "`Ready`, `Degraded` for failing parents, and `DeletionsHeld` beside `heldDeletions`."
+                description: |-
+                  `Ready`, `Degraded` for failing parents, `DeletionsHeld` beside `heldDeletions`, and `Progressing` beside
+                  `rollout`.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1449,6 +1530,79 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              rollout:
+                description: The latest rollout of the hooks. Only a controller with `hookRollout` has it.
+                properties:
+                  failed:
+                    description: How many of the moved parents were not healthy in time.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  healthy:
+                    description: How many of the moved parents are healthy.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  id:
+                    description: >-
+                      Names this rollout. As the value of the annotation `boathook/rollout-abort`, it
+                      aborts the rollout.
+                    type: string
+                  ignored:
+                    description: >-
+                      How many of the moved parents neither block nor fail a step, since they are
+                      paused or were unhealthy before.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  ignoredParents:
+                    description: Up to 20 of the ignored parents, each with the cause.
+                    items:
+                      type: string
+                    type: array
+                  moved:
+                    description: How many of them the new version serves.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  parents:
+                    description: How many parents there are, without those that are being deleted.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  phase:
+                    type: string
+                  promoteWith:
+                    description: |-
+                      While the rollout is paused or has failed: the value of the annotation `boathook/rollout-promote` that lets it
+                      go on.
+                    type: string
+                  stableVersion:
+                    description: The last version that reached all parents. It serves those that have not moved.
+                    type: string
+                  step:
+                    description: The present step, counted from 1.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  steps:
+                    description: >-
+                      How many steps there are. The last is not in the spec, and moves the remaining
+                      parents.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  unhealthyParents:
+                    description: >-
+                      Up to 20 of the moved parents that are not healthy, each with the cause. Those
+                      that have failed come first.
+                    items:
+                      type: string
+                    type: array
+                  version:
+                    description: "The version that is rolled out: a digest of the hooks and their scripts."
+                    type: string
+                type: object
               shards:
                 additionalProperties:
                   description: What one process knows of a controller.
@@ -1748,6 +1902,85 @@ spec:
                 - Warn
                 - Strict
                 type: string
+              hookRollout:
+                description: |-
+                  Brings a change of `hooks`, or of a script's ConfigMap, to the parents in steps. Each step must be healthy before
+                  the next begins. The other parents stay with the old version.
+                properties:
+                  maxFailed:
+                    description: So many parents may fail without stopping the rollout. The default is 0.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  onFailure:
+                    description: |-
+                      What follows when more than `maxFailed` parents fail. Pause, the default, leaves every parent where it is. Revert
+                      returns the moved parents to the old version.
+                    enum:
+                    - Pause
+                    - Revert
+                    type: string
+                  soak:
+                    description: How long a step must be healthy, such as `5m`. The default is 0s.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+)$
+                    type: string
+                  steps:
+                    description: Steps are cumulative. The remaining parents follow the last step.
+                    items:
+                      description: Give exactly one of `selector`, `percent` and `pause`.
+                      properties:
+                        pause:
+                          description: Wait for `boathook rollout promote`.
+                          type: boolean
+                        percent:
+                          description: Move parents until this share of all has moved, rounded up.
+                          format: int32
+                          maximum: 100
+                          minimum: 1
+                          type: integer
+                        selector:
+                          description: Move the parents with these labels.
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give matchLabels or matchExpressions
+                            rule: has(self.matchLabels) || has(self.matchExpressions)
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "give exactly one of selector, percent and pause: true"
+                        rule: "[has(self.selector), has(self.percent), has(self.pause) && self.pause].exists_one(given, given)"
+                    maxItems: 100
+                    type: array
+                  timeout:
+                    description: >-
+                      A moved parent that is not healthy after this long has failed. The default is
+                      30m.
+                    pattern: ^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+)$
+                    type: string
+                required:
+                - steps
+                type: object
               hooks:
                 description: The hooks that hold the controller's logic.
                 properties:
@@ -2423,7 +2656,9 @@ spec:
             description: How the controller is doing.
             properties:
               conditions:
-                description: "`Ready`, `Degraded` for failing parents, and `DeletionsHeld` beside `heldDeletions`."
+                description: |-
+                  `Ready`, `Degraded` for failing parents, `DeletionsHeld` beside `heldDeletions`, and `Progressing` beside
+                  `rollout`.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2483,6 +2718,79 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              rollout:
+                description: The latest rollout of the hooks. Only a controller with `hookRollout` has it.
+                properties:
+                  failed:
+                    description: How many of the moved parents were not healthy in time.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  healthy:
+                    description: How many of the moved parents are healthy.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  id:
+                    description: >-
+                      Names this rollout. As the value of the annotation `boathook/rollout-abort`, it
+                      aborts the rollout.
+                    type: string
+                  ignored:
+                    description: >-
+                      How many of the moved parents neither block nor fail a step, since they are
+                      paused or were unhealthy before.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  ignoredParents:
+                    description: Up to 20 of the ignored parents, each with the cause.
+                    items:
+                      type: string
+                    type: array
+                  moved:
+                    description: How many of them the new version serves.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  parents:
+                    description: How many parents there are, without those that are being deleted.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  phase:
+                    type: string
+                  promoteWith:
+                    description: |-
+                      While the rollout is paused or has failed: the value of the annotation `boathook/rollout-promote` that lets it
+                      go on.
+                    type: string
+                  stableVersion:
+                    description: The last version that reached all parents. It serves those that have not moved.
+                    type: string
+                  step:
+                    description: The present step, counted from 1.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  steps:
+                    description: >-
+                      How many steps there are. The last is not in the spec, and moves the remaining
+                      parents.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  unhealthyParents:
+                    description: >-
+                      Up to 20 of the moved parents that are not healthy, each with the cause. Those
+                      that have failed come first.
+                    items:
+                      type: string
+                    type: array
+                  version:
+                    description: "The version that is rolled out: a digest of the hooks and their scripts."
+                    type: string
+                type: object
               shards:
                 additionalProperties:
                   description: What one process knows of a controller.

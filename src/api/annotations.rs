@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result};
 
+use super::hook_rollout::{ABORT_ANNOTATION, PROMOTE_ANNOTATION};
 use crate::object::{Object, is_dns_label, is_dns_name};
 
 /// The prefix of a child's lifecycle annotations. They are patched in place, and never merged.
@@ -33,8 +34,18 @@ const SERVICE_ACCOUNT: &str = "boathook/service-account";
 const SYNC_REQUESTED: &str = "boathook/sync-requested";
 
 /// Every annotation that a hook may mean to set. A child can itself be a parent or a controller.
-pub const KNOWN: [&str; 8] =
-    [DEPENDS_ON, DELETION_POLICY, RUN_ONCE, CREATE_ONLY, REPLACES, "boathook/paused", SERVICE_ACCOUNT, SYNC_REQUESTED];
+pub const KNOWN: [&str; 10] = [
+    DEPENDS_ON,
+    DELETION_POLICY,
+    RUN_ONCE,
+    CREATE_ONLY,
+    REPLACES,
+    "boathook/paused",
+    SERVICE_ACCOUNT,
+    SYNC_REQUESTED,
+    PROMOTE_ANNOTATION,
+    ABORT_ANNOTATION,
+];
 
 /// The entries of an annotation whose value is a list.
 pub fn entries(list: &str) -> impl Iterator<Item = &str> {
@@ -46,12 +57,22 @@ pub fn entries(list: &str) -> impl Iterator<Item = &str> {
 pub struct Annotations {
     pub service_account: Option<String>,
     pub sync_requested: Option<String>,
+    pub rollout: RolloutRequests,
+}
+
+/// The values of the annotations that steer a rollout. Each names the rollout that it is for, so one that is left
+/// behind has no effect on a later rollout.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RolloutRequests {
+    pub promote: Option<String>,
+    pub abort: Option<String>,
 }
 
 impl Annotations {
     pub fn of(controller: &Object) -> Result<Self> {
         let mut all = controller.annotations()?;
-        Ok(Self { service_account: all.remove(SERVICE_ACCOUNT), sync_requested: all.remove(SYNC_REQUESTED) })
+        let rollout = RolloutRequests { promote: all.remove(PROMOTE_ANNOTATION), abort: all.remove(ABORT_ANNOTATION) };
+        Ok(Self { service_account: all.remove(SERVICE_ACCOUNT), sync_requested: all.remove(SYNC_REQUESTED), rollout })
     }
 
     /// The account that the controller is confined to, if any.

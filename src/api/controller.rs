@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::hook_rollout::HookRollout;
 use super::parent_schema::ParentSchema;
 use super::script::ScriptReference;
 use super::webhook::{EndpointConfig, Hook};
@@ -208,6 +209,7 @@ pub struct CommonSpec {
     pub endpoint_configs: Vec<EndpointConfig>,
     pub field_validation: Option<FieldValidation>,
     pub deletion_limit: Option<DeletionLimit>,
+    pub hook_rollout: Option<HookRollout>,
 }
 
 /// At most `count` children are deleted or recreated in any `period`, across all parents. Once a sync would pass
@@ -431,6 +433,10 @@ pub struct Hooks {
 impl Hooks {
     pub fn all(&self) -> impl Iterator<Item = &Hook> {
         [&self.sync, &self.finalize, &self.customize].into_iter().flatten()
+    }
+
+    pub fn has_finalize(&self) -> bool {
+        self.finalize.as_ref().is_some_and(Hook::is_given)
     }
 }
 

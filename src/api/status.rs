@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::hook_rollout::RolloutStatus;
 use crate::object::Object;
 
 const LONGEST_MESSAGE: usize = 1024;
@@ -25,7 +26,10 @@ pub struct ControllerStatus {
     /// How many deletions wait for approval. Only a controller with `deletionLimit` or `confirmDeletion` has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_deletions: Option<u64>,
-    /// `Ready`, `Degraded` for failing parents, and `DeletionsHeld` beside `heldDeletions`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+    /// `Ready`, `Degraded` for failing parents, `DeletionsHeld` beside `heldDeletions`, and `Progressing` beside
+    /// `rollout`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// The last spec that ran, as JSON. Only a controller with `parentResource.schema` has it. It runs instead of a spec

@@ -10,7 +10,7 @@ use tabwriter::TabWriter;
 
 use super::connection::Connection;
 use super::output::{print, printable};
-use super::status::find;
+use super::status::{find, only_controller};
 use crate::api::annotations::DELETION_APPROVED;
 use crate::api::deletions::{self, Hold, HoldList, RECORD_LABEL};
 use crate::api::ledger::{CONTROLLER_LABEL, NAMESPACE};
@@ -83,13 +83,6 @@ pub async fn run(options: Options) -> Result<()> {
     }
     ensure!(failures.is_empty(), "some deletions could not be approved:\n{}", failures.join("\n"));
     Ok(())
-}
-
-async fn only_controller(api: &Api, argument: &str) -> Result<Declaration> {
-    let mut controllers = Declaration::list(api).await?;
-    controllers.retain(|controller| controller.is_called(argument));
-    ensure!(controllers.len() < 2, "both kinds of controller have this name: give cc/{argument} or dec/{argument}");
-    controllers.pop().with_context(|| format!("there is no controller {argument:?}: `boathook status` lists them"))
 }
 
 /// The controller's hold lists, in the order of their parents.

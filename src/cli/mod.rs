@@ -14,6 +14,8 @@ mod output;
 mod parents;
 mod rbac;
 mod release;
+mod replacements;
+mod rollout;
 mod run;
 mod serve;
 mod signals;
@@ -51,6 +53,8 @@ enum Command {
     Diff(diff::Options),
     /// Show the controllers of a cluster, or one parent with its children and what blocks it
     Status(status::Options),
+    /// Wait for a rollout of a controller's hooks, let it go on, or abort it
+    Rollout(rollout::Options),
     /// List the deletions that a controller holds, and approve them
     Approve(approve::Options),
     /// Give parents the existing objects that their hooks name, as after a restore
@@ -79,6 +83,7 @@ pub fn main() -> ExitCode {
         Some(Command::Serve(options)) => block_on(serve::run(options)),
         Some(Command::Diff(options)) => return block_on(diff::run(options)).unwrap_or_else(|error| fail(&error, 2)),
         Some(Command::Status(options)) => block_on(status::run(options)),
+        Some(Command::Rollout(options)) => block_on(rollout::run(options)),
         Some(Command::Approve(options)) => block_on(approve::run(options)),
         Some(Command::Adopt(options)) => block_on(adopt::run(options)),
         Some(Command::Release(options)) => block_on(release::run(options)),

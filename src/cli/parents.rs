@@ -8,9 +8,10 @@ use url::Url;
 
 use super::connection::Connection;
 use super::flags::{self, Flags};
+use super::replacements::Replacements;
 use super::status::find;
 use crate::cluster::Api;
-use crate::controller::{Declaration, Settings};
+use crate::controller::{Declaration, Rollouts, Settings};
 use crate::hook::HookName;
 use crate::object::{Object, Resource};
 use crate::offline::DryRun;
@@ -43,17 +44,21 @@ pub struct Selection {
     pub all_controllers: Vec<Declaration>,
     /// The parent that was named, unless `--all` was given.
     target: Option<(Arc<Resource>, Object)>,
+    /// Whether the controllers or their scripts come from the user's files.
+    is_local: bool,
     flags: ParentFlags,
 }
 
 impl Selection {
-    /// If there are `local` controllers, these run in place of the cluster's.
-    pub async fn new(flags: ParentFlags, local: Vec<Declaration>) -> Result<Self> {
+    /// If there are `replacements`, only the controllers that they change are run.
+    pub async fn new(flags: ParentFlags, replacements: &Replacements) -> Result<Self> {
         let (api, namespace) = flags.connection.open().await?;
         let api = Arc::new(api.restricted(Flags::defaults().request_limits(None)));
         let mut all_controllers = Declaration::list(&api).await?;
-        let mut controllers = if local.is_empty() { all_controllers.clone() } else { local.clone() };
-        all_controllers.retain(|stored| local.iter().all(|it| (it.kind, it.name()) != (stored.kind, stored.name())));
+        let local = replacements.changed_controllers(&all_controllers, flags.controller.as_deref())?;
+        let is_local = replacements.is_given;
+        let mut controllers = if is_local { local.clone() } else { all_controllers.clone() };
+        all_controllers.retain(|stored| !local.iter().any(|it| it.is_same_as(stored)));
         all_controllers.extend(local);
         if let Some(name) = &flags.controller {
             controllers.retain(|controller| controller.is_called(name));
@@ -64,7 +69,7 @@ impl Selection {
             let (resource, _) = target.insert(find(&api, parent, &namespace).await?);
             controllers.retain(|controller| controller.has_parents_of(resource));
         }
-        Ok(Self { api, controllers, all_controllers, target, flags })
+        Ok(Self { api, controllers, all_controllers, target, is_local, flags })
     }
 
     /// The settings of a dry run. It calls no finalize hook, since those clean up outside the cluster.
@@ -75,6 +80,12 @@ impl Selection {
             ready_parents: Arc::new(ReadyParents::of(self.all_controllers.iter().map(|it| &*it.object))).into(),
             ..Flags::defaults().settings()?
         })
+    }
+
+    /// Hooks from files are tried on every parent. Those of the cluster serve the parents that a rollout has given them.
+    pub async fn dry_run(&self, controller: &Declaration, settings: Settings) -> Result<DryRun> {
+        let rollouts = if self.is_local { Rollouts::Ignored } else { Rollouts::Followed };
+        DryRun::against(&self.api, controller.clone(), rollouts, settings).await
     }
 
     /// The one namespace that all selected parents are in, if there is one.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
@@ -13,11 +13,12 @@ use super::connection::Connection;
 use super::output::{Format, print, printable};
 use crate::cluster::{Api, Catalog};
 use crate::controller::Declaration;
+use crate::files::text;
 use crate::inspect::ApiSource;
 use crate::inspect::tree::{self, Node};
 use crate::object::{Key, Object, Resource};
 
-const COLUMNS: [&str; 8] = ["kind", "name", "ready", "reason", "parents", "failing", "notReady", "message"];
+const COLUMNS: [&str; 9] = ["kind", "name", "ready", "reason", "parents", "failing", "notReady", "rollout", "message"];
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  boathook status\n  boathook status greeting/world -n shop")]
@@ -57,6 +58,14 @@ pub async fn find(api: &Api, argument: &str, namespace: &str) -> Result<(Arc<Res
     Ok((resource, object))
 }
 
+/// The controller that `NAME` or `KIND/NAME` stands for.
+pub async fn only_controller(api: &Api, argument: &str) -> Result<Declaration> {
+    let mut controllers = Declaration::list(api).await?;
+    controllers.retain(|controller| controller.is_called(argument));
+    ensure!(controllers.len() < 2, "both kinds of controller have this name: give cc/{argument} or dec/{argument}");
+    controllers.pop().with_context(|| format!("there is no controller {argument:?}: `boathook status` lists them"))
+}
+
 fn row(controller: &Declaration) -> Value {
     let status = controller.status();
     let (ready, reason, message) = match status.condition("Ready") {
@@ -75,6 +84,7 @@ fn row(controller: &Declaration) -> Value {
         "failing": status.failing,
         "notReady": status.not_ready,
         "heldDeletions": status.held_deletions,
+        "rollout": status.rollout,
         "message": message,
     })
 }
@@ -85,14 +95,20 @@ fn table(rows: &[Value]) -> Result<()> {
         return Ok(());
     }
     let mut table = TabWriter::new(std::io::stdout()).padding(3);
-    writeln!(table, "{}", COLUMNS.join("\t").to_uppercase())?;
+    let has_rollouts = rows.iter().any(|row| !row["rollout"].is_null());
+    let columns = Vec::from_iter(COLUMNS.into_iter().filter(|column| *column != "rollout" || has_rollouts));
+    writeln!(table, "{}", columns.join("\t").to_uppercase())?;
     for row in rows {
         let cell = |value: &Value| match value {
-            Value::String(text) => printable(text),
+            Value::String(words) => printable(words),
             Value::Null => "-".to_owned(),
+            Value::Object(rollout) if rollout["phase"] == "Complete" => "Complete".to_owned(),
+            Value::Object(rollout) => {
+                format!("{}:{}/{}", text(&rollout["phase"]), rollout["moved"], rollout["parents"])
+            }
             number => number.to_string(),
         };
-        writeln!(table, "{}", COLUMNS.map(|column| cell(&row[column])).join("\t"))?;
+        writeln!(table, "{}", Vec::from_iter(columns.iter().map(|column| cell(&row[column]))).join("\t"))?;
     }
     Ok(table.flush()?)
 }
@@ -110,6 +126,7 @@ fn drawing(node: &Node) -> Tree<String> {
         node.warnings.iter().map(|it| format!("  warning: {} {} (×{}): {}", it.time, it.reason, it.count, it.message));
     let lines: Vec<_> = [title]
         .into_iter()
+        .chain(node.hook_versions.iter().map(|version| format!("  hooks: {version}")))
         .chain(blockers)
         .chain(hold)
         .chain(notes)

@@ -11,7 +11,7 @@ mod events;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-pub use cache::{CacheError, CacheUsage, Restores, Subscriber, Subscription, WatchEvent, Watches};
+pub use cache::{CacheError, CacheUsage, ChangeNotifier, Restores, Subscriber, Subscription, WatchEvent, Watches};
 pub use client::{
     Api, ApiError, Catalog, Discovery, Fence, Limits, Mode, OpenApi, RENEW_DEADLINE, Scope, Seats, WarningSink,
 };

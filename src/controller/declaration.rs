@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::start_error::StartError;
 use crate::api::controller::{ControllerKind, ResourceRule, Spec};
+use crate::api::rollout_records::{self, StoredVersion};
 use crate::api::status::ControllerStatus;
 use crate::cluster::{Api, ApiError, Discovery, Scope};
 use crate::files::{self, Document, Modules};
@@ -83,9 +84,33 @@ impl Declaration {
         Some(Self::new(self.kind, Arc::new(Object::from_tree(&tree).ok()?)))
     }
 
+    /// The version of the hooks that this controller declares, if its scripts' ConfigMaps have this data.
+    pub fn version(&self, config_maps: &BTreeMap<Key, Modules>) -> Result<StoredVersion, StartError> {
+        let hooks = self.object.tree().map_err(StartError::invalid)?["spec"]["hooks"].take();
+        let config_maps = config_maps.iter().map(|(key, modules)| (key.to_string(), modules.clone())).collect();
+        Ok(StoredVersion { format: rollout_records::FORMAT, hooks, config_maps })
+    }
+
+    /// The controller with the hooks and scripts of `version` in the place of its own.
+    pub fn with_version(&self, version: &StoredVersion) -> Result<Self> {
+        let mut tree = self.object.tree()?;
+        tree["spec"]["hooks"] = version.hooks.clone();
+        let local_scripts = version.config_maps.iter().map(|(key, modules)| (Key::new("", key), modules.clone()));
+        Ok(Self {
+            kind: self.kind,
+            object: Arc::new(Object::from_tree(&tree)?),
+            local_scripts: local_scripts.collect(),
+        })
+    }
+
     /// Whether `argument` names this controller: as `NAME`, or as `KIND/NAME` with any name that kubectl has for the kind.
     pub fn is_called(&self, argument: &str) -> bool {
         self.kind.identifies(self.name(), argument)
+    }
+
+    /// Whether the two have one kind and name.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.kind, self.name()) == (other.kind, other.name())
     }
 
     pub fn has_parents_of(&self, resource: &Resource) -> bool {

@@ -1,23 +1,25 @@
 //! Builds a controller's hooks from its spec.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
 use super::origin::Origin;
 use super::queue::Queue;
-use super::script_sources::ScriptSources;
 use super::settings::Settings;
 use super::start_error::StartError;
 use crate::api::controller::Spec;
 use crate::api::script;
 use crate::api::webhook::{self, HookVersion};
 use crate::cluster::Cluster;
+use crate::files::Modules;
 use crate::hook::http::{CredentialsError, CredentialsObserver, Endpoint, Keyring, Webhook};
 use crate::hook::protocol::controller_for_hooks;
 use crate::hook::script::{Program, Script, ScriptHook};
 use crate::hook::{Hook, HookError, HookName, Hooks, Meters, WithheldHook};
 use crate::metrics::METRICS;
+use crate::object::Key;
 
 /// A script's value for the label `url` of the hook metrics.
 const SCRIPT_LABEL: &str = "script";
@@ -27,7 +29,8 @@ pub struct HookBuilder<'a> {
     pub spec: &'a Spec,
     /// Credentials are read with this identity's rights.
     pub cluster: &'a Arc<Cluster>,
-    pub script_sources: &'a ScriptSources,
+    /// The data of the ConfigMaps that have the scripts.
+    pub config_maps: &'a BTreeMap<Key, Modules>,
     pub settings: &'a Settings,
     pub queue: &'a Arc<Queue>,
 }
@@ -93,7 +96,7 @@ impl HookBuilder<'_> {
     ) -> Result<Box<dyn Hook>, StartError> {
         let field = format!("hooks.{name}.script");
         let prepare = || {
-            let program = Program::of(declared, &self.script_sources.config_maps)?;
+            let program = Program::of(declared, self.config_maps)?;
             Script::new(name, &program, declared.timeout()?, self.settings.largest_reply)
         };
         let script = prepare().map_err(|error| StartError::invalid(error.context(field.clone())))?;

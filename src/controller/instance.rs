@@ -1,4 +1,4 @@
-//! One version of one controller: its spec, hooks, caches and queue.
+//! One generation of one controller: its spec, hooks, caches and queue.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,19 +7,19 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::hooks::HookBuilder;
 use super::origin::Origin;
-use super::outage::Outages;
 use super::parent_states::ParentStates;
 use super::queue::Cause;
+use super::rollout::{self, Opened, Tracker};
 use super::script_sources::ScriptSources;
 use super::settings::Settings;
 use super::start_error::StartError;
 use super::triggers::Triggers;
+use super::versions::{LoadedVersion, Loader, Versions};
 use super::write_counts::WriteCounts;
+use crate::api::rollout_records::StoredVersion;
 use crate::api::{API_VERSION, revision};
 use crate::cluster::CacheError;
-use crate::hook::Hooks;
 use crate::object::ParentId;
 use crate::object::{Object, Query};
 use crate::plan::spec::{ResolvedSpec, UninstalledKind};
@@ -29,10 +29,12 @@ use crate::sync::target::{Bookkeeping, Targets, Workload};
 pub struct Controller {
     pub origin: Origin,
     pub settings: Arc<Settings>,
+    /// With the declared hooks. A sync uses the spec of the version that serves its parent.
     pub spec: Arc<ResolvedSpec>,
-    pub hooks: Hooks,
+    pub versions: Versions,
+    /// `None` without `hookRollout`.
+    pub rollout: Option<Tracker>,
     pub script_sources: ScriptSources,
-    pub outages: Outages,
     pub targets: Targets,
     pub triggers: Arc<Triggers>,
     pub states: ParentStates,
@@ -67,16 +69,9 @@ impl Controller {
             return Err(StartError::LacksStatus(format!("{}.{}", parent.plural, parent.api_version)));
         }
         let triggers = Triggers::new(spec.clone(), &settings);
-        let script_sources = ScriptSources::read(&origin, &declared, &cluster).await?;
-        let builder = HookBuilder {
-            origin: &origin,
-            spec: &declared,
-            cluster: &cluster,
-            script_sources: &script_sources,
-            settings: &settings,
-            queue: &triggers.queue,
-        };
-        let hooks = builder.build().await?;
+        let loader =
+            Loader { origin: &origin, spec: &spec, cluster: &cluster, settings: &settings, queue: &triggers.queue };
+        let Opened { versions, script_sources, tracker } = rollout::open(&loader).await?;
         let mut revisions = None;
         if spec.rolls() {
             let resource = cluster.discovery.by_plural(API_VERSION, revision::PLURAL).await;
@@ -91,14 +86,14 @@ impl Controller {
         let periods = own_period.into_iter().chain([settings.resync_interval]);
         Ok(Self {
             resync_period: periods.filter(|period| !period.is_zero()).min(),
-            outages: Outages::default(),
+            rollout: tracker,
             states: ParentStates::default(),
             sync_requested: Mutex::new(Instant::now()),
             writes: WriteCounts::new(&spec),
             origin,
             settings,
             spec,
-            hooks,
+            versions,
             script_sources,
             targets,
             triggers,
@@ -108,6 +103,26 @@ impl Controller {
 
     pub fn reader<'a>(&'a self, id: &'a ParentId) -> Reader<'a> {
         Reader::new(&self.spec, &self.targets, &self.triggers.interests, id)
+    }
+
+    pub fn loader(&self) -> Loader<'_> {
+        let Self { origin, spec, settings, targets, triggers, .. } = self;
+        Loader { origin, spec, cluster: &targets.workload.cluster, settings, queue: &triggers.queue }
+    }
+
+    /// The version of the hooks that serves a parent. `None` if the parent is about to move to another version.
+    pub fn version_for(&self, id: &ParentId) -> Option<Arc<LoadedVersion>> {
+        let Some(tracker) = &self.rollout else { return Some(self.versions.stable()) };
+        match self.reader(id).cached_parent() {
+            Ok(Some(parent)) => tracker.version_for(self, id, &parent),
+            _ => Some(self.versions.stable()),
+        }
+    }
+
+    /// The last version of the hooks that served all parents.
+    pub fn stable_version(&self) -> Option<Arc<StoredVersion>> {
+        let declared = || self.origin.version(self.script_sources.config_maps().ok()?).ok().map(Arc::new);
+        self.versions.stable().stored.clone().or_else(declared)
     }
 
     /// Syncs every parent behind all real changes, and asks the customize hook again.
@@ -135,7 +150,8 @@ impl Controller {
     /// Fails if a watch that the controller needs has failed. One that is just reconnecting has not.
     pub fn check_watches(&self) -> Result<(), CacheError> {
         let deletion_records = self.targets.bookkeeping.ledgers().filter(|_| self.spec.guards_deletions());
-        let mut errors = self.targets.workload.caches().chain(deletion_records).filter_map(|cache| cache.check().err());
+        let records = deletion_records.into_iter().chain(self.rollout.as_ref().map(|tracker| &tracker.cache));
+        let mut errors = self.targets.workload.caches().chain(records).filter_map(|cache| cache.check().err());
         errors.find(|error| matches!(error, CacheError::WatchFailed { .. })).map_or(Ok(()), Err)
     }
 }

@@ -9,6 +9,7 @@ use super::declaration::Declaration;
 use super::start_error::StartError;
 use crate::api::annotations::Annotations;
 use crate::api::protocol::EventKind;
+use crate::api::rollout_records::StoredVersion;
 use crate::cluster::Cluster;
 
 #[derive(Clone)]
@@ -20,6 +21,22 @@ pub struct Origin {
     pub declaration: Declaration,
     /// Whether the controller is in the cluster. One that is only in a file gets no Events.
     pub is_stored: bool,
+    pub rollouts: Rollouts,
+}
+
+/// What becomes of the controller's `hookRollout`, if it has one.
+#[derive(Clone)]
+pub enum Rollouts {
+    /// The declared hooks serve every parent. It suits a controller from the user's files.
+    Ignored,
+    /// Each parent is served by the version that the cluster has recorded for it, and none is moved.
+    Followed,
+    /// Declared hooks that differ from the recorded ones are rolled out.
+    Driven {
+        /// The version that served all parents when this process last ran the controller. If the cluster has no record
+        /// yet, the first rollout starts from it. So one edit can both add `hookRollout` and change the hooks.
+        earlier: Option<Arc<StoredVersion>>,
+    },
 }
 
 impl Deref for Origin {
@@ -46,10 +63,17 @@ impl Origin {
         }
     }
 
-    /// Logs a warning, and records it as an Event.
+    /// Logs a message, and records it as an Event.
+    pub fn report(&self, kind: EventKind, reason: &'static str, message: &str) {
+        match kind {
+            EventKind::Normal => info!(controller = self.name(), reason, "{message}"),
+            EventKind::Warning => warn!(controller = self.name(), reason, "{message}"),
+        }
+        self.record(kind, reason, message);
+    }
+
     pub fn warn(&self, reason: &'static str, message: &str) {
-        warn!(controller = self.name(), reason, "{message}");
-        self.record(EventKind::Warning, reason, message);
+        self.report(EventKind::Warning, reason, message);
     }
 
     /// Logs and records a step in the controller's life, such as `Started`.

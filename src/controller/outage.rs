@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use tracing::info;
 
 use super::origin::Origin;
-use super::queue::{Queue, Requeue, WorkItem};
+use super::queue::{HookId, Queue, Requeue, WorkItem};
 use crate::hook::HookName;
 use crate::object::ParentId;
 use crate::pace::backoff;
@@ -30,9 +30,12 @@ const LONGEST_PROBE_PAUSE: Duration = Duration::from_secs(1);
 const LASTING_AGE: Duration = Duration::from_secs(5);
 const LASTING_PROBES: u32 = 3;
 
-/// The state of each of a controller's hooks, by `HookName`. A channel fires only when an outage begins or ends.
-#[derive(Default)]
-pub struct Outages([watch::Sender<State>; 3]);
+/// The outages of one version of a controller's hooks.
+pub struct Outages {
+    version: u8,
+    /// By `HookName`. A channel fires only when an outage begins or ends.
+    states: [watch::Sender<State>; 3],
+}
 
 #[derive(Default)]
 struct State {
@@ -56,8 +59,16 @@ impl Outage {
 }
 
 impl Outages {
+    pub fn new(version: u8) -> Self {
+        Self { version, states: Default::default() }
+    }
+
     fn state(&self, hook: HookName) -> &watch::Sender<State> {
-        &self.0[hook as usize]
+        &self.states[hook as usize]
+    }
+
+    fn id(&self, name: HookName) -> HookId {
+        HookId { version: self.version, name }
     }
 
     pub fn is_down(&self, hook: HookName) -> bool {
@@ -88,7 +99,7 @@ impl Outages {
             let mut probes = 0;
             while timeout(backoff(FIRST_PROBE_PAUSE, probes, LONGEST_PROBE_PAUSE), changes.changed()).await.is_err() {
                 probes = probes.saturating_add(1);
-                if !queue.probe_with_a_waiting_parent(hook) {
+                if !queue.probe_with_a_waiting_parent(self.id(hook)) {
                     // Nobody needs the hook, so there is no way to learn more, and no reason to.
                     self.end(hook, queue);
                 } else if let Some(message) = self.report_of(hook).filter(|_| !is_reported) {
@@ -110,9 +121,9 @@ impl Outages {
         });
         let Some(outage) = ended else { return };
         if outage.has_lasted() {
-            queue.forget_slowness(hook);
+            queue.forget_slowness(self.id(hook));
         }
-        queue.wake_waiting(hook);
+        queue.wake_waiting(self.id(hook));
     }
 }
 
@@ -136,7 +147,7 @@ impl<'a> OutageGate<'a> {
         self.queue.finish(self.item, requeue);
         // The outage may have ended just before the parent began to wait.
         if let Requeue::WhenHookAnswers { hook, .. } = requeue
-            && !self.outages.is_down(hook)
+            && !self.outages.is_down(hook.name)
         {
             self.queue.wake_waiting(hook);
         }
@@ -153,7 +164,7 @@ impl<'a> OutageGate<'a> {
                 state.new_failures = 0;
                 outage.failed_probes += u32::from(self.item.is_probe);
                 outage.cause = cause.to_string();
-                *self.requeue.lock() = Some(Requeue::WhenHookAnswers { hook, was_called: true });
+                *self.requeue.lock() = Some(Requeue::WhenHookAnswers { hook: self.outages.id(hook), was_called: true });
             }
             begins
         });
@@ -164,7 +175,8 @@ impl CallGate for OutageGate<'_> {
     fn admit(&self, hook: HookName) -> Result<(), SyncError> {
         match &self.outages.state(hook).borrow().outage {
             Some(outage) if !self.item.is_probe => {
-                *self.requeue.lock() = Some(Requeue::WhenHookAnswers { hook, was_called: false });
+                *self.requeue.lock() =
+                    Some(Requeue::WhenHookAnswers { hook: self.outages.id(hook), was_called: false });
                 Err(SyncError::HookDown(format!("it waits for the {hook} hook, which is down: {}", outage.cause)))
             }
             _ => Ok(()),

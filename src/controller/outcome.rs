@@ -43,6 +43,9 @@ pub fn conclude(controller: &Controller, item: &WorkItem, mut state: Box<ParentS
         Outcome::NoParent => {
             controller.triggers.interests.forget(&item.id);
             controller.states.forget(&item.id);
+            if let Some(tracker) = &controller.rollout {
+                tracker.forget(state.parent_uid);
+            }
             return Requeue::Forget;
         }
         Outcome::Slowed(pause) => Requeue::After(*pause),

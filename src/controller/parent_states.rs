@@ -52,6 +52,8 @@ struct Trouble {
 pub struct ParentState {
     /// The fingerprint of the parent's UID. The rest is void for a new parent of the same name.
     pub parent_uid: u64,
+    /// The `LoadedVersion::index` of the hooks that last synced the parent.
+    pub hook_version: u8,
     pub sync: SyncState,
     /// `None` until a sync writes.
     pub hot_loop: Option<Box<HotLoopDetector>>,

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
@@ -12,17 +12,16 @@ use tokio_util::task::TaskTracker;
 use super::instance::Controller;
 use super::outage::OutageGate;
 use super::outcome::Outcome;
-use super::queue::Cause;
+use super::queue::{Cause, Requeue};
 use super::start_error::StartError;
 use super::worker::process;
-use super::{abandoned_runs, ledger_search};
+use super::{abandoned_runs, ledger_search, rollout};
 use crate::api::controller::ResourceRule;
 use crate::cluster::Subscription;
-use crate::hook::HookName;
 use crate::object::Object;
 
 /// For each sync that may call the hook, so many may run at once. The others are past their call, and still writing.
-const SYNCS_PER_WORKER: usize = 4;
+pub const SYNCS_PER_WORKER: usize = 4;
 /// How often discovery is asked about an `optional` kind that is not installed, or whose watch fails.
 const OPTIONAL_KIND_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -30,6 +29,9 @@ const OPTIONAL_KIND_INTERVAL: Duration = Duration::from_secs(3);
 pub async fn start(controller: &Controller) -> Result<(), StartError> {
     try_join_all(controller.targets.workload.caches().map(Subscription::wait_for_sync)).await?;
     ledger_search::resume_if_in_use(controller).await;
+    if let Some(tracker) = &controller.rollout {
+        tracker.note_existing_parents(controller);
+    }
     controller.queue_all(|parent| if was_edited_meanwhile(parent) { Cause::Edit } else { Cause::Timer });
     Ok(())
 }
@@ -39,20 +41,26 @@ fn was_edited_meanwhile(parent: &Object) -> bool {
     parent.generation() > 1 && parent.lagging_generation().is_some()
 }
 
-/// Syncs until the controller is stopped, discovery changes one of its resources, a script's ConfigMap is edited, or
-/// a restore of etcd voids what it remembers of its parents. Running syncs then finish.
+/// Syncs until the controller is stopped, discovery changes one of its resources, a script's ConfigMap is edited,
+/// another replica begins a rollout, or a restore of etcd voids what it remembers of its parents. Running syncs then finish.
 pub async fn run(controller: &Arc<Controller>) {
     let syncs = TaskTracker::new();
     let search_for_ledgers = async {
         ledger_search::search_once(controller).await;
         pending().await
     };
-    let probes =
-        HookName::ALL.map(|hook| controller.outages.probe(hook, &controller.triggers.queue, &controller.origin));
+    let follow_rollout = async {
+        match &controller.rollout {
+            Some(tracker) => tracker.follow(controller).await,
+            None => pending().await,
+        }
+    };
+    let loader = controller.loader();
     tokio::select! {
         () = dispatch(controller, &syncs) => {}
         () = resync(controller) => {}
-        _ = join_all(probes) => {}
+        () = controller.versions.watch_over(&loader) => {}
+        () = follow_rollout => {}
         () = search_for_ledgers => {}
         () = abandoned_runs::release_for_ever(controller) => {}
         () = until_an_optional_kind_changes(controller) => {}
@@ -72,13 +80,17 @@ async fn dispatch(controller: &Arc<Controller>, syncs: &TaskTracker) {
     let running = Arc::new(Semaphore::new(controller.settings.workers * SYNCS_PER_WORKER));
     while let (Ok(place), Ok(worker)) = (running.clone().acquire_owned().await, workers.clone().acquire_owned().await) {
         let item = controller.triggers.queue.next(|| workers.available_permits() == 0).await;
+        let Some(version) = controller.version_for(&item.id) else {
+            controller.triggers.queue.finish(&item, Requeue::After(rollout::TICK));
+            continue;
+        };
         let controller = controller.clone();
         syncs.spawn(async move {
             let observer = controller.settings.observer.as_ref().map(|it| (it, controller.triggers.explain(&item)));
-            let gate = OutageGate::new(&controller.outages, &controller.triggers.queue, &item);
-            let (requeue, outcome) = process(&controller, &item, &gate, worker, observer.is_some()).await;
+            let gate = OutageGate::new(&version.outages, &controller.triggers.queue, &item);
+            let (requeue, outcome) = process(&controller, &version, &item, &gate, worker, observer.is_some()).await;
             if let (Some((observer, trigger)), Outcome::Synced(report)) = (observer, outcome) {
-                observer.sync_finished(&controller.spec, trigger, *report);
+                observer.sync_finished(&version.spec, trigger, *report);
             }
             gate.finish(requeue);
             drop(place);

@@ -1,21 +1,19 @@
 //! Reads the ConfigMaps that have a controller's scripts, and notices when they are edited.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::origin::Origin;
+use super::declaration::Declaration;
 use super::start_error::StartError;
 use crate::api::controller::Spec;
 use crate::api::script::ScriptReference;
-use crate::cluster::{Cluster, Scope, Subscriber};
+use crate::cluster::{ChangeNotifier, Cluster, Scope};
 use crate::files::Modules;
-use crate::object::{Key, Object, Resource};
+use crate::object::{Key, Resource};
 
 /// How often a ConfigMap is read again while it cannot be watched or read.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
@@ -23,49 +21,42 @@ const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// The ConfigMaps as they were when the controller started. Each is read once, so that all hooks have one version.
 pub struct ScriptSources {
     cluster: Arc<Cluster>,
-    pub config_maps: BTreeMap<Key, Modules>,
+    config_maps: BTreeMap<Key, Modules>,
     /// Those that were read from the cluster. A command takes the others from the user's files.
     watched: Vec<Key>,
-}
-
-struct ChangeNotifier(Notify);
-
-impl Subscriber for ChangeNotifier {
-    fn wants(&self, _: &Object) -> bool {
-        false
-    }
-
-    fn changed(&self, _: Option<&Object>, _: Option<&Object>) {
-        self.0.notify_one();
-    }
-
-    fn synced(&self) {
-        self.0.notify_one();
-    }
+    error: Option<StartError>,
 }
 
 impl ScriptSources {
     /// `cluster` has the identity whose rights the ConfigMaps are read with.
-    pub async fn read(origin: &Origin, spec: &Spec, cluster: &Arc<Cluster>) -> Result<Self, StartError> {
-        let mut config_maps = origin.local_scripts.clone();
-        let mut watched = Vec::new();
+    pub async fn read(declaration: &Declaration, spec: &Spec, cluster: &Arc<Cluster>) -> Self {
+        let config_maps = declaration.local_scripts.clone();
+        let mut sources = Self { cluster: cluster.clone(), config_maps, watched: Vec::new(), error: None };
         for key in spec.script_references().map(ScriptReference::config_map) {
-            if let Entry::Vacant(entry) = config_maps.entry(key.clone()) {
-                let missing =
-                    || StartError::Unavailable(format!("ConfigMap {key}, which has a script, does not exist"));
-                entry.insert(read_modules(cluster, &key).await?.ok_or_else(missing)?);
-                watched.push(key);
+            if sources.config_maps.contains_key(&key) || sources.watched.contains(&key) {
+                continue;
             }
+            let missing = || StartError::Unavailable(format!("ConfigMap {key}, which has a script, does not exist"));
+            match read_modules(cluster, &key).await.and_then(|modules| modules.ok_or_else(missing)) {
+                Ok(modules) => _ = sources.config_maps.insert(key.clone(), modules),
+                Err(error) => _ = sources.error.get_or_insert(error),
+            }
+            sources.watched.push(key);
         }
-        Ok(Self { cluster: cluster.clone(), config_maps, watched })
+        sources
     }
 
-    /// Returns once the data of a ConfigMap has changed, or the ConfigMap is gone.
+    /// The data of all the ConfigMaps, or why one of them could not be read.
+    pub fn config_maps(&self) -> Result<&BTreeMap<Key, Modules>, StartError> {
+        self.error.clone().map_or(Ok(&self.config_maps), Err)
+    }
+
+    /// Returns once the data of a ConfigMap has changed, or the ConfigMap has come or gone.
     pub async fn until_edited(&self) {
         if self.watched.is_empty() {
             return pending().await;
         }
-        let notifier = Arc::new(ChangeNotifier(Notify::new()));
+        let notifier = ChangeNotifier::new(|_| false);
         let resource = Arc::new(Resource::config_maps());
         let watch = |key| self.cluster.watches.subscribe(&resource, [Scope::one(key)], notifier.clone());
         let watches = Vec::from_iter(self.watched.iter().map(watch));
@@ -79,7 +70,7 @@ impl ScriptSources {
                 }
             }
             // This waits for an event of the watches. If one may have been missed, it waits only for the interval.
-            while timeout(POLL_INTERVAL, notifier.0.notified()).await.is_err() {
+            while timeout(POLL_INTERVAL, notifier.next()).await.is_err() {
                 if !has_read_all || watches.iter().any(|watch| watch.check().is_err()) {
                     break;
                 }

@@ -13,32 +13,40 @@ use super::instance::Controller;
 use super::outcome::{Outcome, conclude};
 use super::parent_states::ParentState;
 use super::queue::{Requeue, WorkItem};
+use super::rollout;
+use super::versions::LoadedVersion;
 use crate::object::fingerprint;
 use crate::plan::parent::{Lifecycle, ParentContext};
 use crate::sync::caller::CallGate;
 use crate::sync::context::SyncContext;
 use crate::sync::error::SyncError;
 use crate::sync::observe;
+use crate::sync::observe::reader::Reader;
 use crate::sync::pipeline;
 use crate::sync::report::SyncReport;
 use crate::trace::TRACES;
 
-/// `worker` is given back when the last hook has answered. With `keeps_calls`, the report has the hook calls.
+/// Syncs with the hooks of `version`. `worker` is given back when the last hook has answered. With `keeps_calls`, the report has the hook calls.
 pub async fn process(
     controller: &Controller,
+    version: &LoadedVersion,
     item: &WorkItem,
     gate: &dyn CallGate,
     worker: OwnedSemaphorePermit,
     keeps_calls: bool,
 ) -> (Requeue, Outcome) {
     let mut state = controller.states.take(&item.id);
-    let attempt = AssertUnwindSafe(attempt(controller, item, gate, &mut state, worker, keeps_calls)).catch_unwind();
+    let attempt =
+        AssertUnwindSafe(attempt(controller, version, item, gate, &mut state, worker, keeps_calls)).catch_unwind();
     let outcome = attempt.await.unwrap_or_else(|_| Outcome::Aborted(SyncError::panicked()));
-    (conclude(controller, item, state, &outcome), outcome)
+    let requeue = conclude(controller, item, state, &outcome);
+    rollout::observe(controller, version, &item.id, &outcome);
+    (requeue, outcome)
 }
 
 async fn attempt(
     controller: &Controller,
+    version: &LoadedVersion,
     item: &WorkItem,
     gate: &dyn CallGate,
     state: &mut ParentState,
@@ -46,8 +54,8 @@ async fn attempt(
     keeps_calls: bool,
 ) -> Outcome {
     let context = SyncContext {
-        reader: controller.reader(&item.id),
-        hooks: &controller.hooks,
+        reader: Reader::new(&version.spec, &controller.targets, &controller.triggers.interests, &item.id),
+        hooks: &version.hooks,
         gate,
         ready_parents: controller.settings.ready_parents.read().clone(),
         rules_not_before: *controller.sync_requested.lock(),
@@ -58,10 +66,20 @@ async fn attempt(
         Ok(None) => return Outcome::NoParent,
         Err(error) => return Outcome::Aborted(error),
     };
+    // The parent may have been replaced since its version was chosen.
+    if let Some(tracker) = controller.rollout.as_ref().filter(|_| parent.lifecycle != Lifecycle::Gone)
+        && tracker.version_for(controller, &item.id, &parent.object).is_none_or(|now| now.index != version.index)
+    {
+        return Outcome::Aborted(SyncError::conflict());
+    }
     let parent_uid = fingerprint(parent.uid());
     if state.parent_uid != parent_uid {
         *state = ParentState { parent_uid, ..ParentState::default() };
         controller.states.replace_waits(&item.id, &[]);
+    }
+    if std::mem::replace(&mut state.hook_version, version.index) != version.index {
+        state.sync.forget_replies();
+        state.hot_loop = None;
     }
     if let Some(pause) = hot_loop_pause(&context, item, &parent, state).await {
         return Outcome::Slowed(pause);

@@ -23,4 +23,4 @@ pub use folder::{Folder, FolderSource};
 pub use implied::definition_of;
 pub use kustomization::kustomized;
 pub use manifests::{controllers, objects};
-pub use scripts::{Modules, ScriptConfigMaps, is_module, modules_around, scripts_of};
+pub use scripts::{Modules, ScriptConfigMaps, is_module, modules_around, scripts_for, scripts_of};

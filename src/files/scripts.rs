@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::disk::{folder_of, has_extension, read};
 use super::document::{Document, text};
+use crate::api::controller::Spec;
 use crate::api::script::ScriptReference;
 use crate::object::Key;
 
@@ -47,8 +48,13 @@ pub fn modules_around(entry: &Path) -> Result<Modules> {
 
 /// The data of those ConfigMaps among `documents` that have the controller's scripts.
 pub fn scripts_of(controller: &Document, documents: &[Document]) -> Result<BTreeMap<Key, Modules>> {
+    scripts_for(controller.controller_spec().as_ref(), documents)
+}
+
+/// As `scripts_of`, for the spec of a controller that need not be in a file. One that is invalid has no scripts.
+pub fn scripts_for(spec: Option<&Spec>, documents: &[Document]) -> Result<BTreeMap<Key, Modules>> {
     let mut found = BTreeMap::new();
-    for key in controller.controller_spec().iter().flat_map(|spec| spec.script_references()).map(|it| it.config_map()) {
+    for key in spec.into_iter().flat_map(Spec::script_references).map(ScriptReference::config_map) {
         if let Some(config_map) = documents.iter().rfind(|document| is_config_map(document, &key)) {
             let data: Option<Modules> = serde_json::from_value(config_map.value["data"].clone())
                 .with_context(|| format!("{}: each value of a ConfigMap must be text", config_map.at("data")))?;

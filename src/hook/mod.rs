@@ -13,5 +13,6 @@ mod seam;
 pub use memory::Reservation;
 pub use meters::Meters;
 pub use seam::{
-    CachedReply, Call, Dialect, Hook, HookError, HookName, Hooks, Refusal, Reply, WithheldHook, is_sensitive_reply,
+    CachedReply, Call, Dialect, Hook, HookError, HookName, Hooks, Refusal, Reply, UnloadedHook, WithheldHook,
+    is_sensitive_reply,
 };

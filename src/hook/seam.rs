@@ -118,6 +118,20 @@ impl Hook for WithheldHook {
     }
 }
 
+/// Stands in for a hook that cannot be built, while another version of the hooks serves other parents. It counts as
+/// down, with this cause.
+pub struct UnloadedHook(pub String);
+
+impl Hook for UnloadedHook {
+    fn dialect(&self) -> Dialect {
+        Dialect { version: HookVersion::V1, decoding: Decoding::Loose }
+    }
+
+    fn call<'a>(&'a self, _: Call<'a>) -> BoxFuture<'a, Result<Reply, HookError>> {
+        Box::pin(async { Err(HookError::Unreachable(anyhow::anyhow!("{}", self.0))) })
+    }
+}
+
 impl Hooks {
     pub fn get(&self, name: HookName) -> Option<&dyn Hook> {
         match name {

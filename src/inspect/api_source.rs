@@ -6,12 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::OnceCell;
 
-use super::tree::{Details, Source, WarningEvent};
+use super::tree::{Details, ServingVersion, Source, WarningEvent};
 use crate::api::controller::ControllerKind;
+use crate::api::hook_rollout::PROGRESSING;
 use crate::api::ledger::PARENT_LABEL;
 use crate::api::revision;
 use crate::cluster::{Api, ApiError, Discovery, Scope};
-use crate::controller::{Declaration, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON};
+use crate::controller::{Declaration, RolloutRecords, RolloutSnapshot, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON};
 use crate::files::text;
 use crate::object::{Key, Object, Resource};
 use crate::plan::deletion::records::hold_list_key;
@@ -32,6 +33,8 @@ pub struct ApiSource {
     ready_parents: ReadyParents,
     /// By `<Kind>.<apiVersion>` and scope, so that each list is made once.
     lists: HashMap<(String, Scope), Result<Grouped, ApiError>>,
+    /// The records of rollouts by controller, or why they cannot be read.
+    rollouts: HashMap<String, Result<Option<RolloutSnapshot>>>,
 }
 
 impl Source for ApiSource {
@@ -63,6 +66,7 @@ impl Source for ApiSource {
                     details.add_failure(&failure);
                 }
                 details.add_controller(controller.to_string(), &spec, object);
+                self.add_version(&mut details, &controller, object).await;
                 self.add_children(&mut details, &spec, resource, object).await;
                 self.add_holds(&mut details, &controller, &spec, resource, object).await;
                 not_updated.extend(self.not_updated(&spec, object, &details).await);
@@ -81,7 +85,32 @@ impl ApiSource {
             ready_parents: ReadyParents::of(controllers.iter().map(|controller| &*controller.object)),
             controllers,
             lists: HashMap::new(),
+            rollouts: HashMap::new(),
         }
+    }
+
+    /// Only while two versions serve the parents does this read the rollout's records, which a tenant may not.
+    async fn add_version(&mut self, details: &mut Details, controller: &Declaration, parent: &Object) {
+        let status = controller.status();
+        let Some(rollout) = &status.rollout else { return };
+        let message = status.condition(PROGRESSING).map(|condition| condition.message.clone()).unwrap_or_default();
+        let mut version = rollout.stable_version.clone();
+        if rollout.phase.has_two_versions() {
+            if !self.rollouts.contains_key(&controller.to_string()) {
+                let snapshot = RolloutRecords::new(self.api.clone(), controller).fetch_snapshot().await;
+                self.rollouts.insert(controller.to_string(), snapshot);
+            }
+            match &self.rollouts[&controller.to_string()] {
+                Ok(Some(snapshot)) => version = snapshot.placement().version_of(parent.uid()).to_owned(),
+                Ok(None) => {}
+                Err(error) => {
+                    return details
+                        .notes
+                        .push(format!("cannot tell which version of {controller} serves it: {error:#}"));
+                }
+            }
+        }
+        details.hook_versions.push(ServingVersion { controller: controller.to_string(), version, rollout: message });
     }
 
     async fn add_children(&mut self, details: &mut Details, spec: &ResolvedSpec, resource: &Resource, parent: &Object) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::tree::{Details, Source, WarningEvent};
+use super::tree::{Details, ServingVersion, Source, WarningEvent};
 use crate::controller::Controller;
 use crate::manager::Manager;
 use crate::object::ParentId;
@@ -45,6 +45,11 @@ impl Source for CacheSource {
                 details.add_failure(&problem.message);
             }
             details.add_controller(controller.origin.to_string(), &controller.spec, &parent);
+            details.hook_versions.extend(controller.rollout.as_ref().map(|tracker| ServingVersion {
+                controller: controller.origin.to_string(),
+                version: tracker.snapshot().placement().version_of(parent.uid()).to_owned(),
+                rollout: tracker.progress().message,
+            }));
             details.warnings.extend(controller.states.warnings(&id).into_iter().map(|warning| WarningEvent {
                 reason: warning.reason.as_str().into(),
                 message: warning.message,

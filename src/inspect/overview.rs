@@ -63,7 +63,9 @@ pub fn controllers(manager: &Manager, dev: &DevState) -> Value {
             _ if report.reason.is_empty() => "Starting".into(),
             _ => report.reason,
         };
+        let progress = supervisor.running().and_then(|controller| Some(controller.rollout.as_ref()?.progress()));
         json!({
+            "rollout": progress.map(|it| json!({"phase": it.status.phase, "version": it.status.version, "message": it.message})),
             "id": supervisor.origin.kind.qualified_name(supervisor.origin.name()),
             "reason": reason,
             "message": report.message,
@@ -124,7 +126,14 @@ pub fn parents(manager: &Manager, controller: &str, filter: &ParentFilter) -> Va
     let pages = found.len().div_ceil(PARENTS_PER_PAGE);
     let page = filter.page.min(pages.saturating_sub(1));
     let items = found.chunks(PARENTS_PER_PAGE).nth(page).into_iter().flatten();
-    let items = items.map(|(state, id)| json!({"kind": kind_of(id), "key": id.key.as_str(), "state": state}));
+    let rollout = controller.rollout.as_ref().map(|tracker| tracker.snapshot());
+    let version_of = |id: &ParentId| {
+        let parent = controller.reader(id).cached_parent().ok()??;
+        Some(rollout.as_ref()?.placement().version_of(parent.uid()))
+    };
+    let items = items.map(
+        |(state, id)| json!({"kind": kind_of(id), "key": id.key.as_str(), "state": state, "version": version_of(id)}),
+    );
     json!({"total": found.len(), "page": page, "pages": pages, "items": Vec::from_iter(items)})
 }
 
@@ -175,6 +184,7 @@ fn member(node: &Node) -> Value {
     if !node.message.is_empty() {
         notes.push(node.message.clone());
     }
+    notes.extend(node.hook_versions.iter().map(|it| format!("hooks at version {}", it.version)));
     notes.extend(node.hold.iter().chain(&node.notes).cloned());
     if node.is_kept {
         notes.push("kept when its parent goes".to_owned());

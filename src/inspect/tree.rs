@@ -1,6 +1,7 @@
 //! A parent with its descendants: the one model behind `boathook status` and the inspector.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -33,6 +34,9 @@ pub struct Node {
     pub message: String,
     /// The controllers that the object is a parent of.
     pub controllers: Vec<String>,
+    /// Under each of those controllers that has `hookRollout`, the version that serves the object.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hook_versions: Vec<ServingVersion>,
     /// What keeps the object from being synced or deleted.
     pub blockers: Vec<String>,
     /// Why the object is not deleted or recreated, although its parent's hook asks for that.
@@ -76,6 +80,23 @@ pub struct WarningEvent {
     pub count: u64,
 }
 
+/// The version of one controller's hooks that serves a parent.
+#[derive(Serialize)]
+pub struct ServingVersion {
+    pub controller: String,
+    pub version: String,
+    /// Where the controller's rollout stands. It is empty if the rollout is complete.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub rollout: String,
+}
+
+impl fmt::Display for ServingVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "version {}", self.version)?;
+        if self.rollout.is_empty() { Ok(()) } else { write!(f, ". Rollout: {}", self.rollout) }
+    }
+}
+
 /// Where the facts about objects come from.
 pub trait Source {
     fn ready_parents(&self) -> &ReadyParents;
@@ -87,6 +108,7 @@ pub trait Source {
 #[derive(Default)]
 pub struct Details {
     pub controllers: Vec<String>,
+    pub hook_versions: Vec<ServingVersion>,
     pub blockers: Vec<String>,
     pub notes: Vec<String>,
     pub warnings: Vec<WarningEvent>,
@@ -158,6 +180,7 @@ impl<S: Source> Walk<S> {
         self.visited.insert(object.uid().to_owned());
         let Details {
             controllers,
+            hook_versions,
             blockers,
             notes,
             warnings,
@@ -177,6 +200,7 @@ impl<S: Source> Walk<S> {
             ready: not_ready_reason.is_none(),
             message: not_ready_reason.unwrap_or_default(),
             controllers,
+            hook_versions,
             blockers,
             notes: [notes, notes_on_annotations(object)].concat(),
             warnings,

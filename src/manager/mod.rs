@@ -4,6 +4,7 @@
 
 mod parent_crd;
 mod reporter;
+mod rollout_gauges;
 mod slots;
 mod status;
 mod supervisor;

@@ -7,7 +7,8 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
-use super::status::status;
+use super::rollout_gauges::RolloutGauges;
+use super::status::{RolloutReport, status, with_rollout};
 use super::supervisor::Supervisor;
 use crate::api::status::{ControllerStatus, Readiness, Report};
 use crate::cluster::{ApiError, Mode, Subscription};
@@ -45,6 +46,7 @@ impl Reporter {
     pub async fn follow(&self, supervisor: &Supervisor, cache: &Subscription) {
         let origin = &supervisor.origin;
         let mut gauges = ControllerGauges::new(origin.name(), origin.kind.name());
+        let mut rollout_gauges = None;
         let mut written_conditions = None;
         let mut routine_due = Instant::now();
         loop {
@@ -52,7 +54,18 @@ impl Reporter {
             let Some(mut report) = supervisor.report() else { continue };
             let has_unready_parents = report.not_ready.is_some_and(|count| count > 0);
             let has_holds = report.held_deletions.is_some_and(|count| count > 0);
-            let conditions = Some((report.reason.clone(), report.failing > 0, has_unready_parents, has_holds));
+            // Somebody is waiting for a rollout's counts, and they change at most about once a second.
+            let rollout = supervisor.rollout();
+            let conditions =
+                Some((report.reason.clone(), report.failing > 0, has_unready_parents, has_holds, rollout.clone()));
+            match &rollout {
+                RolloutReport::None => rollout_gauges = None,
+                RolloutReport::Unknown => {}
+                RolloutReport::Known(progress) => {
+                    let new_gauges = || RolloutGauges::new(origin.name(), origin.kind.name());
+                    rollout_gauges.get_or_insert_with(new_gauges).set(&progress.status);
+                }
+            }
             gauges.set(&report.reason, report.reason == Readiness::Running.reason(), report.failing);
             gauges.set_optional(report.not_ready, report.held_deletions);
             if conditions == written_conditions && Instant::now() < routine_due {
@@ -60,7 +73,7 @@ impl Reporter {
             }
             report.parents = supervisor.running().map_or(0, |controller| controller.parents().count() as u64);
             report.observed_generation = origin.object.generation();
-            match self.write(supervisor, cache, report).await {
+            match self.write(supervisor, cache, report, &rollout).await {
                 Err(error) if error.is_conflict() => continue,
                 Err(error) => debug!(controller = origin.name(), "cannot write the status: {error}"),
                 Ok(()) => {}
@@ -70,14 +83,21 @@ impl Reporter {
         }
     }
 
-    async fn write(&self, supervisor: &Supervisor, cache: &Subscription, report: Report) -> Result<(), ApiError> {
+    async fn write(
+        &self,
+        supervisor: &Supervisor,
+        cache: &Subscription,
+        report: Report,
+        rollout: &RolloutReport,
+    ) -> Result<(), ApiError> {
         let Supervisor { origin, settings, .. } = supervisor;
         let cached = cache.get(origin.object.key()).ok().flatten();
         let Some(object) = cached.filter(|object| object.uid() == origin.object.uid()) else { return Ok(()) };
         let stored = ControllerStatus::of(&object);
+        let now = time::now();
         let status = ControllerStatus {
             last_good_spec: supervisor.last_good_spec(stored.last_good_spec.clone()),
-            ..status(&stored, report, &settings.shard, &time::now())
+            ..with_rollout(status(&stored, report, &settings.shard, &now), &stored, rollout, &now)
         };
         let Ok(mut fields) = object.fields() else { return Ok(()) };
         if status == stored || fields.set("status", &status).is_err() {

@@ -1,4 +1,4 @@
-//! The manager: one slot for each controller object, with the supervisor of its present version.
+//! The manager: one slot for each controller object, with the supervisor of its present spec.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -17,15 +16,15 @@ use super::reporter::Reporter;
 use super::supervisor::{State, Supervisor};
 use crate::api::annotations::Annotations;
 use crate::api::controller::ControllerKind;
-use crate::cluster::{CacheError, Cluster, Scope, Subscriber, Subscription};
-use crate::controller::{Declaration, Origin, Settings};
-use crate::object::selector::Selector;
+use crate::cluster::{CacheError, ChangeNotifier, Cluster, Scope, Subscription};
+use crate::controller::{Declaration, Origin, Rollouts, Settings};
 use crate::object::{Key, Object, Query};
 use crate::plan::readiness::ReadyParents;
 
 pub struct Manager {
     pub cluster: Arc<Cluster>,
     pub settings: Arc<Settings>,
+    /// Wakes the manager when a controller object changes.
     notifier: Arc<ChangeNotifier>,
     source: Source,
     reporter: Arc<Reporter>,
@@ -45,26 +44,6 @@ struct Slot {
     object: Option<Arc<Object>>,
     supervisor: Arc<Supervisor>,
     task: JoinHandle<()>,
-}
-
-/// Wakes the manager when a controller object changes.
-struct ChangeNotifier {
-    selector: Selector,
-    changed: Notify,
-}
-
-impl Subscriber for ChangeNotifier {
-    fn wants(&self, object: &Object) -> bool {
-        self.selector.selects(object)
-    }
-
-    fn changed(&self, _: Option<&Object>, _: Option<&Object>) {
-        self.changed.notify_one();
-    }
-
-    fn synced(&self) {
-        self.changed.notify_one();
-    }
 }
 
 impl Slot {
@@ -89,6 +68,7 @@ impl Slot {
                 {
                     controller.sync_all();
                 }
+                *self.supervisor.rollout_requests.lock() = annotations.rollout;
                 return false;
             }
         }
@@ -113,9 +93,10 @@ impl Manager {
 
     /// A manager that ignores the cluster's controllers, and runs those that it is given.
     pub fn idle(cluster: Arc<Cluster>, settings: Settings) -> Self {
+        let selector = settings.selector.clone();
         Self {
             cluster,
-            notifier: Arc::new(ChangeNotifier { selector: settings.selector.clone(), changed: Notify::new() }),
+            notifier: ChangeNotifier::new(move |object| selector.selects(object)),
             settings: Arc::new(settings),
             source: Source::Given(Mutex::default()),
             reporter: Arc::default(),
@@ -127,7 +108,7 @@ impl Manager {
     pub fn give(&self, controllers: Vec<Declaration>) {
         if let Source::Given(given) = &self.source {
             *given.lock() = Some(controllers);
-            self.notifier.changed.notify_one();
+            self.notifier.notify();
         }
     }
 
@@ -160,7 +141,7 @@ impl Manager {
                 for kind in ControllerKind::ALL {
                     self.reconcile(kind, stop, &tasks);
                 }
-                self.notifier.changed.notified().await;
+                self.notifier.next().await;
             }
         };
         let rediscover = async {
@@ -205,7 +186,7 @@ impl Manager {
         for (name, slot) in slots.iter_mut().filter(|((other, _), _)| *other == kind) {
             has_stopped_one |= slot.follow(objects.get(name));
         }
-        slots.retain(|_, slot| slot.object.is_some() || !slot.task.is_finished());
+        slots.retain(|name, slot| slot.object.is_some() || !slot.task.is_finished() || objects.contains_key(name));
         let to_start =
             Vec::from_iter(objects.iter().filter(|(name, _)| slots.get(name).is_none_or(|it| it.object.is_none())));
 
@@ -214,17 +195,17 @@ impl Manager {
             *self.settings.ready_parents.write() = Arc::new(ReadyParents::of(objects.values().map(Arc::as_ref)));
         }
         for (name, object) in to_start {
-            let predecessor = slots.remove(name).map(|slot| slot.task);
+            let predecessor = slots.remove(name);
             let declaration = Declaration::new(kind, object.clone());
             slots.insert(name.clone(), self.start(declaration, predecessor, stop, tasks));
         }
     }
 
-    /// Starts a supervisor once `predecessor`, which runs the controller's earlier version, has made its last write.
+    /// Starts a supervisor once `predecessor`, which runs the controller's earlier spec, has made its last write.
     fn start(
         &self,
         declaration: Declaration,
-        predecessor: Option<JoinHandle<()>>,
+        predecessor: Option<Slot>,
         stop: &CancellationToken,
         tasks: &TaskTracker,
     ) -> Slot {
@@ -235,12 +216,16 @@ impl Manager {
             bookkeeping: self.cluster.clone(),
             declaration,
             is_stored: cache.is_some(),
+            rollouts: if cache.is_some() { Rollouts::Driven { earlier: None } } else { Rollouts::Ignored },
         };
         let supervisor = Arc::new(Supervisor::new(origin, self.settings.clone(), stop.child_token()));
         let running = supervisor.clone();
         let reporter = self.reporter.clone();
         let task = tasks.spawn(async move {
-            OptionFuture::from(predecessor).await;
+            if let Some(Slot { supervisor, task, .. }) = predecessor {
+                _ = task.await;
+                running.succeed(&supervisor);
+            }
             let report = OptionFuture::from(cache.as_ref().map(|cache| reporter.follow(&running, cache)));
             tokio::join!(running.run(), running.stop.run_until_cancelled(report));
         });

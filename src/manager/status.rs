@@ -1,7 +1,19 @@
 //! Turns what one or several processes report about a controller into its status.
 
+use crate::api::hook_rollout::{PROGRESSING, Phase};
 use crate::api::status::{Condition, ControllerStatus, Readiness, Report};
 use crate::object::Shard;
+use crate::plan::hook_rollout::progress::Progress;
+
+/// What a process knows of a controller's rollout of hooks. All replicas read it from the same record.
+#[derive(Clone, PartialEq)]
+pub enum RolloutReport {
+    /// The controller runs without `hookRollout`.
+    None,
+    /// The controller does not run, so its rollout stands where the stored status says.
+    Unknown,
+    Known(Box<Progress>),
+}
 
 /// The status that follows from the `stored` one and this process's `own` report.
 pub fn status(stored: &ControllerStatus, own: Report, shard: &Shard, now: &str) -> ControllerStatus {
@@ -25,14 +37,10 @@ fn summary(stored: &ControllerStatus, reports: &[&Report], now: &str) -> Control
     let failing = reports.iter().map(|report| report.failing).sum();
     let condition = |condition_type: &str, holds: bool, reason: &str, message: String| {
         let status = if holds { "True" } else { "False" };
-        let unchanged = stored.condition(condition_type).filter(|earlier| earlier.status == status);
         Condition {
-            condition_type: condition_type.into(),
-            status: status.into(),
-            reason: reason.into(),
             message,
             observed_generation: worst.observed_generation,
-            last_transition_time: unchanged.map_or(now, |earlier| &earlier.last_transition_time).into(),
+            ..transition(stored, condition_type, status, reason, now)
         }
     };
     let degraded = match reports.iter().find(|report| report.failing > 0) {
@@ -55,6 +63,49 @@ fn summary(stored: &ControllerStatus, reports: &[&Report], now: &str) -> Control
         held_deletions,
         conditions,
         ..Default::default()
+    }
+}
+
+/// Adds `rollout` and the `Progressing` condition to `status`. The condition's status is as a Deployment's would be.
+pub fn with_rollout(
+    mut status: ControllerStatus,
+    stored: &ControllerStatus,
+    report: &RolloutReport,
+    now: &str,
+) -> ControllerStatus {
+    let (rollout, condition) = match report {
+        RolloutReport::None => (None, None),
+        RolloutReport::Unknown => (stored.rollout.clone(), stored.condition(PROGRESSING).cloned()),
+        RolloutReport::Known(progress) => {
+            let phase = progress.status.phase;
+            let holds = match phase {
+                Phase::RollingOut | Phase::Complete => "True",
+                Phase::Paused => "Unknown",
+                Phase::Failed | Phase::Reverted => "False",
+            };
+            let condition = Condition {
+                message: progress.message.clone(),
+                observed_generation: progress.generation,
+                ..transition(stored, PROGRESSING, holds, phase.reason(), now)
+            };
+            (Some(progress.status.clone()), Some(condition))
+        }
+    };
+    status.conditions.retain(|condition| condition.condition_type != PROGRESSING);
+    status.conditions.extend(condition);
+    ControllerStatus { rollout, ..status }
+}
+
+/// A condition without a message or a generation. Its time moves only if its status differs from the `stored` one.
+fn transition(stored: &ControllerStatus, condition_type: &str, status: &str, reason: &str, now: &str) -> Condition {
+    let unchanged = stored.condition(condition_type).filter(|earlier| earlier.status == status);
+    Condition {
+        condition_type: condition_type.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message: String::new(),
+        observed_generation: 0,
+        last_transition_time: unchanged.map_or(now, |earlier| &earlier.last_transition_time).into(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Keeps one version of one controller running.
+//! Keeps one generation of one controller running.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +9,17 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::parent_crd::{CrdProblem, ParentCrd};
+use super::status::RolloutReport;
+use crate::api::annotations::{Annotations, RolloutRequests};
 use crate::api::protocol::EventKind;
+use crate::api::rollout_records::StoredVersion;
 use crate::api::status::{Readiness, Report, shorten};
-use crate::controller::{self, Controller, Origin, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON, Settings, StartError};
+use crate::controller::{
+    self, Controller, Origin, Rollouts, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON, Settings, StartError,
+};
 use crate::metrics::METRICS;
 use crate::pace::backoff;
+use crate::plan::hook_rollout::strategy::Strategy;
 
 const FIRST_START_RETRY: Duration = Duration::from_millis(100);
 /// Short, since what is missing is mostly a CRD, a Secret or a permission that is about to be created.
@@ -28,6 +34,10 @@ pub struct Supervisor {
     state: Mutex<State>,
     /// Why the parents' CRD was not as `parentResource.schema` says, when that was last checked.
     crd_problem: Mutex<Option<CrdProblem>>,
+    /// From the controller's annotations, which can change without a restart.
+    pub(super) rollout_requests: Mutex<RolloutRequests>,
+    /// See `Rollouts::Driven`.
+    earlier_hooks: Mutex<Option<Arc<StoredVersion>>>,
 }
 
 #[derive(Clone)]
@@ -48,11 +58,20 @@ struct StandIn {
 impl Supervisor {
     pub fn new(origin: Origin, settings: Arc<Settings>, stop: CancellationToken) -> Self {
         Self {
+            rollout_requests: Mutex::new(Annotations::of(&origin.object).map(|it| it.rollout).unwrap_or_default()),
+            earlier_hooks: Mutex::default(),
             origin,
             settings,
             stop,
             state: Mutex::new(State::Starting(Instant::now())),
             crd_problem: Mutex::default(),
+        }
+    }
+
+    /// Takes over from the supervisor of the controller's earlier spec, which has stopped.
+    pub(super) fn succeed(&self, predecessor: &Self) {
+        if predecessor.origin.object.uid() == self.origin.object.uid() {
+            *self.earlier_hooks.lock() = predecessor.earlier_hooks.lock().take();
         }
     }
 
@@ -80,14 +99,16 @@ impl Supervisor {
             State::Running(controller) => controller,
         };
         let failing = controller.states.failing();
+        let unknown_hooks = controller.rollout.as_ref().and_then(|tracker| tracker.declaration_error.as_ref());
         let readiness = match (controller.check_watches().map_err(StartError::from), &failing.first_forbidden) {
             (Err(error), _) => stating(error.readiness(), &error.to_string()),
             (Ok(()), Some(problem)) => stating(Readiness::Forbidden, &problem.message),
-            (Ok(()), None) => match (&*self.crd_problem.lock(), controller.outages.report()) {
-                (Some(CrdProblem::Refused(cause)), _) => stating(Readiness::InvalidSpec, &on_last_good_spec(cause)),
-                (_, Some(outage)) => stating(Readiness::HookDown, &outage),
-                (Some(CrdProblem::NotOwned(notice)), None) => stating(Readiness::Running, notice),
-                (None, None) => stating(Readiness::Running, ""),
+            (Ok(()), None) => match (&*self.crd_problem.lock(), unknown_hooks, controller.versions.outage_report()) {
+                (Some(CrdProblem::Refused(cause)), ..) => stating(Readiness::InvalidSpec, &on_last_good_spec(cause)),
+                (_, Some(error), _) => stating(error.readiness(), &on_stored_hooks(error)),
+                (.., Some(outage)) => stating(Readiness::HookDown, &outage),
+                (Some(CrdProblem::NotOwned(notice)), ..) => stating(Readiness::Running, notice),
+                (None, ..) => stating(Readiness::Running, ""),
             },
         };
         let problem = failing.first.map(|problem| shorten(&problem.message)).unwrap_or_default();
@@ -113,6 +134,16 @@ impl Supervisor {
         self.running().map_or(stored, |controller| controller.origin.last_good_spec_text())
     }
 
+    /// What the status is to say of the rollout of hooks.
+    pub fn rollout(&self) -> RolloutReport {
+        match self.running() {
+            Some(controller) => {
+                controller.rollout.as_ref().map_or(RolloutReport::None, |it| RolloutReport::Known(it.progress().into()))
+            }
+            None => RolloutReport::Unknown,
+        }
+    }
+
     /// Returns after `stop`, when the last write has finished.
     pub async fn run(&self) {
         if self.origin.object.is_paused() {
@@ -129,7 +160,9 @@ impl Supervisor {
             *self.state.lock() = State::Running(controller.clone());
             self.origin.announce("Started");
             let restart = controller.stop.run_until_cancelled(self.restart_once_the_crd_is_mended(&controller));
-            tokio::join!(controller::run(&controller), restart);
+            let rollouts = controller::drive_rollouts(&controller, || self.rollout_requests.lock().clone());
+            tokio::join!(controller::run(&controller), restart, controller.stop.run_until_cancelled(rollouts));
+            *self.earlier_hooks.lock() = controller.stable_version();
             self.origin.announce("Stopping");
             *self.state.lock() = State::Starting(Instant::now());
             drop(controller);
@@ -166,15 +199,17 @@ impl Supervisor {
     /// Provides the parents' CRD, if the controller has a schema. If that schema is refused, it returns the controller
     /// with its last good spec.
     async fn origin_to_run(&self) -> Result<Origin, StartError> {
-        let Some(crd) = ParentCrd::of(&self.origin)? else { return Ok(self.origin.clone()) };
+        let mut origin = self.origin.clone();
+        if let Rollouts::Driven { earlier } = &mut origin.rollouts {
+            earlier.clone_from(&self.earlier_hooks.lock());
+        }
+        let Some(crd) = ParentCrd::of(&self.origin)? else { return Ok(origin) };
         let problem = crd.provide().await?;
-        let origin = match &problem {
-            Some(CrdProblem::Refused(cause)) => {
-                let declaration = self.origin.with_last_good_spec().ok_or(StartError::InvalidSpec(cause.clone()))?;
-                Origin { declaration, ..self.origin.clone() }
-            }
-            _ => self.origin.clone(),
-        };
+        if let Some(CrdProblem::Refused(cause)) = &problem {
+            origin.declaration = self.origin.with_last_good_spec().ok_or(StartError::InvalidSpec(cause.clone()))?;
+            // A script that was edited together with the schema expects that schema, so it must not be rolled out.
+            origin.rollouts = Rollouts::Followed;
+        }
         self.note_crd_problem(problem);
         Ok(origin)
     }
@@ -203,7 +238,8 @@ impl Supervisor {
     async fn start(&self, origin: &Origin) -> Result<Controller, StartError> {
         let controller =
             Controller::new(origin.clone(), Vec::new(), self.settings.clone(), self.stop.child_token()).await?;
-        for caveat in origin.spec()?.caveats() {
+        let rollout_caveats = controller.spec.hook_rollout.iter().flat_map(Strategy::caveats);
+        for caveat in origin.spec()?.caveats().into_iter().chain(rollout_caveats) {
             self.origin.warn("IgnoredSetting", &caveat);
         }
         self.origin.announce("Starting");
@@ -262,6 +298,10 @@ impl Supervisor {
 /// The message about a refused schema. The cause comes last, since a long message is cut off.
 fn on_last_good_spec(cause: &str) -> String {
     format!("the last good spec keeps running, since the new one is refused: {cause}")
+}
+
+fn on_stored_hooks(cause: &StartError) -> String {
+    format!("the stored hooks keep running, since the new ones cannot be read: {cause}")
 }
 
 impl StandIn {

@@ -66,6 +66,9 @@ pub struct Metrics {
     not_ready: Family<Labels, Gauge>,
     held_deletions: Family<Labels, Gauge>,
     pub writes: Family<Labels, Counter>,
+    pub rollout_phase: Family<Labels, Gauge>,
+    pub rollout_step: Family<Labels, Gauge>,
+    pub rollout_parents: Family<Labels, Gauge>,
 }
 
 /// The metrics of one type of hook: sync, finalize or customize.
@@ -109,6 +112,7 @@ impl Metrics {
         registry.register("boathook_build", "Present for as long as the process runs", build);
         let r = &mut registry;
         let reconcile = |suffix| format!("controller_runtime_reconcile{suffix}");
+        let rollout = |suffix| format!("boathook_controller_rollout_{suffix}");
         Self {
             sync: HookFamilies::new(r, "sync"),
             finalize: HookFamilies::new(r, "finalize"),
@@ -137,6 +141,9 @@ impl Metrics {
                 Family::default(),
             ),
             writes: register(r, "boathook_controller_writes", "Objects that syncs have written", Family::default()),
+            rollout_phase: register(r, &rollout("phase"), "1 for the phase of the rollout, else 0", Family::default()),
+            rollout_step: register(r, &rollout("step"), "The step of the rollout, from 1", Family::default()),
+            rollout_parents: register(r, &rollout("parents"), "Parents in the rollout, by state", Family::default()),
             queues,
             registry,
         }

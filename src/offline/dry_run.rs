@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Api, Cluster};
 use crate::controller::{
-    self, Controller, Declaration, Origin, Outcome, Requeue, SYNC_ERROR_PREFIX, Settings, WorkItem,
+    self, Controller, Declaration, Origin, Outcome, Requeue, Rollouts, SYNC_ERROR_PREFIX, Settings, WorkItem,
 };
 use crate::inspect::Transcript;
 use crate::object::ParentId;
@@ -30,7 +30,11 @@ use crate::sync::validate::{self, Finding};
 const MOST_CONFLICTS: u32 = 5;
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
-pub struct DryRun(Controller);
+pub struct DryRun {
+    controller: Controller,
+    /// Limits the calls of the hook when several parents are synced at once.
+    workers: Arc<Semaphore>,
+}
 
 impl DryRun {
     /// A cluster that gets no Events.
@@ -39,37 +43,40 @@ impl DryRun {
     }
 
     /// Runs against a live cluster, and changes nothing in it. It has caches of its own, since they take in what its
-    /// dry runs return.
-    pub async fn against(api: &Api, declaration: Declaration, settings: Settings) -> Result<Self> {
+    /// dry runs return. `rollouts` must not be `Driven`.
+    pub async fn against(api: &Api, declaration: Declaration, rollouts: Rollouts, settings: Settings) -> Result<Self> {
         // A ledger is written several times in one sync, which dry runs cannot show, and a user may not write it.
         let bookkeeping = Self::cluster(api.simulated());
-        Self::start(Origin { cluster: Self::cluster(api.dry()), bookkeeping, declaration, is_stored: true }, settings)
-            .await
+        Self::start(
+            Origin { cluster: Self::cluster(api.dry()), bookkeeping, declaration, is_stored: true, rollouts },
+            settings,
+        )
+        .await
     }
 
     pub async fn start(origin: Origin, settings: Settings) -> Result<Self> {
         let controller = Controller::new(origin, Vec::new(), Arc::new(settings), CancellationToken::new()).await?;
         controller::start(&controller).await?;
-        Ok(Self(controller))
+        Ok(Self { workers: Arc::new(Semaphore::new(controller.settings.workers)), controller })
     }
 
     /// Takes over what `earlier` remembers of its parents, as if it had been running all along.
     #[cfg(feature = "sandbox")]
     pub fn continue_from(&mut self, earlier: &mut Self) {
-        self.0.states = std::mem::take(&mut earlier.0.states);
+        self.controller.states = std::mem::take(&mut earlier.controller.states);
     }
 
     pub fn spec(&self) -> &ResolvedSpec {
-        &self.0.spec
+        &self.controller.spec
     }
 
     pub fn parents(&self) -> Vec<(Arc<Resource>, Arc<Object>)> {
-        self.0.parents().map(|(id, parent)| (self.spec().parents[id.kind].resource.clone(), parent)).collect()
+        self.controller.parents().map(|(id, parent)| (self.spec().parents[id.kind].resource.clone(), parent)).collect()
     }
 
     /// Shows the next sync an object that was changed a moment ago, however far the watch lags.
     pub fn learn(&self, resource: &Arc<Resource>, object: Object) {
-        if let Some(cache) = self.0.targets.workload.child_cache(resource) {
+        if let Some(cache) = self.controller.targets.workload.child_cache(resource) {
             cache.learn(object);
         }
     }
@@ -83,8 +90,10 @@ impl DryRun {
         let mut writes = Vec::new();
         let mut conflicts = 0;
         loop {
-            let worker = Arc::new(Semaphore::new(1)).acquire_owned().await?;
-            let (requeue, outcome) = controller::process(&self.0, &item, &OpenGate, worker, true).await;
+            let worker = self.workers.clone().acquire_owned().await?;
+            let version = self.controller.version_for(&item.id).context("a dry run moves no parent")?;
+            let (requeue, outcome) =
+                controller::process(&self.controller, &version, &item, &OpenGate, worker, true).await;
             let mut transcript = match outcome {
                 Outcome::Synced(report) => self.transcript(kind, *report).await,
                 Outcome::NoParent | Outcome::Slowed(_) => return Ok(None),
@@ -107,7 +116,7 @@ impl DryRun {
         let Some(response) = response else { return transcript };
         let children = response.latest.children.iter();
         transcript.desired = children.filter_map(|child| body::manifest(&parent, child).ok()).collect();
-        match validate::findings(&self.0.targets.workload.cluster.openapi, &parent, &response.latest).await {
+        match validate::findings(&self.controller.targets.workload.cluster.openapi, &parent, &response.latest).await {
             Ok(findings) => add_findings(&mut transcript, &parent, findings),
             Err(error) => transcript.caveats.push(format!("the reply's fields are not checked: {error:#}")),
         }
@@ -166,7 +175,13 @@ mod tests {
         server.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "p"}})).unwrap();
         let cluster = Cluster::new(server.api(), Bucket::new(1.0, 1));
         let declaration = Declaration::new(ControllerKind::Decorator, object);
-        let origin = Origin { cluster: cluster.clone(), bookkeeping: cluster.clone(), declaration, is_stored: false };
+        let origin = Origin {
+            cluster: cluster.clone(),
+            bookkeeping: cluster.clone(),
+            declaration,
+            is_stored: false,
+            rollouts: Rollouts::Ignored,
+        };
         let settings = Settings {
             workers: 1,
             discovery_interval: Duration::MAX,
@@ -181,12 +196,13 @@ mod tests {
             observer: None,
             ready_parents: Default::default(),
         };
-        let DryRun(mut controller) = DryRun::start(origin, settings).await.unwrap();
-        controller.hooks.sync = Some(Box::new(PanickingHook));
+        let DryRun { controller, .. } = DryRun::start(origin, settings).await.unwrap();
+        let mut version = controller.loader().declared(&Default::default()).await.unwrap();
+        version.hooks.sync = Some(Box::new(PanickingHook));
 
         let item = controller.triggers.queue.next(|| false).await;
         let worker = Arc::new(Semaphore::new(1)).acquire_owned().await.unwrap();
-        let (requeue, _) = controller::process(&controller, &item, &OpenGate, worker, false).await;
+        let (requeue, _) = controller::process(&controller, &version, &item, &OpenGate, worker, false).await;
 
         assert_eq!((requeue, controller.states.failing().count), (Requeue::AfterHookFailure, 1));
         cluster.events.flush().await;

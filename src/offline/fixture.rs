@@ -11,7 +11,7 @@ use super::fake_api_server::FakeApiServer;
 use crate::api::controller::{ResourceRule, Spec};
 use crate::api::ledger::PARENT_LABEL;
 use crate::cluster::Discovery;
-use crate::controller::{Declaration, Origin, Settings};
+use crate::controller::{Declaration, Origin, Rollouts, Settings};
 use crate::files::kinds::Kinds;
 use crate::files::{self, Document, schema};
 use crate::merge::last_applied;
@@ -163,8 +163,13 @@ impl Fixture {
     pub(super) async fn dry_run(&self, settings: Settings) -> Result<DryRun> {
         *settings.ready_parents.write() = Arc::new(self.ready_parents());
         let cluster = DryRun::cluster(self.server.api());
-        let origin =
-            Origin { bookkeeping: cluster.clone(), cluster, declaration: self.declaration.clone(), is_stored: true };
+        let origin = Origin {
+            bookkeeping: cluster.clone(),
+            cluster,
+            declaration: self.declaration.clone(),
+            is_stored: true,
+            rollouts: Rollouts::Ignored,
+        };
         DryRun::start(origin, settings).await
     }
 

@@ -31,7 +31,7 @@ pub struct Version<'a> {
     pub desired: &'a Desired,
     pub state: ChildState,
     /// Why the child is not yet up to date and ready. It is worked out only if the parent's `Ready` condition, a
-    /// dependent child or a replaced child needs it.
+    /// rollout of hooks, a dependent child or a replaced child needs it.
     pub not_ready_reason: Option<String>,
     /// The child is a volume claim that is bound only once a Pod uses it.
     pub waits_for_consumer: bool,
@@ -134,7 +134,7 @@ pub fn judge_readiness(
     let dependencies = response.order.all_dependencies();
     for (position, child) in children.iter_mut().enumerate() {
         let is_a_successor = child.latest.desired.annotations.replaced().next().is_some();
-        if parent.spec.reports_readiness || dependencies.contains(&position) || is_a_successor {
+        if parent.spec.judges_readiness() || dependencies.contains(&position) || is_a_successor {
             child.latest.judge(ready_parents);
             if let Some(older) = &mut child.older {
                 older.judge(ready_parents);

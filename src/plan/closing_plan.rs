@@ -36,10 +36,12 @@ pub fn plan(
     environment: &Environment,
 ) -> Plan {
     let mut plan = Plan::default();
+    let not_ready =
+        if parent.spec.judges_readiness() { not_ready(children, &executed, environment) } else { Vec::new() };
+    plan.not_ready_reason = not_ready.first().cloned();
     if parent.spec.is_composite() {
         let mut conditions = Vec::from_iter(executed.rollout.map(|rollout| rollout.condition.clone()));
         if parent.spec.reports_readiness {
-            let not_ready = not_ready(children, &executed, environment);
             conditions.push(match executed.failure.as_ref().filter(|_| !parent.is_terminating()) {
                 Some(failure) => ready_condition::after_failure(parent, failure, not_ready),
                 None if executed.holds.is_empty() => ready_condition::after_success(parent, not_ready),

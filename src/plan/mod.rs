@@ -24,6 +24,7 @@ pub mod dependencies;
 pub mod desired;
 pub mod environment;
 pub mod finalizer;
+pub mod hook_rollout;
 pub mod main_plan;
 pub mod observed;
 mod order;

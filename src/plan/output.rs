@@ -27,6 +27,8 @@ pub struct Plan {
     pub resync_after: Option<Duration>,
     /// Set if the parent's status was compared with the reply, and needs no write.
     pub settled_status: Option<SettledStatus>,
+    /// One child that is not up to date and ready after the sync's writes, in words. See `judges_readiness`.
+    pub not_ready_reason: Option<String>,
 }
 
 /// A write that is put off until another child is ready, or gone.

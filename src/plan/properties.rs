@@ -102,7 +102,7 @@ impl<'a> Cluster<'a> {
         if self.spec.rolls() {
             let owned = self.of_kind(revision::KIND).filter(|revision| revision.is_controlled_by(&parent.object));
             let stored = ObjectGroup::new(&Arc::new(revision::resource()), owned);
-            observed.revisions = Some(Revisions::new(Revision::current(parent).unwrap(), stored).unwrap());
+            observed.revisions = Some(Revisions::new(parent, Revision::current(parent).unwrap(), stored).unwrap());
         }
         Observed { children: vec![ObjectGroup::new(resource, children)], ledger: Some(Box::new(ledger)), ..observed }
     }

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::deletion::counter::Limit;
+use super::hook_rollout::strategy::Strategy;
 use super::ready_when::ReadyWhen;
 use crate::api::controller::{
     ChildOptions, CompositeSpec, ConditionCheck, ControllerKind, DecoratorSpec, FieldValidation,
     LONGEST_FINALIZER_NAME, Method, ResourceRule, Spec,
 };
-use crate::api::webhook::Hook;
 use crate::object::selector::{LabelSelector, Selector};
 use crate::object::{Key, Namespaces, Object, Resource, group_of};
 
 /// Where the ControllerRevisions of a cluster-scoped parent are kept. This namespace exists in every cluster.
 pub const CLUSTER_PARENTS_NAMESPACE: &str = "kube-system";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ResolvedSpec {
     pub name: String,
     pub kind: ControllerKind,
@@ -29,6 +29,9 @@ pub struct ResolvedSpec {
     /// The controller's kind and name, as the value of the label `boathook/controller`.
     pub label: String,
     pub has_finalize_hook: bool,
+    pub hook_rollout: Option<Strategy>,
+    /// Under `hookRollout`, each version of the hooks has a spec of its own, and this names the version.
+    pub hook_version: Option<String>,
     pub parents: Vec<ParentKind>,
     pub children: Vec<Arc<ChildKind>>,
     /// The declared child kinds that the API server is known not to have. While there is one, the controller only
@@ -49,7 +52,7 @@ pub struct ResolvedSpec {
     pub namespaces: Namespaces,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ParentKind {
     pub resource: Arc<Resource>,
     pub ignores_status_changes: bool,
@@ -57,7 +60,7 @@ pub struct ParentKind {
     rules: Vec<ParentRule>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct ParentRule {
     labels: Selector,
     annotations: Selector,
@@ -109,7 +112,9 @@ impl ResolvedSpec {
             teardown_finalizer: spec.kind().teardown_finalizer(name),
             run_once_finalizer: spec.kind().run_once_finalizer(name),
             label: spec.kind().label(name),
-            has_finalize_hook: hooks.finalize.as_ref().is_some_and(Hook::is_given),
+            has_finalize_hook: hooks.has_finalize(),
+            hook_rollout: spec.common().hook_rollout.as_ref().map(Strategy::new).transpose()?,
+            hook_version: None,
             parents: Vec::new(),
             children: Vec::new(),
             uninstalled: Vec::new(),
@@ -237,6 +242,11 @@ impl ResolvedSpec {
     /// Whether a child may be a Job or a Pod.
     pub fn has_jobs_or_pods(&self) -> bool {
         self.children.iter().any(|kind| kind.resource.is_job_or_pod())
+    }
+
+    /// Whether each sync works out which of the parent's children are not up to date and ready.
+    pub fn judges_readiness(&self) -> bool {
+        self.reports_readiness || self.hook_version.is_some()
     }
 
     /// Whether a deletion may be held.

@@ -40,7 +40,7 @@ pub async fn call(
     let latest_key = revisions.map(|revisions| &revisions.latest.key);
     let latest = call_once(caller, reader, parent, observed, name_seed, parent.object.body()?, latest_key).await?;
     let mut older = BTreeMap::new();
-    for revision in revisions.iter().flat_map(|revisions| &revisions.older) {
+    for revision in revisions.iter().flat_map(|revisions| &revisions.older).filter(|it| !it.is_of_other_hooks(parent)) {
         let body = revision.parent(parent)?;
         let reply =
             Box::pin(call_once(caller, reader, parent, observed, name_seed, &body, Some(&revision.key))).await?;

@@ -97,6 +97,7 @@ async fn run(
         failure,
     };
     let closing = closing_plan::plan(parent, &observed, &response, &children, executed, &environment);
+    report.not_ready_reason = closing.not_ready_reason.as_deref().map(|reason| redactor.redact(reason));
     executor.execute(closing, report).await?;
     Ok(())
 }

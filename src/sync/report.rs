@@ -42,6 +42,8 @@ pub struct SyncReport {
     /// `None` if the sync did not get as far as planning its children.
     pub waits: Option<Vec<Wait>>,
     pub holds: Vec<Hold>,
+    /// As in the closing plan.
+    pub not_ready_reason: Option<String>,
     pub resync_after: Option<Duration>,
     pub settled_status: Option<SettledStatus>,
     pub writes: Vec<AppliedWrite>,
@@ -96,6 +98,7 @@ impl SyncReport {
             events: Vec::new(),
             waits: None,
             holds: Vec::new(),
+            not_ready_reason: None,
             resync_after: None,
             settled_status: None,
             writes: Vec::new(),

@@ -76,6 +76,12 @@ pub struct Match {
 }
 
 impl SyncState {
+    /// Forgets what the hooks have answered, since another version of them now serves the parent.
+    pub fn forget_replies(&mut self) {
+        self.cached_replies.clear();
+        self.related_rules = None;
+    }
+
     /// Takes note of what a sync wrote, so that the next need not compare it again.
     pub fn remember(&mut self, writes: &[AppliedWrite]) {
         let mut matches = Vec::new();

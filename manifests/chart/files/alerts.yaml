@@ -39,6 +39,14 @@ groups:
         annotations:
           summary: "{{ $value }} deletions of {{ $labels.controller_name }} wait for approval"
           description: "`boathook approve {{ $labels.controller_name }} --dry-run` lists them. Mend the hook, or approve them."
+      # Only controllers with hookRollout have this metric. A reverted version is still in the spec, and serves nobody.
+      - alert: BoathookRolloutFailed
+        expr: max by (controller_type, controller_name, phase) (boathook_controller_rollout_phase{phase=~"Failed|Reverted"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rollout of new hooks for {{ $labels.controller_name }} has stopped: {{ $labels.phase }}"
+          description: "`boathook rollout status {{ $labels.controller_name }}` names the cause. Mend the hooks, or restore the old ones."
       - alert: BoathookHookSlow
         expr: |
           histogram_quantile(0.99, sum by (controller_name, le) (

@@ -17,6 +17,7 @@ use self::handover::Handover;
 use self::ownership::{Adopter, Owners};
 use super::output::printable;
 use super::parents::{ParentFlags, Selection};
+use super::replacements::Replacements;
 use crate::controller::{Declaration, Settings};
 use crate::object::Namespaces;
 use crate::offline::DryRun;
@@ -59,7 +60,7 @@ struct Run<'a> {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let selection = &Selection::new(options.parents, Vec::new()).await?;
+    let selection = &Selection::new(options.parents, &Replacements::default()).await?;
     let mut run = Run {
         selection,
         owners: &Owners::new(&selection.api, &selection.all_controllers).await?,
@@ -100,7 +101,7 @@ impl Run<'_> {
         let settings =
             Settings { namespaces: self.namespaces_to_read(controller).await?, ..self.selection.settings()? };
         let may_use_events = settings.hook_server.is_none() && !controller.object.is_paused();
-        let dry_run = DryRun::against(&self.selection.api, controller.clone(), settings).await?;
+        let dry_run = self.selection.dry_run(controller, settings).await?;
         let parents = self.selection.parents(&dry_run);
         let adopters =
             Vec::from_iter(parents.iter().map(|(resource, parent)| Adopter { controller, resource, parent }));

@@ -11,6 +11,7 @@
 mod error;
 mod indexer;
 mod list_state;
+mod notifier;
 mod reflector;
 mod restores;
 mod store;
@@ -18,6 +19,7 @@ mod subscription;
 mod watch;
 
 pub use error::CacheError;
+pub use notifier::ChangeNotifier;
 pub use restores::Restores;
 pub use store::{CacheUsage, Subscriber};
 pub use subscription::{Subscription, Watches};

@@ -28,6 +28,14 @@ pub enum Cause {
     Retry,
 }
 
+/// One hook of one version. During a rollout, the sync hook of one version can be down while the other's answers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HookId {
+    /// As in `LoadedVersion::index`.
+    pub version: u8,
+    pub name: HookName,
+}
+
 /// When a parent is synced again, if no trigger comes first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Requeue {
@@ -47,7 +55,7 @@ pub enum Requeue {
     WhenCacheSynced,
     /// When the hook's outage ends, or as a probe.
     WhenHookAnswers {
-        hook: HookName,
+        hook: HookId,
         /// Whether this sync called the hook and failed, as opposed to not having been let through.
         was_called: bool,
     },
@@ -86,7 +94,7 @@ pub struct Running {
 pub enum Stall {
     /// A cache, a CRD or a credential.
     Dependency,
-    Hook(HookName),
+    Hook(HookId),
 }
 
 impl Entry {

@@ -15,10 +15,9 @@ use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-pub use self::entry::{Cause, Requeue};
+pub use self::entry::{Cause, HookId, Requeue};
 use self::entry::{Entry, Running, Stall, Timer};
 use self::lanes::Lanes;
-use crate::hook::HookName;
 use crate::metrics::{Backlog, METRICS, Series};
 use crate::object::ParentId;
 
@@ -80,12 +79,12 @@ impl Queue {
     }
 
     /// Syncs the parents that wait for `hook`.
-    pub fn wake_waiting(&self, hook: HookName) {
+    pub fn wake_waiting(&self, hook: HookId) {
         self.wake_all(Stall::Hook(hook));
     }
 
     /// Gives the parents that wait for `hook` the benefit of the doubt: it was the hook that was slow, and not they.
-    pub fn forget_slowness(&self, hook: HookName) {
+    pub fn forget_slowness(&self, hook: HookId) {
         let waits = |entry: &&mut Entry| entry.stall.is_some_and(|(stall, _)| stall == Stall::Hook(hook));
         // One that is due has its place in a lane already.
         for entry in self.state.lock().entries.values_mut().filter(waits).filter(|entry| entry.due.is_none()) {
@@ -108,7 +107,7 @@ impl Queue {
 
     /// Makes a probe of one parent that waits for `hook`: an edited one, or else the one that has failed least.
     /// Returns false if no parent waits, and no probe is under way.
-    pub fn probe_with_a_waiting_parent(&self, hook: HookName) -> bool {
+    pub fn probe_with_a_waiting_parent(&self, hook: HookId) -> bool {
         let mut state = self.state.lock();
         let waiting = state.entries.iter().filter_map(|(id, entry)| match entry.stall {
             Some((Stall::Hook(other), cause)) if other == hook && !entry.is_probe => Some((cause, entry.failures, id)),
@@ -247,7 +246,10 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
+    use crate::hook::HookName;
     use crate::object::Key;
+
+    const SYNC: HookId = HookId { version: 0, name: HookName::Sync };
 
     fn id(name: impl ToString) -> ParentId {
         ParentId { kind: 0, key: Key::new("", &name.to_string()) }
@@ -347,23 +349,23 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_edit_is_the_next_probe_and_the_first_to_go_when_the_hook_is_back() {
         let queue = Queue::new("test", 5);
-        let wait = |was_called| Requeue::WhenHookAnswers { hook: HookName::Sync, was_called };
+        let wait = |was_called| Requeue::WhenHookAnswers { hook: SYNC, was_called };
         for (name, cause, was_called) in
             [("failed", Cause::Edit, true), ("untried", Cause::Timer, false), ("edited", Cause::Edit, false)]
         {
             queue.add(id(name), cause);
             queue.finish(&queue.next(|| false).await, wait(was_called));
         }
-        assert!(drain(&queue).is_empty() && !queue.probe_with_a_waiting_parent(HookName::Finalize));
+        assert!(drain(&queue).is_empty() && !queue.probe_with_a_waiting_parent(HookId { version: 1, ..SYNC }));
         for expected in ["edited", "untried"] {
-            assert!(queue.probe_with_a_waiting_parent(HookName::Sync));
+            assert!(queue.probe_with_a_waiting_parent(SYNC));
             let probe = queue.next(|| false).await;
             assert_eq!((probe.id.key.as_str(), probe.is_probe), (expected, true));
             queue.finish(&probe, wait(true));
         }
         queue.add(id("untried"), Cause::Edit);
         queue.finish(&queue.next(|| false).await, wait(false));
-        queue.wake_waiting(HookName::Sync);
+        queue.wake_waiting(SYNC);
         let order = drain(&queue);
         assert_eq!((&*order[0], order.len()), ("untried", 3));
         assert!(queue.state.lock().entries.is_empty());

@@ -11,7 +11,7 @@ use crate::api::webhook::HookVersion;
 use crate::object::{Key, ObjectGroup};
 
 /// The fields that only Boathook has in a controller's spec, and in its rules for children.
-const OWN_SPEC_FIELDS: &[&str] = &["readyCondition", "fieldValidation", "deletionLimit"];
+const OWN_SPEC_FIELDS: &[&str] = &["readyCondition", "fieldValidation", "deletionLimit", "hookRollout"];
 const OWN_RULE_FIELDS: &[&str] =
     &["readyWhen", "anyNamespace", "adoptExisting", "optional", "confirmDeletion", "deletionLimitExempt"];
 

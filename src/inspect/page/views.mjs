@@ -6,8 +6,9 @@
  * @typedef {{state: "Starting" | "Listening"} | {state: "Down", failure: string}} HookState
  * @typedef {{isStandby: boolean, hook: HookState, fileError: ?string}} Process
  * @typedef {{process: ?Process, silentSince: ?number, refreshError: ?string}} Health
- * @typedef {{id: string, reason: string, message: string, parents: ?number, failing: number, notReady: number, paused: number, heldDeletions: number}} Controller
- * @typedef {{total: number, page: number, pages: number, items: {kind: string, key: string, state: string}[]}} Parents
+ * @typedef {{phase: string, version: string, message: string}} Rollout
+ * @typedef {{id: string, reason: string, message: string, parents: ?number, failing: number, notReady: number, paused: number, heldDeletions: number, rollout: ?Rollout}} Controller
+ * @typedef {{total: number, page: number, pages: number, items: {kind: string, key: string, state: string, version: ?string}[]}} Parents
  * @typedef {{kind: string, key: string, state: string, notes: string[], problems: string[], warnings: string[], children: Member[], more: number}} Member
  * @typedef {{number: number, parent: string, started: number, milliseconds: number, trigger: string, actions: string[], more: number, error: ?string, warningCount: number}} Summary
  * @typedef {{title: string, diff: string, error: ?string}} RecordedWrite
@@ -19,6 +20,9 @@ const WRITES_UNFOLDED = 10;
 
 /** @type {Record<string, string>} */
 const TONES = { Running: "good", Ready: "good", Starting: "wait", Paused: "wait", NotReady: "wait", Waiting: "wait", Terminating: "wait" };
+
+/** @type {Record<string, string>} */
+const ROLLOUT_TONES = { Complete: "faint", RollingOut: "wait", Paused: "wait" };
 
 /** @type {Record<string, string>} */
 const MARKS = { Failing: " failing", NotReady: " not ready", Paused: " paused" };
@@ -87,7 +91,7 @@ export function controllers(all, selection) {
   if (typeof all === "string") return hint(all);
   /** @type {(tone: string, title: string, count: number) => HTMLElement | false} */
   const tally = (tone, title, count) => count > 0 && h("small", { class: tone }, `${title}: ${count.toLocaleString()}`);
-  const rows = all.map(({ id, reason, message, parents, failing, notReady, paused, heldDeletions }) => {
+  const rows = all.map(({ id, reason, message, parents, failing, notReady, paused, heldDeletions, rollout }) => {
     const [kind, name] = id.split("/");
     return row(
       id,
@@ -100,6 +104,7 @@ export function controllers(all, selection) {
       tally("bad", "deletions held", heldDeletions),
       tally("wait", "not ready", notReady),
       tally("wait", "paused", paused),
+      rollout && h("small", { class: ROLLOUT_TONES[rollout.phase] ?? "bad" }, rollout.message || `hooks at version ${rollout.version}`),
       h("small", { class: "bad" }, message),
     );
   });
@@ -118,7 +123,7 @@ export function parents(found, selection) {
     to >= 0 && to < pages && h("a", { class: "button", href: href({ ...selection, page: String(to) }), "data-key": text }, text);
   const place = h("small", {}, `${page + 1} of ${pages} (${total.toLocaleString()})`);
   const pager = pages > 1 ? [h("div", { class: "pager" }, turn(page - 1, "Back"), place, turn(page + 1, "Next"))] : [];
-  const rows = items.map(({ kind, key, state }) =>
+  const rows = items.map(({ kind, key, state, version }) =>
     row(
       `${kind} ${key}`,
       { ...without(selection, "sync"), kind, key },
@@ -126,6 +131,7 @@ export function parents(found, selection) {
       h("span", { class: "faint" }, kind, " "),
       key,
       h("span", { class: TONES[state] ?? "bad" }, MARKS[state]),
+      version && h("small", {}, `version ${version}`),
     ),
   );
   return total ? [...pager, ...rows] : hint("There are no such parents.");

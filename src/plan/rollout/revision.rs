@@ -18,6 +18,8 @@ use crate::plan::spec::CLUSTER_PARENTS_NAMESPACE;
 
 /// Leaves room for the digest in a name of 253 characters.
 const LONGEST_NAME_PREFIX: usize = 212;
+/// Under `hookRollout`, on a revision: the version of the hooks that made its children.
+const HOOK_VERSION_LABEL: &str = "boathook/hook-version";
 
 /// The revisions of one parent.
 #[derive(Clone)]
@@ -49,14 +51,16 @@ pub fn claimed_name<'a>(parent: &ParentContext, child: &'a Desired) -> Option<Cl
 }
 
 impl Revisions {
-    /// `current` is `Revision::current`. A stored revision with the same patch takes its place, whatever its name.
-    pub fn new(current: Revision, stored: ObjectGroup) -> Result<Self> {
+    /// `current` is `Revision::current`. A stored revision with the same patch and hooks takes its place, whatever its
+    /// name.
+    pub fn new(parent: &ParentContext, current: Revision, stored: ObjectGroup) -> Result<Self> {
         let mut older = Vec::new();
         for (key, object) in stored.objects {
             let ControllerRevision { parent_patch, children } = object.decode()?;
             older.push(Revision { key, stored: Some(object), patch: parent_patch.into(), claims: children });
         }
-        let latest = match older.iter().position(|revision| revision.patch == current.patch) {
+        let is_current = |revision: &Revision| revision.patch == current.patch && !revision.is_of_other_hooks(parent);
+        let latest = match older.iter().position(is_current) {
             Some(position) => older.remove(position),
             None => current,
         };
@@ -70,7 +74,8 @@ impl Revisions {
 }
 
 impl Revision {
-    /// The revision that the parent is at now, as it would be created. Its name is the one that Metacontroller gives.
+    /// The revision that the parent is at now, as it would be created. Without `hookRollout`, its name is the one that
+    /// Metacontroller gives.
     pub fn current(parent: &ParentContext) -> Result<Self> {
         let mut patch = json!({});
         copy_field_paths(parent, &parent.object.tree()?, &mut patch)?;
@@ -78,9 +83,20 @@ impl Revision {
         let group = if resource.group().is_empty() { "core" } else { resource.group() };
         let mut prefix = format!("{}.{group}", resource.plural);
         prefix.truncate(LONGEST_NAME_PREFIX);
-        let digest = Sha1::new().chain_update(parent.uid()).chain_update(canonical::to_string(&patch)).finalize();
+        let digest = Sha1::new()
+            .chain_update(parent.uid())
+            .chain_update(canonical::to_string(&patch))
+            .chain_update(parent.spec.hook_version.as_deref().unwrap_or_default())
+            .finalize();
         let key = Key::new(namespace(parent), &format!("{prefix}-{}", hex::encode(digest)));
         Ok(Self { key, stored: None, patch, claims: Vec::new() })
+    }
+
+    /// Whether another version of the hooks made this revision's children. That version may be broken or gone, so it is
+    /// not called. The children stay as they are until their turn, and so a new version rolls like an edit.
+    pub fn is_of_other_hooks(&self, parent: &ParentContext) -> bool {
+        let versions = self.stored.as_ref().zip(parent.spec.hook_version.as_deref());
+        versions.is_some_and(|(stored, version)| stored.label(HOOK_VERSION_LABEL) != Some(version))
     }
 
     /// Today's parent, with the fields that this revision remembers set back.
@@ -148,6 +164,9 @@ fn labels(parent: &ParentContext) -> Result<Map<String, Value>> {
         }
     }
     labels.extend(type_labels(parent).map(|(key, value)| (key, value.into())));
+    if let Some(version) = &parent.spec.hook_version {
+        labels.insert(HOOK_VERSION_LABEL.into(), version.as_str().into());
+    }
     Ok(labels)
 }
 

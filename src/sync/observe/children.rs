@@ -110,7 +110,7 @@ async fn revisions(
     let orphans = revision::orphans(parent, observed.selector.as_ref(), &current);
     let search = Search { cache, role: Role::Revision, namespace: revision::namespace(parent), orphans: &orphans };
     let stored = search.run(reader, parent, |it| claims::claim_revision(parent, it), &mut observed.strays).await?;
-    Ok(Revisions::new(current, stored)?)
+    Ok(Revisions::new(parent, current, stored)?)
 }
 
 /// The kept objects in each child that is a Namespace or a CRD. Those that were let go are no children any more,
