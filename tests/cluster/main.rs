@@ -99,6 +99,19 @@ mod schemas {
     mod definitions;
 }
 
+/// `spec.hookRollout`, `boathook rollout` and `diff --summary`.
+mod hook_rollouts {
+    mod children;
+    pub mod common;
+    mod failures;
+    mod preview;
+    mod records;
+    mod scripts;
+    mod steps;
+    mod survival;
+    mod views;
+}
+
 /// The commands for writing a controller, other than `dev`.
 mod authoring {
     mod browser;
@@ -124,7 +137,8 @@ mod reporting {
 
 mod faults {
     mod guarded;
-    mod injection;
+    mod hook_rollouts;
+    pub mod injection;
     mod replies;
     mod scenario;
     mod schedules;

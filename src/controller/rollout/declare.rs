@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
+use tracing::warn;
 
 use super::records::Records;
 use crate::api::rollout_records::{self, Rollout, StoredVersion};
@@ -76,15 +77,14 @@ pub(super) fn now() -> Time {
 
 /// Deletes the records of a controller that no longer has `hookRollout`. Its status tells whether there are any, so
 /// that other controllers need no request and no rights.
-pub async fn forget(origin: &Origin, records: &Records) -> Result<(), StartError> {
+pub async fn forget(origin: &Origin, records: &Records) {
     if origin.status().rollout.is_none() {
-        return Ok(());
+        return;
     }
     let deletion = async { delete_all(records, &records.list().await?).await };
-    match deletion.await {
-        // The roles may have been narrowed together with the spec. `is_void` keeps the records from being used again.
-        Err(error) if !error.lacks_permission() => Err(records_error(error)),
-        _ => Ok(()),
+    // The roles may have been narrowed together with the spec. `is_void` keeps the records from being used again.
+    if let Err(error) = deletion.await {
+        warn!(controller = origin.name(), "the records of its hookRollout stay in kube-system: {error}");
     }
 }
 

@@ -33,7 +33,7 @@ pub async fn open(loader: &Loader<'_>) -> Result<Opened, StartError> {
             let script_sources = read_sources().await?;
             let versions = Versions::new(vec![loader.declared(script_sources.config_maps()?).await?])?;
             if matches!(rollouts, Rollouts::Driven { .. }) {
-                forget(origin, &records).await?;
+                forget(origin, &records).await;
             }
             return Ok(Opened { versions, script_sources, tracker: None });
         }

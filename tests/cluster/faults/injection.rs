@@ -10,8 +10,8 @@ use fastrand::Rng;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 
-use crate::support::Fault;
 use crate::support::proxy::Request;
+use crate::support::{Fault, World};
 
 const AT_ONCE: usize = 4;
 pub const FAULT_ON_APPLY: &str = "any fault on a server-side apply";
@@ -71,6 +71,16 @@ pub fn random_faults(mut dice: Rng, limit: u32, counts: &Counts) -> impl FnMut(&
         }
         _ => Fault::None,
     }
+}
+
+/// Kills the process once the `fatal`-th write from now on has gone through.
+pub fn kill_after_write(world: &World, fatal: usize) {
+    let (program, mut count) = (world.program.clone(), 0);
+    world.proxy.inject(move |request| {
+        count += usize::from(request.is_write());
+        let is_fatal = request.is_write() && count == fatal;
+        if is_fatal { program.lock().as_ref().map_or(Fault::None, |it| Fault::Kill(it.id())) } else { Fault::None }
+    });
 }
 
 /// The first few inputs whose runs panicked. Each of them has waited long.

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::injection::{self, Counts, FAULT_ON_APPLY, failures, random_faults};
+use super::injection::{self, Counts, FAULT_ON_APPLY, failures, kill_after_write, random_faults};
 use super::scenario::{self, Change, State, Variant};
 use crate::support::proxy::Request;
 use crate::support::*;
@@ -226,16 +226,6 @@ async fn a_kill_after_any_write_loses_nothing() {
 #[tokio::test]
 async fn a_kill_after_any_write_loses_no_child_that_has_no_owner() {
     kill_after_each_write(true, &["ConfigMap kept", "ConfigMap kept-volume"]).await;
-}
-
-/// Kills the process once the `fatal`-th write from now on has gone through.
-fn kill_after_write(world: &World, fatal: usize) {
-    let (program, mut count) = (world.program.clone(), 0);
-    world.proxy.inject(move |request| {
-        count += usize::from(request.is_write());
-        let is_fatal = request.is_write() && count == fatal;
-        if is_fatal { program.lock().as_ref().map_or(Fault::None, |it| Fault::Kill(it.id())) } else { Fault::None }
-    });
 }
 
 /// The n-th run is killed after the n-th write of each stage. That reaches every write with far fewer runs than one

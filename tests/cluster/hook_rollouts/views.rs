@@ -1,0 +1,64 @@
+//! What `status`, `rollout` and the inspector show of a rollout.
+
+use super::common::*;
+use crate::support::*;
+
+#[tokio::test]
+async fn status_and_the_inspector_show_each_parents_version_and_the_progress() {
+    let spec = json!({"hookRollout": {"steps": [early_step(), {"pause": true}]}});
+    let fleet = Fleet::declare(World::new().await, Variant::WEB_HOOK, 3, spec).await;
+    let inspector = fleet.start_inspected(&[]);
+    fleet.until_started().await;
+    fleet.rollout("promote").await.fails_with("there is nothing to promote");
+    fleet.rollout("abort").await.fails_with("there is nothing to abort");
+    fleet.boathook("rollout status nobody").await.fails_with("there is no controller \"nobody\"");
+    fleet.release("v2").await;
+    let rollout = fleet.until_phase("Paused").await;
+    let [new, old] = ["version", "stableVersion"].map(|field| text(&rollout[field]));
+    let progress = format!("version {new} waits at step 2 of 3 for `boathook rollout promote`: 2 of 3 parents moved");
+
+    let table = fleet.boathook("status").await.ok();
+    assert_contains(
+        table.lines().find(|line| line.contains(&format!(" {} ", fleet.name))).unwrap(),
+        &["Paused:2/3", &progress],
+    );
+    assert_contains(
+        &fleet.boathook("status thing/p0").await.ok(),
+        &[&format!("hooks: version {new}. Rollout: {progress}")],
+    );
+    assert_eq!(fleet.boathook("status thing/p2 -o json").await.json()["hookVersions"][0]["version"], old);
+    assert_contains(&fleet.rollout("status --watch=false").await.ok(), &[&progress]);
+    fleet.rollout("status --timeout=1s").await.fails_with("has not ended within 1s");
+
+    let fetch = async |path: String| -> Value {
+        serde_json::from_str(
+            &http_client().get(format!("{inspector}{path}")).send().await.unwrap().text().await.unwrap(),
+        )
+        .unwrap()
+    };
+    assert_contains(text(&fetch("/api/controllers".into()).await[0]["rollout"]["message"]), &[&progress]);
+    let query = format!("controller=CompositeController/{0}&kind=Thing&key={0}/p0", fleet.name);
+    let parents = fetch(format!("/api/parents?{query}")).await;
+    assert_eq!(
+        Vec::from_iter(parents["items"].as_array().unwrap().iter().map(|it| text(&it["version"]))),
+        [new, new, old]
+    );
+    let family = fetch(format!("/api/family?{query}")).await;
+    assert_contains(&family["root"]["notes"].to_string(), &[&format!("hooks at version {new}")]);
+}
+
+#[tokio::test]
+async fn a_rollout_stands_still_and_stays_in_the_status_while_its_controller_is_paused() {
+    let fleet = Fleet::new(Variant::WEB_HOOK, 3, json!({"steps": [early_step(), {"pause": true}]})).await;
+    fleet.release("v2").await;
+    fleet.until_phase("Paused").await;
+    fleet.annotate(fleet.kind(), &fleet.name, "boathook/paused", "true").await;
+    fleet.edit_controller(json!({"resyncPeriodSeconds": 3000})).await;
+    fleet.until_has(fleet.kind(), &fleet.name, "/status/observedGeneration", 3).await;
+    assert_contains(&fleet.rollout("status --watch=false").await.ok(), &["waiting for the controller (Paused)"]);
+
+    fleet.kill();
+    fleet.annotate(fleet.kind(), &fleet.name, "boathook/paused", Value::Null).await;
+    fleet.restart();
+    assert_eq!(fleet.poke("Thing", "p2").await.path, "/v1");
+}
