@@ -5,6 +5,7 @@ mod latency;
 mod recovery;
 mod replies;
 mod rig;
+mod rollout;
 mod scripted;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/cluster/support/mod.rs"]
@@ -41,6 +42,7 @@ enum Workload {
     Converge,
     Settled,
     Scripted,
+    Rollout,
     Unrelated,
     Wide,
     Controllers,
@@ -106,6 +108,7 @@ async fn main() {
                 Workload::Converge => bench.converge().await,
                 Workload::Settled => bench.settled().await,
                 Workload::Scripted => bench.scripted().await,
+                Workload::Rollout => bench.rollout().await,
                 Workload::Recovery => bench.recovery().await,
                 Workload::Wide => bench.wide().await,
                 Workload::Controllers => bench.controllers().await,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use boathook::api::API_VERSION;
@@ -80,7 +81,7 @@ impl Rig {
 
     pub fn start(&self, contender: &Contender, flags: &[&str]) -> Process {
         *self.hook.tally() = Default::default();
-        let kubeconfig = self.server.sandbox.kubeconfig();
+        let kubeconfig = self.kubeconfig();
         let log = File::options().append(true).create(true).open(kubeconfig.with_file_name("program.log")).unwrap();
         let mut command = Tethered::command(&contender.path);
         command
@@ -88,10 +89,11 @@ impl Rig {
             .arg("--kubeconfig")
             .arg(kubeconfig)
             .args(["--metrics-address=0", "--health-probe-bind-address=0"]);
-        Process {
-            started: Instant::now(),
-            process: Tethered::spawn(command.args(&contender.flags).args(flags).stderr(log)).unwrap(),
-        }
+        Process::spawn(command.args(&contender.flags).args(flags).stderr(log))
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.server.sandbox.kubeconfig()
     }
 
     /// When the last of `count` parents was seen settled.
@@ -116,6 +118,14 @@ impl Rig {
 }
 
 impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        Self { started: Instant::now(), process: Tethered::spawn(command).unwrap() }
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.process.exit_status().is_some()
+    }
+
     /// User and system time, with that of the processes that run its scripts. Linux counts hundredths of a second.
     pub fn cpu_seconds(&self) -> f64 {
         // The fields are the process's own two times, and those of its children that have ended.
@@ -124,13 +134,19 @@ impl Process {
         self.read_of_each("stat").map(ticks).sum::<f64>() / 100.0
     }
 
-    /// With the peaks of the processes that run its scripts. Pages that they share count once for each.
     pub fn peak_mib(&self) -> f64 {
+        let peak = self.peak_mib_unless_ended();
+        assert!(peak > 0.0, "the process has ended");
+        peak
+    }
+
+    /// With the peaks of the processes that run its scripts. Pages that they share count once for each.
+    pub fn peak_mib_unless_ended(&self) -> f64 {
         let peak = |status: String| {
-            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("the process has ended");
-            number(line.trim_end_matches("kB"))
+            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+            Some(number(line.trim_end_matches("kB")))
         };
-        self.read_of_each("status").map(peak).sum::<f64>() / 1024.0
+        self.read_of_each("status").filter_map(peak).sum::<f64>() / 1024.0
     }
 
     /// A file under /proc of the process, and of each of its children.

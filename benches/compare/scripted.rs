@@ -57,7 +57,7 @@ async fn calls(port: u16) -> usize {
     page.lines().find(is_it).map_or(0, |line| line.rsplit(' ').next().unwrap().parse().unwrap())
 }
 
-async fn until_calls(port: u16, count: usize) {
+pub async fn until_calls(port: u16, count: usize) {
     let started = Instant::now();
     while calls(port).await < count {
         assert!(started.elapsed() < LONGEST_WAIT, "gave up waiting for {count} calls");

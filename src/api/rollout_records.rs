@@ -136,3 +136,32 @@ impl StoredVersion {
 pub fn read<T: DeserializeOwned>(stored: &Object) -> Result<T> {
     revision::read_record(stored, FORMAT).with_context(|| format!("cannot read ControllerRevision {}", stored.key()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A field that is renamed, or added without a default, would make stored records unreadable.
+    #[test]
+    fn records_of_format_1_are_read_and_written_unchanged() {
+        fn assert_round_trip<T: DeserializeOwned + Serialize>(contents: Value) {
+            let stored = Object::from_tree(&json!({"metadata": {"name": "record"}, "parentPatch": contents})).unwrap();
+            assert_eq!(json!(read::<T>(&stored).unwrap()), contents);
+        }
+        let tally = json!({"parents": 9, "moved": 3, "healthy": 1, "failed": 1, "ignored": 1, "ignoredParents": ["a"], "unhealthyParents": ["b"]});
+        assert_round_trip::<Rollout>(json!({
+            "format": 1, "generation": 2, "stableVersion": "a", "version": "b", "number": 4, "lastCompleted": 3,
+            "phase": "Paused", "step": 2, "stepStarted": "2026-01-02T03:04:05Z", "stepsDigest": "c", "timesForced": 1,
+            "cutoff": {"percent": 10, "rank": "19"}, "cause": "", "tally": tally,
+            "shards": {"x": {"members": ["x"], "isDone": true, "hindrance": "", "tally": tally}},
+        }));
+        assert_round_trip::<MovesPage>(json!({"format": 1, "moves": {
+            "1": {"kind": "Thing", "key": "ns/new", "rollout": 4},
+            "2": {"kind": "Thing", "key": "ns/well", "rollout": 4, "before": {}},
+            "3": {"kind": "Thing", "key": "ns/ill", "rollout": 4, "timesForced": 1, "before": {"trouble": "why", "hadChildrenAt": 7}},
+        }}));
+        assert_round_trip::<StoredVersion>(
+            json!({"format": 1, "hooks": {"sync": {}}, "configMaps": {"ns/a": {"hook.js": ""}}}),
+        );
+    }
+}

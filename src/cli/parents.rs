@@ -10,6 +10,7 @@ use super::connection::Connection;
 use super::flags::{self, Flags};
 use super::replacements::Replacements;
 use super::status::find;
+use crate::api::hook_rollout::Phase;
 use crate::cluster::Api;
 use crate::controller::{Declaration, Rollouts, Settings};
 use crate::hook::HookName;
@@ -84,7 +85,9 @@ impl Selection {
 
     /// Hooks from files are tried on every parent. Those of the cluster serve the parents that a rollout has given them.
     pub async fn dry_run(&self, controller: &Declaration, settings: Settings) -> Result<DryRun> {
-        let rollouts = if self.is_local { Rollouts::Ignored } else { Rollouts::Followed };
+        // Between rollouts this needs no rights to the records in `kube-system`.
+        let is_unfinished = controller.status().rollout.is_some_and(|rollout| rollout.phase != Phase::Complete);
+        let rollouts = if is_unfinished && !self.is_local { Rollouts::Followed } else { Rollouts::Ignored };
         DryRun::against(&self.api, controller.clone(), rollouts, settings).await
     }
 

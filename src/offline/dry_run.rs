@@ -81,6 +81,20 @@ impl DryRun {
         }
     }
 
+    /// Frees what the sync of a parent has left behind, for a caller that will not sync that parent again. The caches
+    /// keep the header of each written object, so its name is still taken for later parents.
+    pub fn forget(&self, sync: &Transcript) {
+        for write in &sync.writes {
+            let cache = self.controller.targets.workload.caches().find(|cache| cache.resource == write.object.resource);
+            if let (Some(cache), Some(stored)) = (cache, &write.stored) {
+                cache.learn(stored.header());
+            }
+        }
+        if let Some(kind) = self.spec().parent_kind(sync.resource.group_kind()) {
+            self.controller.states.forget(&ParentId { kind, key: sync.parent.key().clone() });
+        }
+    }
+
     /// Syncs one parent. A sync that must start again does so, and the transcript has the writes of all attempts.
     /// `None` if the object is no parent, or none any more.
     pub async fn sync(&self, resource: &Resource, key: &Key) -> Result<Option<Transcript>> {

@@ -94,6 +94,7 @@ impl Run<'_> {
         while let Some(sync) = syncs.next().await {
             if let Some(sync) = sync? {
                 self.take(&sync, dry_run.spec().is_paused(&sync.parent))?;
+                dry_run.forget(&sync);
             }
         }
         Ok(())

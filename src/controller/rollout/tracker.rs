@@ -102,7 +102,7 @@ impl Tracker {
         let moves_at_once = placement.rollout.phase.is_active()
             && member(&controller.spec, id, parent, &view)
                 .is_some_and(|it| placement.moves_at_once(&self.strategy, &it));
-        if moves_at_once && self.hindrance(controller, &view.snapshot).is_none() {
+        if moves_at_once && self.hindrance(controller, &view.snapshot).is_none() && controller.check_watches().is_ok() {
             return None;
         }
         controller.versions.get(placement.version_of(parent.uid()))

@@ -76,7 +76,7 @@ impl Strategy {
     pub fn reaches(&self, rollout: &Rollout, kind: &str, parent: &Object) -> bool {
         let is_named = self.steps_so_far(rollout).iter().any(|step| match step {
             Step::Selector(selector) => selector.selects(parent),
-            Step::Rest => true,
+            Step::Rest | Step::Percent(100) => true,
             Step::Percent(_) | Step::Pause => false,
         });
         is_named || (!rollout.cutoff.rank.is_empty() && rank(kind, parent) <= rollout.cutoff.rank)

@@ -123,6 +123,14 @@ fn percentages_round_up_count_earlier_steps_and_never_drop_a_parent() {
 }
 
 #[test]
+fn a_hundred_percent_also_reach_a_parent_that_comes_later() {
+    let strategy = strategy(json!({"steps": [{"percent": 100}, {"pause": true}]}));
+    let rollout =
+        Rollout { cutoff: strategy::cutoff(&Default::default(), 100, 0, vec!["0".into()]), ..begun(&strategy) };
+    assert!(strategy.reaches(&rollout, "Thing", &parent("p", "")));
+}
+
+#[test]
 fn a_parent_is_healthy_once_it_has_settled_and_fails_once_its_trouble_has_lasted() {
     use Finding::{Healthy, StillWriting};
     let strategy = strategy(json!({"steps": [], "soak": "10s", "timeout": "100s"}));

@@ -4,6 +4,7 @@ use std::fs;
 
 use nix::sys::signal::{SIGCONT, SIGINT, SIGSTOP};
 
+use crate::hook_rollouts::common::{Fleet, Variant, early_step};
 use crate::support::browser::{Browser, ENTER, TAB};
 use crate::support::dev::{Dev, copy_of, rewrite, run_in};
 use crate::support::*;
@@ -232,4 +233,19 @@ async fn a_standby_says_so_until_it_leads() {
     signal(leader.id(), SIGINT);
     browser.until_text("parents", "/p").await;
     browser.until_true("document.getElementById('trouble').innerText === ''").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn a_rollouts_progress_and_each_parents_version_are_shown() {
+    let spec = json!({"hookRollout": {"steps": [early_step(), {"pause": true}]}});
+    let fleet = Fleet::declare(World::new().await, Variant::WEB_HOOK, 3, spec).await;
+    let (url, browser) = (fleet.start_inspected(&[]), Browser::start().await);
+    fleet.until_started().await;
+    fleet.release("v2").await;
+    let rollout = fleet.until_phase("Paused").await;
+    let [new, old] = ["version", "stableVersion"].map(|field| format!("version {}", text(&rollout[field])));
+    browser.open(&url).await;
+    browser.until_text("controllers", &format!("{new} waits at step 2 of 3")).await;
+    assert_eq!(browser.until_text("parents", &old).await.matches(&new).count(), 2);
 }

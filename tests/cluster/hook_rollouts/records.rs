@@ -1,6 +1,7 @@
 //! The records in `kube-system`: when they come and go, and what happens without them.
 
 use super::common::*;
+use crate::operating::privilege::{confine, denials};
 use crate::support::*;
 
 fn pausing() -> Value {
@@ -101,4 +102,18 @@ async fn a_settled_controller_with_a_rollout_makes_no_request() {
     fleet.until_records(&["state", "version"]).await;
     fleet.until_phase("Complete").await;
     assert_eq!(fleet.settle_parent("Thing", "p0").await, NOTHING);
+}
+
+#[tokio::test]
+async fn the_rights_that_rbac_prints_are_enough_for_a_rollout() {
+    let spec = json!({"hookRollout": {"steps": [{"percent": 50}]}});
+    let mut fleet = Fleet::declare(World::new().await, Variant::SCRIPT, 2, spec).await;
+    let flag = format!("--namespace={}", fleet.name);
+    confine(&mut fleet.world, &flag).await;
+    fleet.start(&[&flag]);
+    fleet.until_started().await;
+    fleet.release("v2").await;
+    fleet.until_all_have("v2").await;
+    fleet.until_records(&["state", "version"]).await;
+    assert_eq!(denials(&fleet), NOTHING);
 }
