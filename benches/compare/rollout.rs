@@ -14,6 +14,13 @@ use crate::support::*;
 const SCRIPT: &str = include_str!("hook.js");
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+struct Preview {
+    seconds: f64,
+    cpu_seconds: f64,
+    peak_mib: f64,
+    summary: Value,
+}
+
 fn hooks(source: &str) -> Value {
     json!({"sync": {"webhook": null, "script": {"source": source}}})
 }
@@ -42,9 +49,10 @@ impl Bench {
         for (change, source, updates) in
             [("none", SCRIPT, 0), ("image", &new_image, count), ("30 KB each", &long_text, count)]
         {
-            let (seconds, peak_mib, summary) = self.preview(&rig, source).await;
+            let Preview { seconds, cpu_seconds, peak_mib, summary } = self.preview(&rig, source).await;
             assert_eq!((&summary["parents"], &summary["updates"]), (&json!(count), &json!(updates)), "{summary}");
             self.note(&format!("preview, change {change}: wall s"), who, seconds);
+            self.note(&format!("preview, change {change}: CPU s"), who, cpu_seconds);
             self.note(&format!("preview, change {change}: peak MiB"), who, peak_mib);
         }
 
@@ -64,8 +72,8 @@ impl Bench {
         self.note("rollout: peak MiB", who, process.peak_mib());
     }
 
-    /// Runs `boathook diff --all -o json` with this script. Returns its time, its peak memory and what it printed.
-    async fn preview(&self, rig: &Rig, source: &str) -> (f64, f64, Value) {
+    /// Runs `boathook diff --all -o json` with this script.
+    async fn preview(&self, rig: &Rig, source: &str) -> Preview {
         let controller = rig.client.get("CompositeController", "bench").await;
         let controller = patched(controller, json!({"spec": {"hooks": hooks(source)}}));
         let folder = folder_of(&[("controller.json", &controller.to_string())]);
@@ -78,11 +86,13 @@ impl Bench {
             .arg(rig.kubeconfig());
         let mut process = Process::spawn(command.stdout(Stdio::from(std::fs::File::create(&output).unwrap())));
         let mut peak_mib = 0.0;
+        let mut cpu_seconds = 0.0;
         while !process.has_ended() {
             peak_mib = process.peak_mib_unless_ended().max(peak_mib);
+            cpu_seconds = process.cpu_seconds().max(cpu_seconds);
             tokio::time::sleep(POLL_INTERVAL).await;
         }
         let summary = serde_json::from_str(&std::fs::read_to_string(output).unwrap()).unwrap();
-        (process.started.elapsed().as_secs_f64(), peak_mib, summary)
+        Preview { seconds: process.started.elapsed().as_secs_f64(), cpu_seconds, peak_mib, summary }
     }
 }

@@ -41,8 +41,15 @@ pub async fn drive(controller: &Controller, requests: impl Fn() -> RolloutReques
     let Some(tracker) = &controller.rollout else { return pending().await };
     let mut driver = Driver { controller, tracker, next_tally: Instant::now(), survey_time: Duration::ZERO };
     let mut last_error = None;
+    let mut last_requests = RolloutRequests::default();
     loop {
-        let result = if tracker.refresh(controller).is_ok() { driver.tick(requests()).await } else { Ok(()) };
+        let requests = requests();
+        if std::mem::replace(&mut last_requests, requests.clone()) != requests {
+            for caveat in lifecycle::caveats(&requests) {
+                controller.origin.warn("IgnoredSetting", &caveat);
+            }
+        }
+        let result = if tracker.refresh(controller).is_ok() { driver.tick(requests).await } else { Ok(()) };
         let error = result.err().filter(|error| !error.is_conflict() && !error.is_gone()).map(|it| it.to_string());
         if let Some(message) = error.as_ref().filter(|_| error != last_error) {
             controller.origin.warn("RolloutError", &format!("The rollout cannot go on: {message}"));

@@ -17,7 +17,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::strategy::{Step, Strategy};
 use crate::api::annotations::RolloutRequests;
-use crate::api::hook_rollout::{OnFailure, Phase, Tally};
+use crate::api::hook_rollout::{ABORT_ANNOTATION, OnFailure, PROMOTE_ANNOTATION, Phase, Tally};
 use crate::api::rollout_records::{Cutoff, FORMAT, Rollout, ShardTally};
 
 const ABORTED: &str = "it was aborted";
@@ -128,6 +128,20 @@ pub fn promotion(rollout: &Rollout) -> Option<String> {
         Phase::Failed => Some(format!("{}/force-{}", id(rollout), rollout.times_forced + 1)),
         Phase::RollingOut | Phase::Reverted | Phase::Complete => None,
     }
+}
+
+/// Warnings about annotations whose values can name no rollout at all, such as `true`.
+pub fn caveats(requests: &RolloutRequests) -> Vec<String> {
+    let is_id = |text: &str| text.split_once('-').is_some_and(|(_, number)| number.parse::<u64>().is_ok());
+    let is_promotion = |text: &str| text.split_once('/').is_some_and(|(id, stop)| is_id(id) && is_id(stop));
+    let mut caveats = Vec::new();
+    if requests.promote.as_deref().is_some_and(|value| !is_promotion(value)) {
+        caveats.push(format!("{PROMOTE_ANNOTATION} has no effect: give it the value of status.rollout.promoteWith"));
+    }
+    if requests.abort.as_deref().is_some_and(|value| !is_id(value)) {
+        caveats.push(format!("{ABORT_ANNOTATION} has no effect: give it the value of status.rollout.id"));
+    }
+    caveats
 }
 
 /// Ends the present step.

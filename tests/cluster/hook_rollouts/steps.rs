@@ -43,6 +43,7 @@ async fn a_good_release_reaches_the_parents_step_by_step() {
         fleet.assert_none_went_back("v1", "v2");
         fleet.until_records(&["state", "version"]).await;
         fleet.until_event(&["Normal RolloutComplete"]).await;
+        fleet.assert_no_event("Warning").await;
     }
 }
 

@@ -28,6 +28,10 @@ async fn status_and_the_inspector_show_each_parents_version_and_the_progress() {
     );
     assert_eq!(fleet.boathook("status thing/p2 -o json").await.json()["hookVersions"][0]["version"], old);
     assert_contains(&fleet.rollout("status --watch=false").await.ok(), &[&progress]);
+    for (annotation, field) in [("boathook/rollout-promote", "promoteWith"), ("boathook/rollout-abort", "id")] {
+        fleet.annotate(fleet.kind(), &fleet.name, annotation, "true").await;
+        fleet.until_event(&["IgnoredSetting", annotation, &format!("status.rollout.{field}")]).await;
+    }
     fleet.rollout("status --timeout=1s").await.fails_with("has not ended within 1s");
 
     let fetch = async |path: String| -> Value {
