@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
 
 use crate::object::{Object, Resource};
 
@@ -13,6 +14,11 @@ pub const PLURAL: &str = "controllerrevisions";
 
 pub fn resource() -> Resource {
     Resource::new(super::API_VERSION, KIND, PLURAL, true)
+}
+
+/// Part of the names of stored objects, so it must never change.
+pub fn name_digest(parts: &[&str]) -> String {
+    hex::encode(&Sha256::digest(parts.join(" "))[..20])
 }
 
 /// Reads a ledger or another record that is stored as the `parentPatch` of a ControllerRevision.

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::origin::Origin;
 use super::parent_states::ParentStates;
 use super::queue::Cause;
-use super::rollout::{self, Opened, Tracker};
+use super::rollout::{self, Opened, Outdated, Tracker};
 use super::script_sources::ScriptSources;
 use super::settings::Settings;
 use super::start_error::StartError;
@@ -110,13 +110,22 @@ impl Controller {
         Loader { origin, spec, cluster: &targets.workload.cluster, settings, queue: &triggers.queue }
     }
 
-    /// The version of the hooks that serves a parent. `None` if the parent is about to move to another version.
+    /// The version of the hooks that serves a parent as it is cached. `None` if the parent is about to move, and must not
+    /// be synced until then.
     pub fn version_for(&self, id: &ParentId) -> Option<Arc<LoadedVersion>> {
         let Some(tracker) = &self.rollout else { return Some(self.versions.stable()) };
-        match self.reader(id).cached_parent() {
-            Ok(Some(parent)) => tracker.version_for(self, id, &parent),
-            _ => Some(self.versions.stable()),
+        let Ok(Some(parent)) = self.reader(id).cached_parent() else { return Some(self.versions.stable()) };
+        // While a watch fails nobody is moved, so the parent would wait for nothing.
+        if tracker.moves_at_once(id, &parent) && self.check_watches().is_ok() {
+            return None;
         }
+        self.versions.get(tracker.snapshot().placement().version_of(parent.uid()))
+    }
+
+    /// Takes in the rollout's records as they are cached now, and syncs each parent whose version has changed.
+    pub fn refresh_rollout(&self) -> Result<(), Outdated> {
+        let refresh = |tracker: &Tracker| tracker.refresh(&self.versions, &self.triggers.queue, self.parents());
+        self.rollout.as_ref().map_or(Ok(()), refresh)
     }
 
     /// The last version of the hooks that served all parents.

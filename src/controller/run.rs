@@ -30,7 +30,7 @@ pub async fn start(controller: &Controller) -> Result<(), StartError> {
     try_join_all(controller.targets.workload.caches().map(Subscription::wait_for_sync)).await?;
     ledger_search::resume_if_in_use(controller).await;
     if let Some(tracker) = &controller.rollout {
-        tracker.note_existing_parents(controller);
+        tracker.note_existing_parents(controller.parents());
     }
     controller.queue_all(|parent| if was_edited_meanwhile(parent) { Cause::Edit } else { Cause::Timer });
     Ok(())
@@ -49,18 +49,12 @@ pub async fn run(controller: &Arc<Controller>) {
         ledger_search::search_once(controller).await;
         pending().await
     };
-    let follow_rollout = async {
-        match &controller.rollout {
-            Some(tracker) => tracker.follow(controller).await,
-            None => pending().await,
-        }
-    };
     let loader = controller.loader();
     tokio::select! {
         () = dispatch(controller, &syncs) => {}
         () = resync(controller) => {}
         () = controller.versions.watch_over(&loader) => {}
-        () = follow_rollout => {}
+        () = until_the_rollout_is_replaced(controller) => {}
         () = search_for_ledgers => {}
         () = abandoned_runs::release_for_ever(controller) => {}
         () = until_an_optional_kind_changes(controller) => {}
@@ -103,6 +97,14 @@ async fn resync(controller: &Controller) {
     loop {
         sleep(period).await;
         controller.queue_all(|_| Cause::Timer);
+    }
+}
+
+/// Follows the records of the rollout. Returns once they are about other versions than the loaded ones.
+async fn until_the_rollout_is_replaced(controller: &Controller) {
+    let Some(tracker) = &controller.rollout else { return pending().await };
+    while controller.refresh_rollout().is_ok() {
+        tracker.changed().await;
     }
 }
 

@@ -67,9 +67,7 @@ async fn attempt(
         Err(error) => return Outcome::Aborted(error),
     };
     // The parent may have been replaced since its version was chosen.
-    if let Some(tracker) = controller.rollout.as_ref().filter(|_| parent.lifecycle != Lifecycle::Gone)
-        && tracker.version_for(controller, &item.id, &parent.object).is_none_or(|now| now.index != version.index)
-    {
+    if controller.version_for(&item.id).is_none_or(|now| now.index != version.index) {
         return Outcome::Aborted(SyncError::conflict());
     }
     let parent_uid = fingerprint(parent.uid());

@@ -49,7 +49,7 @@ pub async fn drive(controller: &Controller, requests: impl Fn() -> RolloutReques
                 controller.origin.warn("IgnoredSetting", &caveat);
             }
         }
-        let result = if tracker.refresh(controller).is_ok() { driver.tick(requests).await } else { Ok(()) };
+        let result = if controller.refresh_rollout().is_ok() { driver.tick(requests).await } else { Ok(()) };
         let error = result.err().filter(|error| !error.is_conflict() && !error.is_gone()).map(|it| it.to_string());
         if let Some(message) = error.as_ref().filter(|_| error != last_error) {
             controller.origin.warn("RolloutError", &format!("The rollout cannot go on: {message}"));
@@ -60,16 +60,12 @@ pub async fn drive(controller: &Controller, requests: impl Fn() -> RolloutReques
 }
 
 impl Driver<'_> {
-    async fn tick(&mut self, mut requests: RolloutRequests) -> Result<(), ApiError> {
+    async fn tick(&mut self, requests: RolloutRequests) -> Result<(), ApiError> {
         let Self { controller, tracker, .. } = *self;
         let snapshot = tracker.snapshot();
         let rollout = &snapshot.rollout;
         if rollout.generation > controller.origin.object.generation() {
             return Ok(());
-        }
-        let hindrance = tracker.hindrance(controller, &snapshot);
-        if hindrance.is_some() {
-            requests.promote = None;
         }
         if let Some(next) = lifecycle::obey(rollout, &requests, &tracker.strategy, &now()) {
             return self.save(&snapshot, &next).await;
@@ -88,7 +84,7 @@ impl Driver<'_> {
             let cutoff = self.cutoff(&snapshot, percent).await?;
             self.save(&snapshot, &Rollout { cutoff, ..rollout.clone() }).await?;
         }
-        self.survey(hindrance).await
+        self.survey().await
     }
 
     /// Why the new version will not run, if it has moved no parent. Otherwise those parents fail in their own time.
@@ -128,22 +124,22 @@ impl Driver<'_> {
     }
 
     /// Reports on this replica's parents, and moves those that are due unless the rollout has just failed.
-    async fn survey(&mut self, hindrance: Option<String>) -> Result<(), ApiError> {
+    async fn survey(&mut self) -> Result<(), ApiError> {
         let Self { controller, tracker, .. } = *self;
         let started = Instant::now();
-        let (snapshot, survey) = tracker.survey(controller);
+        let (snapshot, survey) = tracker.survey(&Vec::from_iter(controller.parents()));
         self.survey_time = started.elapsed();
         let rollout = &snapshot.rollout;
         // Another replica may have written since this tick began.
         if !rollout.phase.is_active() || tracker.strategy.percent_due(rollout).is_some() {
             return Ok(());
         }
-        let may_move = hindrance.is_none();
+        let may_move = tracker.hindrance.is_none();
         let shard = &controller.settings.shard;
         let own = ShardTally {
             members: shard.members.clone(),
             is_done: may_move && !survey.is_blocked,
-            hindrance: hindrance.unwrap_or_default(),
+            hindrance: tracker.hindrance.clone().unwrap_or_default(),
             tally: survey.tally,
         };
         let next = lifecycle::report(rollout.clone(), &shard.name, own, &tracker.strategy, &now());
@@ -160,7 +156,7 @@ impl Driver<'_> {
     async fn save(&mut self, before: &Snapshot, after: &Rollout) -> Result<(), ApiError> {
         let Self { controller, tracker, .. } = *self;
         tracker.cache.learn(tracker.records.save_state(Some(&before.state), after).await?);
-        _ = tracker.refresh(controller);
+        _ = controller.refresh_rollout();
         self.next_tally = Instant::now() + TALLY_INTERVAL;
         for event in progress::announcements(&before.rollout, after, &tracker.strategy) {
             controller.origin.report(event.kind, event.reason, &event.message);

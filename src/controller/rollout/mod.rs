@@ -20,4 +20,4 @@ pub use driver::{TICK, drive};
 pub use observation::observe;
 pub use open::{Opened, open};
 pub use records::{Records, Snapshot};
-pub use tracker::Tracker;
+pub use tracker::{Outdated, Tracker};

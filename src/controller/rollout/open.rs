@@ -40,7 +40,7 @@ pub async fn open(loader: &Loader<'_>) -> Result<Opened, StartError> {
     };
 
     let declared = declared_version(origin, &script_sources);
-    let tracker = Tracker::start(origin, records, strategy.clone(), declared.as_ref().err().cloned()).await?;
+    let mut tracker = Tracker::start(loader, records, strategy.clone(), declared.as_ref().err().cloned()).await?;
     let rollout = &tracker.snapshot().rollout;
     let new_version = rollout.phase.has_two_versions().then_some(&rollout.version);
     let mut versions = Vec::new();
@@ -51,6 +51,11 @@ pub async fn open(loader: &Loader<'_>) -> Result<Opened, StartError> {
         };
         versions.push(loader.stored(index, &stored).await?);
     }
+    let load_error = versions.get(1).and_then(|new_version| new_version.load_error.as_ref());
+    tracker.hindrance = match origin.rollouts {
+        Rollouts::Driven { .. } => declared.as_ref().err().or(load_error).map(StartError::to_string),
+        _ => Some("the controller's latest spec does not run".into()),
+    };
     Ok(Opened { versions: Versions::new(versions)?, script_sources, tracker: Some(tracker) })
 }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::api::ledger::NAMESPACE;
+use crate::api::revision::name_digest;
 use crate::api::rollout_records::{self, MovesPage, RECORD_KIND_LABEL, ROLLOUT_LABEL, Rollout, StoredVersion};
 use crate::api::{API_VERSION, revision};
 use crate::cluster::{Api, ApiError, Mode, Scope};
@@ -15,7 +16,6 @@ use crate::controller::Declaration;
 use crate::object::{Key, Object, Resource};
 use crate::plan::hook_rollout::pages::{self, Pages};
 use crate::plan::hook_rollout::survey::{Moves, Placement};
-use crate::plan::ownership::ledger::name_digest;
 
 /// The values of `RECORD_KIND_LABEL`.
 const STATE: &str = "state";

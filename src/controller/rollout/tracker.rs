@@ -11,11 +11,9 @@ use tokio::time::Instant;
 
 use super::records::{Records, Snapshot};
 use crate::cluster::{ChangeNotifier, Subscription};
-use crate::controller::instance::Controller;
-use crate::controller::origin::{Origin, Rollouts};
-use crate::controller::queue::Cause;
+use crate::controller::queue::{Cause, Queue};
 use crate::controller::start_error::StartError;
-use crate::controller::versions::LoadedVersion;
+use crate::controller::versions::{LoadedVersion, Loader, Versions};
 use crate::object::{Object, ParentId, Query, fingerprint};
 use crate::plan::hook_rollout::health::{Health, Observation};
 use crate::plan::hook_rollout::progress::{self, Progress};
@@ -29,6 +27,9 @@ pub struct Tracker {
     pub cache: Subscription,
     /// Why the version that the controller declares is not known. The stored versions keep running meanwhile.
     pub declaration_error: Option<StartError>,
+    /// What keeps this replica from moving parents, if anything does. Mending it restarts the controller.
+    pub hindrance: Option<String>,
+    spec: Arc<ResolvedSpec>,
     notifier: Arc<ChangeNotifier>,
     started: Instant,
     view: Mutex<View>,
@@ -41,26 +42,40 @@ struct View {
     health: HashMap<u64, Health>,
 }
 
+/// A parent that this replica syncs.
+type Parent = (ParentId, Arc<Object>);
+
 /// The records name a version that the controller has not loaded, or are gone. It must start again.
 pub struct Outdated;
 
 impl Tracker {
     /// Starts to watch the records.
     pub async fn start(
-        origin: &Origin,
+        loader: &Loader<'_>,
         records: Records,
         strategy: Strategy,
         declaration_error: Option<StartError>,
     ) -> Result<Self, StartError> {
         let notifier = ChangeNotifier::new(|_| true);
-        let cache = origin.cluster.watches.subscribe(&records.resource, [records.snapshot_scope()], notifier.clone());
+        let watches = &loader.origin.cluster.watches;
+        let cache = watches.subscribe(&records.resource, [records.snapshot_scope()], notifier.clone());
         // A watch that is still running may lag behind the replica that had these parents before. A parent whose move
         // was missed would go back.
         cache.refill().await?;
         let snapshot = records.snapshot(cache.last_known(&Query::default()), None).map_err(StartError::unavailable)?;
         let missing = || StartError::Unavailable(format!("ControllerRevision {} is gone", records.state_key()));
         let view = Mutex::new(View { snapshot: Arc::new(snapshot.ok_or_else(missing)?), health: HashMap::new() });
-        Ok(Self { strategy, records, cache, declaration_error, notifier, started: Instant::now(), view })
+        Ok(Self {
+            strategy,
+            records,
+            cache,
+            declaration_error,
+            hindrance: None,
+            spec: loader.spec.clone(),
+            notifier,
+            started: Instant::now(),
+            view,
+        })
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -77,35 +92,22 @@ impl Tracker {
     }
 
     /// Takes note of the parents that were there before the present step, and so are not new. The caches must be filled.
-    pub fn note_existing_parents(&self, controller: &Controller) {
+    pub fn note_existing_parents(&self, parents: impl Iterator<Item = Parent>) {
         let view = &mut *self.view.lock();
         if needs_health(&view.snapshot) {
             let step_started = &view.snapshot.rollout.step_started;
-            let existing = controller.parents().filter(|(_, parent)| !is_created_after(parent, step_started));
+            let existing = parents.filter(|(_, parent)| !is_created_after(parent, step_started));
             view.health.extend(existing.map(|(_, parent)| (fingerprint(parent.uid()), Health::default())));
         }
     }
 
-    /// What keeps this replica from moving parents, if anything does.
-    pub fn hindrance(&self, controller: &Controller, snapshot: &Snapshot) -> Option<String> {
-        if !matches!(controller.origin.rollouts, Rollouts::Driven { .. }) {
-            return Some("the controller's latest spec does not run".into());
-        }
-        let load_error = || controller.versions.get(&snapshot.rollout.version)?.load_error.clone();
-        self.declaration_error.clone().or_else(load_error).map(|error| error.to_string())
-    }
-
-    /// The version that serves a parent. `None` if the parent is about to move, and must not be synced until then.
-    pub fn version_for(&self, controller: &Controller, id: &ParentId, parent: &Object) -> Option<Arc<LoadedVersion>> {
+    /// Whether the parent is about to move, and needs no sync under the old version first.
+    pub fn moves_at_once(&self, id: &ParentId, parent: &Object) -> bool {
         let view = self.view.lock();
         let placement = view.snapshot.placement();
-        let moves_at_once = placement.rollout.phase.is_active()
-            && member(&controller.spec, id, parent, &view)
-                .is_some_and(|it| placement.moves_at_once(&self.strategy, &it));
-        if moves_at_once && self.hindrance(controller, &view.snapshot).is_none() && controller.check_watches().is_ok() {
-            return None;
-        }
-        controller.versions.get(placement.version_of(parent.uid()))
+        placement.rollout.phase.is_active()
+            && self.hindrance.is_none()
+            && member(&self.spec, id, parent, &view).is_some_and(|it| placement.moves_at_once(&self.strategy, &it))
     }
 
     /// Takes note of a sync under `version`.
@@ -135,40 +137,42 @@ impl Tracker {
     }
 
     /// Looks at all of this replica's parents. Returns the snapshot that the survey is about.
-    pub fn survey(&self, controller: &Controller) -> (Arc<Snapshot>, Survey) {
-        let parents = Vec::from_iter(controller.parents());
+    pub fn survey(&self, parents: &[Parent]) -> (Arc<Snapshot>, Survey) {
         let view = self.view.lock();
-        let members = parents.iter().filter_map(|(id, parent)| member(&controller.spec, id, parent, &view));
+        let members = parents.iter().filter_map(|(id, parent)| member(&self.spec, id, parent, &view));
         (view.snapshot.clone(), survey::survey(view.snapshot.placement(), &self.strategy, members, self.now()))
     }
 
-    /// Follows the records, and returns once the controller is `Outdated`.
-    pub async fn follow(&self, controller: &Controller) {
-        while self.refresh(controller).is_ok() {
-            self.notifier.next().await;
-        }
+    /// Returns once a record has changed. Only one task may wait.
+    pub async fn changed(&self) {
+        self.notifier.next().await;
     }
 
     /// Takes in what the cache has now, and syncs each parent that has moved or gone back.
-    pub fn refresh(&self, controller: &Controller) -> Result<(), Outdated> {
+    pub fn refresh(
+        &self,
+        versions: &Versions,
+        queue: &Queue,
+        parents: impl Iterator<Item = Parent>,
+    ) -> Result<(), Outdated> {
         let view = &mut *self.view.lock();
         let before = view.snapshot.clone();
         let after = self.records.snapshot(self.cache.last_known(&Query::default()), Some(&before));
         let after = after.ok().flatten().filter(|after| after.state.uid() == before.state.uid());
         let after = after.filter(|after| after.rollout.number == before.rollout.number).ok_or(Outdated)?;
-        let stable = controller.versions.get(&after.rollout.stable_version).ok_or(Outdated)?;
+        let stable = versions.get(&after.rollout.stable_version).ok_or(Outdated)?;
 
         let has_ended = before.rollout.phase.has_two_versions() && !after.rollout.phase.has_two_versions();
         if has_ended {
-            controller.versions.keep_only(&stable);
+            versions.keep_only(&stable);
         }
         if has_ended || !Arc::ptr_eq(&before.pages, &after.pages) {
             // Going back is urgent. Moves wait behind real changes, since a step may have thousands.
             let cause = if has_ended { Cause::Change } else { Cause::Recovery };
-            for (id, parent) in controller.parents() {
+            for (id, parent) in parents {
                 if before.placement().version_of(parent.uid()) != after.placement().version_of(parent.uid()) {
                     view.health.insert(fingerprint(parent.uid()), Health::default());
-                    controller.triggers.queue.add(id, cause);
+                    queue.add(id, cause);
                 }
             }
         }

@@ -105,7 +105,11 @@ pub fn obey(rollout: &Rollout, requests: &RolloutRequests, strategy: &Strategy, 
     if rollout.phase.has_two_versions() && requests.abort == Some(id(rollout)) {
         return Some(revert(rollout.clone(), ABORTED.into()));
     }
-    promotion(rollout).filter(|value| requests.promote.as_ref() == Some(value))?;
+    // Steps that were edited and could not be declared yet do not say what comes next.
+    let knows_the_steps = rollout.steps_digest == strategy.steps_digest;
+    if !knows_the_steps || requests.promote.is_none() || requests.promote != promotion(rollout) {
+        return None;
+    }
     Some(match rollout.phase {
         Phase::Failed => {
             let forced = Rollout { times_forced: rollout.times_forced + 1, ..rollout.clone() };

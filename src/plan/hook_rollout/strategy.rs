@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::api::duration;
 use crate::api::hook_rollout::{self, HookRollout, OnFailure};
+use crate::api::revision::name_digest;
 use crate::api::rollout_records::{Cutoff, Rollout};
 use crate::object::Object;
 use crate::object::selector::Selector;
-use crate::plan::ownership::ledger::name_digest;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 

@@ -281,6 +281,7 @@ fn an_annotation_acts_only_on_the_rollout_and_the_stop_that_it_names() {
     let failed = lifecycle::fail(paused.clone(), "why".into(), &strategy);
     let next_pause = Rollout { step: 2, ..paused.clone() };
     let failed_again = Rollout { times_forced: 1, ..failed.clone() };
+    let of_other_steps = Rollout { step: 9, steps_digest: "other".into(), ..paused.clone() };
     let second_try = Rollout { number: 3, ..paused.clone() };
     for (rollout, promote, abort, expected) in [
         (&paused, "v2-1/step-1", "", Some("Paused 2 v1>v2")),
@@ -291,6 +292,7 @@ fn an_annotation_acts_only_on_the_rollout_and_the_stop_that_it_names() {
         (&failed, "", "v2-1", Some("Reverted 1 v1>v2")),
         (&failed_again, "v2-1/force-1", "", None),
         (&second_try, "v2-1/step-1", "v2-1", None),
+        (&of_other_steps, "v2-1/step-9", "", None),
         (&paused, "true", "true", None),
     ] {
         let requests = RolloutRequests { promote: Some(promote.into()), abort: Some(abort.into()) };

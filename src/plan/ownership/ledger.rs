@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::api::ledger::{CLAIM_LABEL, Contents, Entry, FORMAT, NAMESPACE, Place, Proof};
+use crate::api::revision::name_digest;
 use crate::api::{API_VERSION, revision};
 use crate::merge::{Packed, Path};
 use crate::object::{Key, Object, ObjectRef, Resource};
@@ -43,11 +43,6 @@ pub fn ledger_key(spec: &ResolvedSpec, resource: &Resource, parent: &Key) -> Key
     let controller = spec.kind.qualified_name(&spec.name);
     let digest = name_digest(&[&controller, resource.group(), &resource.kind, parent.as_str()]);
     Key::new(NAMESPACE, &format!("boathook-ledger-{digest}"))
-}
-
-/// Part of the names of stored objects, so it must never change.
-pub fn name_digest(parts: &[&str]) -> String {
-    hex::encode(&Sha256::digest(parts.join(" "))[..20])
 }
 
 impl Ledger {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::ledger::name_digest;
+use crate::api::revision::name_digest;
 use crate::api::{API_VERSION, revision};
 use crate::merge::Packed;
 use crate::object::{Key, Object, ObjectRef, Resource};

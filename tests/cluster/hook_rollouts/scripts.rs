@@ -15,6 +15,7 @@ async fn a_script_that_does_not_load_fails_the_rollout_and_reaches_no_parent() {
     fleet.patch("ConfigMap", "scripts", json!({"data": {"release.js": "export const RELEASE = ;"}})).await;
     // The controller's generation is as it was, and its status still says Complete.
     fleet.rollout("status").await.fails_with("release.js");
+    fleet.rollout("promote --force").await.fails_with("the rollout has not gone on");
     fleet.restart();
     assert_serves(&fleet, "p0", "v1").await;
     fleet.until_readiness("Running").await;

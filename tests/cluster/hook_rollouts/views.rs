@@ -66,3 +66,16 @@ async fn a_rollout_stands_still_and_stays_in_the_status_while_its_controller_is_
     fleet.restart();
     assert_eq!(fleet.poke("Thing", "p2").await.path, "/v1");
 }
+
+#[tokio::test]
+async fn a_secrets_value_in_a_childs_condition_reaches_neither_the_status_nor_the_records() {
+    let fleet = Fleet::new(Variant::WEB_HOOK, 1, json!({"steps": [{"percent": 100}, {"pause": true}]})).await;
+    fleet.answer_children(|_| json!([secret("db", json!({"password": "hunter2-hunter2"})), gadget("p0", json!({}))]));
+    fleet.edit_controller(json!({"childResources": [rule("gadgets", "InPlace"), rule("v1/secrets", "InPlace")]})).await;
+    fleet.until_exists("Secret", "db").await;
+    let condition = json!({"type": "Ready", "status": "False", "message": "login with hunter2-hunter2 was refused"});
+    fleet.patch_status("Gadget", "p0", json!({"conditions": [condition]})).await;
+    fleet.release("v2").await;
+    let shown = json!([fleet.until_phase("Paused").await, fleet.records().await]).to_string();
+    assert!(shown.contains("was refused") && !shown.contains("hunter2"), "{shown}");
+}
