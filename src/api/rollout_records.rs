@@ -148,7 +148,10 @@ mod tests {
             let stored = Object::from_tree(&json!({"metadata": {"name": "record"}, "parentPatch": contents})).unwrap();
             assert_eq!(json!(read::<T>(&stored).unwrap()), contents);
         }
-        let tally = json!({"parents": 9, "moved": 3, "healthy": 1, "failed": 1, "ignored": 1, "ignoredParents": ["a"], "unhealthyParents": ["b"]});
+        let tally = json!({
+            "parents": 9, "moved": 3, "healthy": 1, "failed": 1, "ignored": 1,
+            "ignoredParents": ["a"], "unhealthyParents": ["b"],
+        });
         assert_round_trip::<Rollout>(json!({
             "format": 1, "generation": 2, "stableVersion": "a", "version": "b", "number": 4, "lastCompleted": 3,
             "phase": "Paused", "step": 2, "stepStarted": "2026-01-02T03:04:05Z", "stepsDigest": "c", "timesForced": 1,
@@ -158,7 +161,10 @@ mod tests {
         assert_round_trip::<MovesPage>(json!({"format": 1, "moves": {
             "1": {"kind": "Thing", "key": "ns/new", "rollout": 4},
             "2": {"kind": "Thing", "key": "ns/well", "rollout": 4, "before": {}},
-            "3": {"kind": "Thing", "key": "ns/ill", "rollout": 4, "timesForced": 1, "before": {"trouble": "why", "hadChildrenAt": 7}},
+            "3": {
+                "kind": "Thing", "key": "ns/ill", "rollout": 4, "timesForced": 1,
+                "before": {"trouble": "why", "hadChildrenAt": 7},
+            },
         }}));
         assert_round_trip::<StoredVersion>(
             json!({"format": 1, "hooks": {"sync": {}}, "configMaps": {"ns/a": {"hook.js": ""}}}),

@@ -83,7 +83,8 @@ impl Selection {
         })
     }
 
-    /// Hooks from files are tried on every parent. Those of the cluster serve the parents that a rollout has given them.
+    /// Hooks from files are tried on every parent. Those of the cluster serve the parents that a rollout has given
+    /// them.
     pub async fn dry_run(&self, controller: &Declaration, settings: Settings) -> Result<DryRun> {
         // Between rollouts this needs no rights to the records in `kube-system`.
         let is_unfinished = controller.status().rollout.is_some_and(|rollout| rollout.phase != Phase::Complete);

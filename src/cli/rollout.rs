@@ -215,7 +215,8 @@ impl Watcher {
         if let Some(ready) = ready.filter(|ready| ready.reason == Readiness::InvalidSpec.reason()) {
             bail!("{controller} is invalid: {}", ready.message);
         }
-        // An edit of a ConfigMap leaves the generation as it is, so only the version tells whether Boathook has seen it.
+        // An edit of a ConfigMap leaves the generation as it is, so only the version tells whether Boathook has seen
+        // it.
         let sources = ScriptSources::read(controller, &spec, &self.cluster).await;
         let version = match sources.config_maps().and_then(|config_maps| controller.version(config_maps)) {
             Ok(version) => version.id(),

@@ -110,8 +110,8 @@ impl Controller {
         Loader { origin, spec, cluster: &targets.workload.cluster, settings, queue: &triggers.queue }
     }
 
-    /// The version of the hooks that serves a parent as it is cached. `None` if the parent is about to move, and must not
-    /// be synced until then.
+    /// The version of the hooks that serves a parent as it is cached. `None` if the parent is about to move, and must
+    /// not be synced until then.
     pub fn version_for(&self, id: &ParentId) -> Option<Arc<LoadedVersion>> {
         let Some(tracker) = &self.rollout else { return Some(self.versions.stable()) };
         let Ok(Some(parent)) = self.reader(id).cached_parent() else { return Some(self.versions.stable()) };

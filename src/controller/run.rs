@@ -42,7 +42,8 @@ fn was_edited_meanwhile(parent: &Object) -> bool {
 }
 
 /// Syncs until the controller is stopped, discovery changes one of its resources, a script's ConfigMap is edited,
-/// another replica begins a rollout, or a restore of etcd voids what it remembers of its parents. Running syncs then finish.
+/// another replica begins a rollout, or a restore of etcd voids what it remembers of its parents. Running syncs then
+/// finish.
 pub async fn run(controller: &Arc<Controller>) {
     let syncs = TaskTracker::new();
     let search_for_ledgers = async {

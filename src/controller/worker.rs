@@ -26,7 +26,8 @@ use crate::sync::pipeline;
 use crate::sync::report::SyncReport;
 use crate::trace::TRACES;
 
-/// Syncs with the hooks of `version`. `worker` is given back when the last hook has answered. With `keeps_calls`, the report has the hook calls.
+/// Syncs with the hooks of `version`. `worker` is given back when the last hook has answered. With `keeps_calls`, the
+/// report has the hook calls.
 pub async fn process(
     controller: &Controller,
     version: &LoadedVersion,

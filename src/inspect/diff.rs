@@ -81,8 +81,8 @@ impl<'a> Difference<'a> {
     /// The unified diff. It is empty if no value changes.
     pub fn text(self, mask: &Mask) -> Result<String> {
         let Self { write, paths: changed, mut before, after } = self;
-        // A field that gets a Secret's new value probably held the old one. The mask cannot recognize the old value once
-        // the Secret has changed, so it is hidden here.
+        // A field that gets a Secret's new value probably held the old one. The mask cannot recognize the old value
+        // once the Secret has changed, so it is hidden here.
         for path in changed.iter().filter(|path| path.get(&after).is_some_and(|value| mask.finds_a_value_in(value))) {
             if let Some(old) = path.get_mut(&mut before).filter(|old| !mask.finds_a_value_in(old)) {
                 *old = MASK.into();

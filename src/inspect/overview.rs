@@ -64,8 +64,10 @@ pub fn controllers(manager: &Manager, dev: &DevState) -> Value {
             _ => report.reason,
         };
         let progress = supervisor.running().and_then(|controller| Some(controller.rollout.as_ref()?.progress()));
+        let rollout =
+            progress.map(|it| json!({"phase": it.status.phase, "version": it.status.version, "message": it.message}));
         json!({
-            "rollout": progress.map(|it| json!({"phase": it.status.phase, "version": it.status.version, "message": it.message})),
+            "rollout": rollout,
             "id": supervisor.origin.kind.qualified_name(supervisor.origin.name()),
             "reason": reason,
             "message": report.message,

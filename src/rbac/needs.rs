@@ -140,8 +140,8 @@ impl PolicyRules {
         }
     }
 
-    /// Allows writing ledgers, orphan markers, and the records of the deletion guard and of rollouts. The process writes
-    /// these as itself, whatever account the controller is confined to.
+    /// Allows writing ledgers, orphan markers, and the records of the deletion guard and of rollouts. The process
+    /// writes these as itself, whatever account the controller is confined to.
     pub fn grant_ledgers(&mut self, spec: &ResolvedSpec, options: &RbacOptions) {
         if options.keeps || spec.reaches_outside() || spec.guards_deletions() || spec.hook_rollout.is_some() {
             self.grant_revisions(&[ledger::NAMESPACE]);

@@ -22,7 +22,8 @@ impl ChangeNotifier {
         self.changed.notify_one();
     }
 
-    /// Returns once an object has changed, or a list has completed, since the last call returned. Only one task may wait.
+    /// Returns once an object has changed, or a list has completed, since the last call returned. Only one task may
+    /// wait.
     pub async fn next(&self) {
         self.changed.notified().await;
     }

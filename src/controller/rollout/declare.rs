@@ -103,7 +103,8 @@ fn owner_uid(record: &Object) -> Option<String> {
 }
 
 impl Declarer<'_> {
-    /// Returns the scripts that it has read. If the declared version cannot be known from them, the records stay as they are.
+    /// Returns the scripts that it has read. If the declared version cannot be known from them, the records stay as
+    /// they are.
     pub async fn declare(&self) -> Result<ScriptSources, StartError> {
         let mut conflicts = 0;
         loop {

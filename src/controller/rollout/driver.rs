@@ -64,10 +64,14 @@ impl Driver<'_> {
         let Self { controller, tracker, .. } = *self;
         let snapshot = tracker.snapshot();
         let rollout = &snapshot.rollout;
-        if rollout.generation > controller.origin.object.generation() {
+        if self.has_an_older_spec(rollout) {
             return Ok(());
         }
-        if let Some(next) = lifecycle::obey(rollout, &requests, &tracker.strategy, &now()) {
+        if let Some(mut next) = lifecycle::obey(rollout, &requests, &tracker.strategy, &now()) {
+            // A version that cannot be loaded must not seem to go on, even for a moment.
+            if let Some(cause) = self.fatal_load_error(&snapshot).filter(|_| next.phase.is_active()) {
+                next = lifecycle::fail(next, cause, &tracker.strategy);
+            }
             return self.save(&snapshot, &next).await;
         }
         if controller.check_watches().is_err() {
@@ -85,6 +89,11 @@ impl Driver<'_> {
             self.save(&snapshot, &Rollout { cutoff, ..rollout.clone() }).await?;
         }
         self.survey().await
+    }
+
+    /// Whether another replica has declared a later spec. This replica is about to restart, and must decide nothing.
+    fn has_an_older_spec(&self, rollout: &Rollout) -> bool {
+        self.controller.origin.object.generation() < rollout.generation
     }
 
     /// Why the new version will not run, if it has moved no parent. Otherwise those parents fail in their own time.
@@ -131,7 +140,10 @@ impl Driver<'_> {
         self.survey_time = started.elapsed();
         let rollout = &snapshot.rollout;
         // Another replica may have written since this tick began.
-        if !rollout.phase.is_active() || tracker.strategy.percent_due(rollout).is_some() {
+        if self.has_an_older_spec(rollout)
+            || !rollout.phase.is_active()
+            || tracker.strategy.percent_due(rollout).is_some()
+        {
             return Ok(());
         }
         let may_move = tracker.hindrance.is_none();

@@ -63,8 +63,8 @@ async fn fetch_version(records: &Records, id: &str) -> Result<Arc<StoredVersion>
     let key = records.version_key(id);
     let Some(record) = records.get(&key).await.map_err(records_error)? else {
         return Err(StartError::Unavailable(format!(
-            "ControllerRevision {key}, which has version {id} of the hooks, is gone. Restore the hooks of that version, \
-             or remove hookRollout to give the new hooks to all parents at once"
+            "ControllerRevision {key}, which has version {id} of the hooks, is gone. Restore the hooks of that \
+             version, or remove hookRollout to give the new hooks to all parents at once"
         )));
     };
     rollout_records::read(&record).map(Arc::new).map_err(StartError::unavailable)

@@ -83,7 +83,8 @@ impl Records {
         self.scope(&format!(",{RECORD_KIND_LABEL}!={VERSION}"))
     }
 
-    /// Reads the objects of `snapshot_scope`. `None` if there is no state. Pages that `earlier` has are not parsed again.
+    /// Reads the objects of `snapshot_scope`. `None` if there is no state. Pages that `earlier` has are not parsed
+    /// again.
     pub fn snapshot(&self, objects: Vec<Arc<Object>>, earlier: Option<&Snapshot>) -> Result<Option<Snapshot>> {
         let state_key = self.state_key();
         let Some(state) = objects.iter().find(|object| *object.key() == state_key).cloned() else { return Ok(None) };

@@ -91,7 +91,8 @@ impl Tracker {
         self.started.elapsed()
     }
 
-    /// Takes note of the parents that were there before the present step, and so are not new. The caches must be filled.
+    /// Takes note of the parents that were there before the present step, and so are not new. The caches must be
+    /// filled.
     pub fn note_existing_parents(&self, parents: impl Iterator<Item = Parent>) {
         let view = &mut *self.view.lock();
         if needs_health(&view.snapshot) {

@@ -96,7 +96,8 @@ impl Strategy {
             let Step::Percent(percent) = *step else { continue };
             if percent <= highest {
                 caveats.push(format!(
-                    "hookRollout.steps[{index}] moves no parent: steps are cumulative, and an earlier one has {highest} percent"
+                    "hookRollout.steps[{index}] moves no parent: steps are cumulative, and an earlier one has \
+                     {highest} percent"
                 ));
             }
             highest = highest.max(percent);

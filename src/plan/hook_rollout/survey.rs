@@ -57,7 +57,8 @@ impl<'a> Placement<'a> {
         if self.present_move(uid).is_some() { &self.rollout.version } else { &self.rollout.stable_version }
     }
 
-    /// Whether the parent moves without a sync under the stable version first, since that is not needed for its baseline.
+    /// Whether the parent moves without a sync under the stable version first, since that is not needed for its
+    /// baseline.
     pub fn moves_at_once(self, strategy: &Strategy, member: &Member) -> bool {
         let uid = member.object.uid();
         self.rollout.phase.is_active()

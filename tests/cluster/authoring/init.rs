@@ -106,7 +106,7 @@ async fn every_command_has_an_example_and_completions() {
     let commands = Vec::from_iter(
         listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).filter(|it| !["", "help"].contains(it)),
     );
-    assert_eq!(commands.len(), 13);
+    assert_eq!(commands.len(), 14);
     for command in commands {
         let help = boathook(&format!("{command} --help"), "").await.ok();
         assert_contains(help.split_once("Example").expect(command).1, &[&format!("boathook {command}")]);

@@ -162,7 +162,8 @@ async fn the_alerts_and_the_dashboard_use_metrics_that_exist() {
         world.get("Service", "boathook").await["spec"]["ports"][0]["name"]
     );
 
-    world.composite(json!({"readyCondition": true, "deletionLimit": {"count": 1, "period": "1h"}})).await;
+    let limit = json!({"count": 1, "period": "1h"});
+    world.composite(json!({"readyCondition": true, "deletionLimit": limit, "hookRollout": {"steps": []}})).await;
     world.thing(json!({})).await;
     world.start(&[
         &format!("--metrics-address=127.0.0.1:{port}"),
