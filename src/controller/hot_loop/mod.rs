@@ -156,12 +156,23 @@ impl HotLoopDetector {
             self.age_additions(inputs);
         } else {
             self.judge(inputs, writes);
-            let patched =
-                writes.iter().filter_map(|write| write.after.as_deref()).rfind(|it| it.uid() == inputs.parent.uid());
-            self.parent_edits = [edit(inputs.parent), edit(patched.unwrap_or(inputs.parent))];
+            self.parent_edits = [edit(inputs.parent), self.edit_after(inputs.parent, writes)];
         }
         self.all_versions = sum_versions_after(inputs, writes);
         self.untouched_versions = self.sum_untouched_versions(inputs);
+    }
+
+    /// The parent's edit as `writes` have left it. A write that went over someone else's new edit is left out: its
+    /// result has that edit in it, and the edit must end the pause.
+    fn edit_after(&self, parent: &Object, writes: &[&AppliedWrite]) -> u64 {
+        let mut latest = edit(parent);
+        for write in writes {
+            let (Some(before), Some(after)) = (&write.before, &write.after) else { continue };
+            if after.uid() == parent.uid() && (edit(before) == latest || self.parent_edits.contains(&edit(before))) {
+                latest = edit(after);
+            }
+        }
+        latest
     }
 
     /// The hook has now seen each child that was just added, and has kept it.

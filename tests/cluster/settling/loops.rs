@@ -1,5 +1,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tokio_util::sync::CancellationToken;
+
 use crate::support::*;
 
 /// A hook whose reply has a new number on every call, as one that returns the time does.
@@ -143,6 +145,23 @@ async fn a_slowed_parent_still_follows_edits_and_is_finalized() {
     until_change_is_handled(&world).await;
     assert!(world.find("ConfigMap", "a").await.is_some(), "the edit waits for the end of the pause");
     world.until_has("Thing", "p", "/status/seen", 1).await;
+
+    // This edit lands just before a write of the status, so the server's answer to that write has the edit in it.
+    until_long_pause(&world).await;
+    let (is_held, gate) = (CancellationToken::new(), CancellationToken::new());
+    let (signal, held) = (is_held.clone(), gate.clone());
+    world.proxy.inject(move |request| {
+        if !request.path.ends_with("/p/status") {
+            return Fault::None;
+        }
+        signal.cancel();
+        Fault::Hold(held.clone())
+    });
+    until("a write of the status is held", async || is_held.is_cancelled()).await;
+    world.edit(json!({"children": [config_map("b", json!({}))]})).await;
+    gate.cancel();
+    until_change_is_handled(&world).await;
+    assert!(world.find("ConfigMap", "b").await.is_some(), "the edit is taken for the controller's own write");
 
     until_long_pause(&world).await;
     world.delete("Thing", "p").await;
