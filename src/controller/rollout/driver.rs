@@ -8,13 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use tracing::warn;
 
 use super::declare::now;
 use super::records::Snapshot;
 use super::tracker::{Tracker, is_member};
 use crate::api::annotations::RolloutRequests;
-use crate::api::hook_rollout::Phase;
 use crate::api::rollout_records::{Cutoff, Move, Rollout, ShardTally};
 use crate::cluster::{ApiError, Scope};
 use crate::controller::instance::Controller;
@@ -34,12 +32,15 @@ struct Driver<'a> {
     tracker: &'a Tracker,
     next_tally: Instant,
     survey_time: Duration,
+    /// The stable version of the rollout that this replica has tried to complete, until its record is deleted.
+    retired_version: Option<String>,
 }
 
 /// Never returns. `requests` gives the controller's annotations as they are now.
 pub async fn drive(controller: &Controller, requests: impl Fn() -> RolloutRequests) {
     let Some(tracker) = &controller.rollout else { return pending().await };
-    let mut driver = Driver { controller, tracker, next_tally: Instant::now(), survey_time: Duration::ZERO };
+    let mut driver =
+        Driver { controller, tracker, next_tally: Instant::now(), survey_time: Duration::ZERO, retired_version: None };
     let mut last_error = None;
     let mut last_requests = RolloutRequests::default();
     loop {
@@ -79,7 +80,8 @@ impl Driver<'_> {
             return Ok(());
         }
         if !rollout.phase.is_active() {
-            return self.write_pages(&snapshot, Vec::new()).await;
+            self.write_pages(&snapshot, Vec::new()).await?;
+            return self.delete_retired_version(rollout).await;
         }
         if let Some(cause) = self.fatal_load_error(&snapshot) {
             return self.save(&snapshot, &lifecycle::fail(rollout.clone(), cause, &tracker.strategy)).await;
@@ -167,19 +169,29 @@ impl Driver<'_> {
 
     async fn save(&mut self, before: &Snapshot, after: &Rollout) -> Result<(), ApiError> {
         let Self { controller, tracker, .. } = *self;
+        // Noted first, since the write may succeed although its reply is lost.
+        if after.stable_version != before.rollout.stable_version {
+            self.retired_version = Some(before.rollout.stable_version.clone());
+        }
         tracker.cache.learn(tracker.records.save_state(Some(&before.state), after).await?);
         _ = controller.refresh_rollout();
         self.next_tally = Instant::now() + TALLY_INTERVAL;
         for event in progress::announcements(&before.rollout, after, &tracker.strategy) {
             controller.origin.report(event.kind, event.reason, &event.message);
         }
-        if after.phase == Phase::Complete {
-            let deletion =
-                async { tracker.records.delete_unused_versions(&tracker.records.list().await?, after).await };
-            if let Err(error) = deletion.await {
-                warn!(controller = controller.spec.name, "the old version stays stored until the next start: {error}");
-            }
+        Ok(())
+    }
+
+    /// Deletes the version that a complete rollout has replaced. It spares other versions that `rollout` does not
+    /// name, since another replica may have just stored one for the next rollout.
+    async fn delete_retired_version(&mut self, rollout: &Rollout) -> Result<(), ApiError> {
+        let records = &self.tracker.records;
+        let is_unused = |id: &&String| ![&rollout.stable_version, &rollout.version].contains(id);
+        let Some(id) = self.retired_version.as_ref().filter(is_unused) else { return Ok(()) };
+        if let Some(record) = records.get(&records.version_key(id)).await? {
+            records.delete(&record).await?;
         }
+        self.retired_version = None;
         Ok(())
     }
 

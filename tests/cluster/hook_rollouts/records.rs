@@ -96,6 +96,26 @@ async fn records_go_with_their_controller_and_a_restored_controller_takes_up_res
 }
 
 #[tokio::test]
+async fn the_old_version_is_deleted_although_requests_fail_at_the_end_of_the_rollout() {
+    let fleet = paused_fleet().await;
+    let mut refusals = 0..2;
+    fleet.proxy.inject(move |request| match request.path.rsplit_once("/boathook-rollout-") {
+        Some((_, record)) if record.contains("-version-") && refusals.next().is_some() => Fault::Refuse(500),
+        _ => Fault::None,
+    });
+    fleet.promote_by_annotation().await;
+    fleet.until_records(&["state", "version"]).await;
+
+    fleet.release("v3").await;
+    fleet.until_phase("Paused").await;
+    fleet.proxy.inject(|request| {
+        if request.is_write() && request.path.ends_with("-state") { Fault::LoseReply } else { Fault::None }
+    });
+    fleet.promote_by_annotation().await;
+    fleet.until_records(&["state", "version"]).await;
+}
+
+#[tokio::test]
 async fn a_settled_controller_with_a_rollout_makes_no_request() {
     let fleet = paused_fleet().await;
     fleet.promote_by_annotation().await;
