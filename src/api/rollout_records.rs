@@ -64,6 +64,13 @@ pub struct Rollout {
     pub shards: BTreeMap<String, ShardTally>,
 }
 
+impl Rollout {
+    /// The versions that parents may be on, and whose records must therefore stay stored.
+    pub(crate) fn versions_in_use(&self) -> [&str; 2] {
+        [&self.stable_version, &self.version]
+    }
+}
+
 /// Which parents the `percent` steps so far have picked: those whose rank is at most `rank`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cutoff {

@@ -162,13 +162,18 @@ impl HotLoopDetector {
         self.untouched_versions = self.sum_untouched_versions(inputs);
     }
 
-    /// The parent's edit as `writes` have left it. A write that went over someone else's new edit is left out: its
-    /// result has that edit in it, and the edit must end the pause.
+    /// The parent's edit fingerprint after our own `writes`. A write that landed on top of someone else's edit does
+    /// not count: the server's reply includes that edit, which would then pass for ours and not end the pause.
     fn edit_after(&self, parent: &Object, writes: &[&AppliedWrite]) -> u64 {
         let mut latest = edit(parent);
         for write in writes {
             let (Some(before), Some(after)) = (&write.before, &write.after) else { continue };
-            if after.uid() == parent.uid() && (edit(before) == latest || self.parent_edits.contains(&edit(before))) {
+            if after.uid() != parent.uid() {
+                continue;
+            }
+            // The cached `parent` may lag behind our previous write, whose fingerprints are in `parent_edits`.
+            let overwritten = edit(before);
+            if overwritten == latest || self.parent_edits.contains(&overwritten) {
                 latest = edit(after);
             }
         }

@@ -141,7 +141,7 @@ impl Declarer<'_> {
         for version in self.earlier.filter(|earlier| **earlier != declared).into_iter().chain([&declared]) {
             let id = version.id();
             let is_stored = all.iter().any(|record| *record.key() == records.version_key(&id));
-            if !is_stored && [&after.stable_version, &after.version].contains(&&id) {
+            if !is_stored && after.versions_in_use().contains(&id.as_str()) {
                 records.create_version(version).await?;
             }
         }

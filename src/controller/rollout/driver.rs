@@ -32,7 +32,7 @@ struct Driver<'a> {
     tracker: &'a Tracker,
     next_tally: Instant,
     survey_time: Duration,
-    /// The stable version of the rollout that this replica has tried to complete, until its record is deleted.
+    /// The old version, whose record is still to be deleted. Set when this replica tries to complete a rollout.
     retired_version: Option<String>,
 }
 
@@ -169,7 +169,7 @@ impl Driver<'_> {
 
     async fn save(&mut self, before: &Snapshot, after: &Rollout) -> Result<(), ApiError> {
         let Self { controller, tracker, .. } = *self;
-        // Noted first, since the write may succeed although its reply is lost.
+        // The old version is remembered before the write, since the write may succeed although its reply is lost.
         if after.stable_version != before.rollout.stable_version {
             self.retired_version = Some(before.rollout.stable_version.clone());
         }
@@ -182,12 +182,14 @@ impl Driver<'_> {
         Ok(())
     }
 
-    /// Deletes the version that a complete rollout has replaced. It spares other versions that `rollout` does not
-    /// name, since another replica may have just stored one for the next rollout.
+    /// Deletes the record of the version that a complete rollout has replaced. `Records::delete_unused_versions` would
+    /// be unsafe here: another replica may have just stored a version for the next rollout.
     async fn delete_retired_version(&mut self, rollout: &Rollout) -> Result<(), ApiError> {
+        let Some(id) = self.retired_version.as_deref() else { return Ok(()) };
+        if rollout.versions_in_use().contains(&id) {
+            return Ok(());
+        }
         let records = &self.tracker.records;
-        let is_unused = |id: &&String| ![&rollout.stable_version, &rollout.version].contains(id);
-        let Some(id) = self.retired_version.as_ref().filter(is_unused) else { return Ok(()) };
         if let Some(record) = records.get(&records.version_key(id)).await? {
             records.delete(&record).await?;
         }

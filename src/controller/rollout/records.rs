@@ -172,7 +172,7 @@ impl Records {
 
     /// Deletes those versions among `records` that `rollout` does not name.
     pub async fn delete_unused_versions(&self, records: &[Object], rollout: &Rollout) -> Result<(), ApiError> {
-        let used = [&rollout.stable_version, &rollout.version].map(|id| self.version_key(id));
+        let used = rollout.versions_in_use().map(|id| self.version_key(id));
         for record in records {
             if record.label(RECORD_KIND_LABEL) == Some(VERSION) && !used.contains(record.key()) {
                 self.delete(record).await?;
