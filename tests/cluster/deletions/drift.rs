@@ -1,8 +1,6 @@
 //! Under `Recreate`, a dry-run update tells drift from the server's own spelling. A refusal of that dry run settles
 //! the child only if it names an invalid field, and a difference counts only against the version that was read.
 
-use tokio_util::sync::CancellationToken;
-
 use http::Method;
 
 use super::common::*;
@@ -121,22 +119,12 @@ async fn someone_elses_edit_just_before_a_dry_run_recreates_nothing() {
     world.patch("ConfigMap", "a", json!({"data": {"theirs": "1"}})).await;
     world.settle().await;
 
-    let (is_holding, release) = (CancellationToken::new(), CancellationToken::new());
-    world.proxy.inject({
-        let (is_holding, release) = (is_holding.clone(), release.clone());
-        move |request| {
-            if !request.is_dry_run() {
-                return Fault::None;
-            }
-            is_holding.cancel();
-            Fault::Hold(release.clone())
-        }
-    });
+    let held = world.proxy.hold(|request| request.is_dry_run());
     // A new process compares every child again.
     setup.start(&world);
-    until("the dry run is held", async || is_holding.is_cancelled()).await;
+    until("the dry run is held", async || held.has_arrived()).await;
     world.patch("ConfigMap", "a", json!({"data": {"theirs": "2"}})).await;
-    release.cancel();
+    held.release();
     world.settle().await;
     assert_eq!(world.deletions(), NOTHING);
 }

@@ -53,24 +53,12 @@ async fn assert_the_child_is_orphaned(strategy: &str, method: &str, held_at: Hel
         HeldAt::HookCall => (&hook_proxy, |_| true),
         HeldAt::ChildWrite => (&world.proxy, |request| request.is_write() && request.path.contains("/configmaps/")),
     };
-    let release = CancellationToken::new();
-    let is_holding = CancellationToken::new();
-    proxy.inject({
-        let release = release.clone();
-        let is_holding = is_holding.clone();
-        move |request| {
-            if !is_held(request) {
-                return Fault::None;
-            }
-            is_holding.cancel();
-            Fault::Hold(release.clone())
-        }
-    });
+    let held = proxy.hold(is_held);
     let old_uid = uid(&parent).to_owned();
     world.hook.answer(move |call| if uid(call.parent()) == old_uid { spec("new") } else { json!({}) });
     let mark = world.proxy.mark();
     world.edit(spec("new")).await;
-    until("the sync is held", async || is_holding.is_cancelled()).await;
+    until("the sync is held", async || held.has_arrived()).await;
 
     if watches == Watches::Frozen {
         world.proxy.freeze_watches(&["things", "configmaps"]);
@@ -78,7 +66,7 @@ async fn assert_the_child_is_orphaned(strategy: &str, method: &str, held_at: Hel
     world.delete_with("Thing", "p", "Orphan").await;
     world.until_gone("Thing", "p").await;
     assert_eq!(world.get("ConfigMap", "child").await.pointer(OWNERS), None);
-    release.cancel();
+    held.release();
     if watches == Watches::Frozen {
         // With stale caches, the sync can only go on by writing or by reading from the server.
         let is_answered = |request: &Request| request.is_from_a_sync() && !request.is_dry_run() && request.code != 0;

@@ -98,6 +98,7 @@ async fn records_go_with_their_controller_and_a_restored_controller_takes_up_res
 #[tokio::test]
 async fn the_old_version_is_deleted_although_requests_fail_at_the_end_of_the_rollout() {
     let fleet = paused_fleet().await;
+    // The first two requests for a version's record fail.
     let mut refusals = 0..2;
     fleet.proxy.inject(move |request| match request.path.rsplit_once("/boathook-rollout-") {
         Some((_, record)) if record.contains("-version-") && refusals.next().is_some() => Fault::Refuse(500),
@@ -106,6 +107,7 @@ async fn the_old_version_is_deleted_although_requests_fail_at_the_end_of_the_rol
     fleet.promote_by_annotation().await;
     fleet.until_records(&["state", "version"]).await;
 
+    // In the next rollout, each write of the state succeeds but its reply is lost.
     fleet.release("v3").await;
     fleet.until_phase("Paused").await;
     fleet.proxy.inject(|request| {

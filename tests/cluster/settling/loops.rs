@@ -1,7 +1,5 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tokio_util::sync::CancellationToken;
-
 use crate::support::*;
 
 /// A hook whose reply has a new number on every call, as one that returns the time does.
@@ -148,18 +146,10 @@ async fn a_slowed_parent_still_follows_edits_and_is_finalized() {
 
     // This edit lands just before a write of the status, so the server's answer to that write has the edit in it.
     until_long_pause(&world).await;
-    let (is_held, gate) = (CancellationToken::new(), CancellationToken::new());
-    let (signal, held) = (is_held.clone(), gate.clone());
-    world.proxy.inject(move |request| {
-        if !request.path.ends_with("/p/status") {
-            return Fault::None;
-        }
-        signal.cancel();
-        Fault::Hold(held.clone())
-    });
-    until("a write of the status is held", async || is_held.is_cancelled()).await;
+    let held = world.proxy.hold(|request| request.path.ends_with("/p/status"));
+    until("a write of the status is held", async || held.has_arrived()).await;
     world.edit(json!({"children": [config_map("b", json!({}))]})).await;
-    gate.cancel();
+    held.release();
     until_change_is_handled(&world).await;
     assert!(world.find("ConfigMap", "b").await.is_some(), "the edit is taken for the controller's own write");
 

@@ -47,6 +47,25 @@ pub enum Fault {
     ShortPage(usize),
 }
 
+/// The requests that `Proxy::hold` keeps from the server.
+#[derive(Clone, Default)]
+pub struct HeldRequests {
+    has_arrived: CancellationToken,
+    gate: CancellationToken,
+}
+
+impl HeldRequests {
+    /// Whether at least one request has been held.
+    pub fn has_arrived(&self) -> bool {
+        self.has_arrived.is_cancelled()
+    }
+
+    /// Lets the held requests through, and all later ones.
+    pub fn release(&self) {
+        self.gate.cancel();
+    }
+}
+
 type Rule = Box<dyn FnMut(&Request) -> Fault + Send>;
 
 pub struct Proxy {
@@ -134,6 +153,20 @@ impl Proxy {
 
     pub fn inject(&self, rule: impl FnMut(&Request) -> Fault + Send + 'static) {
         *self.state.rule.lock() = Box::new(rule);
+    }
+
+    /// Holds each request that `matches`, until the test releases them. Replaces the injected rule.
+    pub fn hold(&self, matches: fn(&Request) -> bool) -> HeldRequests {
+        let held = HeldRequests::default();
+        let HeldRequests { has_arrived, gate } = held.clone();
+        self.inject(move |request| {
+            if !matches(request) {
+                return Fault::None;
+            }
+            has_arrived.cancel();
+            Fault::Hold(gate.clone())
+        });
+        held
     }
 
     pub fn heal(&self) {
