@@ -61,6 +61,11 @@ spec:
                     adoptExisting:
                       description: Take over an existing object of a desired name, if it has no controller.
                       type: boolean
+                    anyCluster:
+                      description: >-
+                        These may be in other clusters, by the annotation `boathook/cluster`. The kind
+                        need not exist in this cluster.
+                      type: boolean
                     anyNamespace:
                       description: A namespaced parent may have these in other namespaces, or at cluster scope.
                       type: boolean
@@ -1716,6 +1721,11 @@ spec:
                   properties:
                     adoptExisting:
                       description: Take over an existing object of a desired name, if it has no controller.
+                      type: boolean
+                    anyCluster:
+                      description: >-
+                        These may be in other clusters, by the annotation `boathook/cluster`. The kind
+                        need not exist in this cluster.
                       type: boolean
                     anyNamespace:
                       description: A namespaced parent may have these in other namespaces, or at cluster scope.

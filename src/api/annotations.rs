@@ -16,13 +16,16 @@ pub const DELETION_POLICY: &str = "boathook/deletion-policy";
 pub const RUN_ONCE: &str = "boathook/run-once";
 pub const CREATE_ONLY: &str = "boathook/create-only";
 pub const REPLACES: &str = "boathook/replaces";
+pub(crate) const CLUSTER: &str = "boathook/cluster";
 
 /// On a parent: the `run-once` children that have succeeded.
 pub const COMPLETED: &str = "boathook/completed";
+/// On a parent: the clusters whose children it forgets, and no longer waits for.
+pub(crate) const ABANDON_CLUSTERS: &str = "boathook/abandon-clusters";
 /// On a child: its own UID, by which a person approves its held deletion.
 pub const DELETION_APPROVED: &str = "boathook/deletion-approved";
 /// The annotations that only people and Boathook may set. They are dropped from every reply.
-pub const RESERVED: [&str; 2] = [COMPLETED, DELETION_APPROVED];
+pub const RESERVED: [&str; 3] = [COMPLETED, DELETION_APPROVED, ABANDON_CLUSTERS];
 
 /// On a child: the desired object that the hook last returned. See `merge::last_applied`.
 pub const LAST_APPLIED: &str = "metacontroller.k8s.io/last-applied-configuration";
@@ -34,12 +37,13 @@ const SERVICE_ACCOUNT: &str = "boathook/service-account";
 const SYNC_REQUESTED: &str = "boathook/sync-requested";
 
 /// Every annotation that a hook may mean to set. A child can itself be a parent or a controller.
-pub const KNOWN: [&str; 10] = [
+pub const KNOWN: [&str; 11] = [
     DEPENDS_ON,
     DELETION_POLICY,
     RUN_ONCE,
     CREATE_ONLY,
     REPLACES,
+    CLUSTER,
     "boathook/paused",
     SERVICE_ACCOUNT,
     SYNC_REQUESTED,

@@ -10,7 +10,9 @@ pub fn schema() -> Value {
     let objects = json!({"type": "array", "items": {"type": "object"}});
     // A plan's entries are objects, or in the short form strings.
     let plan = json!({"type": "array", "items": {"oneOf": [{"type": "object"}, {"type": "string"}]}});
+    let names = json!({"type": "array", "items": {"type": "string"}});
     let step = json!({"type": "object", "properties": {
+        "unavailableClusters": names,
         "ready": {"type": "boolean"},
         "parent": {"type": "object"},
         "children": objects,
@@ -28,6 +30,7 @@ pub fn schema() -> Value {
         "objects": objects,
         "expect": plan,
         "expectError": {"type": "string"},
+        "unavailableClusters": names,
         "settles": {"type": "boolean"},
         "steps": {"type": "array", "items": step},
     }})

@@ -161,12 +161,22 @@ impl Spec {
 
     /// Whether the controller runs without this resource: it is no parent, and each child rule for it is `optional`.
     pub fn is_optional(&self, rule: &ResourceRule) -> bool {
+        !self.parent_rules().contains(&rule) && self.options_of(rule).all(|options| options.optional)
+    }
+
+    /// Whether the resource is no parent, and a child rule for it has `anyCluster`. Other clusters may then be the only
+    /// ones that serve it.
+    pub(crate) fn may_be_only_remote(&self, rule: &ResourceRule) -> bool {
+        !self.parent_rules().contains(&rule) && self.options_of(rule).any(|options| options.any_cluster)
+    }
+
+    /// The options of each child rule for this resource.
+    fn options_of(&self, rule: &ResourceRule) -> impl Iterator<Item = &ChildOptions> {
         let children = match self {
             Self::Composite(spec) => Vec::from_iter(spec.child_resources.iter().map(|it| (&it.rule, &it.options))),
             Self::Decorator(spec) => Vec::from_iter(spec.attachments.iter().map(|it| (&it.rule, &it.options))),
         };
-        !self.parent_rules().contains(&rule)
-            && children.into_iter().filter(|(other, _)| *other == rule).all(|(_, options)| options.optional)
+        children.into_iter().filter(move |(other, _)| *other == rule).map(|(_, options)| options)
     }
 
     /// Every child and parent resource that the spec names.
@@ -317,6 +327,9 @@ pub struct ChildOptions {
     /// A namespaced parent may have these in other namespaces, or at cluster scope.
     #[serde(default)]
     pub any_namespace: bool,
+    /// These may be in other clusters, by the annotation `boathook/cluster`. The kind need not exist in this cluster.
+    #[serde(default)]
+    pub any_cluster: bool,
     /// Take over an existing object of a desired name, if it has no controller.
     #[serde(default)]
     pub adopt_existing: bool,

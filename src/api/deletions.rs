@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::Place;
 use super::revision;
-use crate::object::{Key, Object, ObjectRef, Resource};
+use crate::object::{ClusterName, Key, Object, ObjectRef, Resource};
 
 pub const FORMAT: u32 = 1;
 /// On each record: `holds` or `counter`.
@@ -44,6 +44,8 @@ pub struct Hold {
     pub resource: String,
     pub namespace: String,
     pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
     pub uid: String,
     /// The child is to be created again afterwards.
     pub recreates: bool,
@@ -74,6 +76,7 @@ pub fn read<T: DeserializeOwned>(stored: &Object) -> Result<T> {
 impl Hold {
     pub fn child(&self) -> ObjectRef {
         let resource = Resource::new(&self.api_version, &self.kind, &self.resource, !self.namespace.is_empty());
+        let resource = Resource { cluster: self.cluster.clone(), ..resource };
         ObjectRef { resource: Arc::new(resource), key: Key::new(&self.namespace, &self.name) }
     }
 

@@ -1,14 +1,20 @@
 //! The stored form of a ledger.
 //!
-//! A ledger proves which objects are a parent's children where an owner reference cannot: children that are kept, or
-//! that are outside the parent's namespace. It is stored as the `parentPatch` of a ControllerRevision that no
-//! rollout uses.
+//! A ledger proves which objects are a parent's children where an owner reference cannot: children that are kept,
+//! outside the parent's namespace, or in another cluster. It is stored as the `parentPatch` of a ControllerRevision that
+//! no rollout uses.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::object::{Key, Resource};
+use crate::object::{ClusterName, Key, Resource};
 
+/// The format of a ledger whose children are all in the parent's cluster.
 pub const FORMAT: u32 = 1;
+/// The format of a ledger that has a child in another cluster. A release that knows only format 1 must refuse it, since
+/// it would look for that child in the parent's cluster, and take it for gone.
+pub(crate) const FORMAT_WITH_CLUSTERS: u32 = 2;
 /// Where ledgers are kept. Tenants cannot write there, and it exists in every cluster.
 pub const NAMESPACE: &str = "kube-system";
 /// On a ledger and on each child in it: the parent's UID. The label only helps to find them, and does not make an
@@ -27,6 +33,29 @@ pub struct Contents {
     pub controller: String,
     pub parent: Entry,
     pub children: Vec<Entry>,
+    /// Which cluster each name stood for when its children were made.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub clusters: BTreeMap<ClusterName, ClusterIdentity>,
+}
+
+/// What tells one cluster from another, and can be learnt without any permission.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClusterIdentity {
+    /// The UID of the cluster's PriorityLevelConfiguration `exempt`. It outlasts a new address, a new CA and a restore
+    /// of etcd. It is `None` if priority and fairness is off, or a proxy drops the header that has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// A digest of the server's URL and CA.
+    pub endpoint: String,
+}
+
+impl ClusterIdentity {
+    pub(crate) fn is_same_cluster_as(&self, other: &Self) -> bool {
+        match (&self.uid, &other.uid) {
+            (Some(own), Some(other)) => own == other,
+            _ => self.endpoint == other.endpoint,
+        }
+    }
 }
 
 /// One object in a ledger.
@@ -46,6 +75,16 @@ pub struct Place {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote: Option<RemotePlace>,
+}
+
+/// The part of a place that only an object in another cluster has.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RemotePlace {
+    pub cluster: ClusterName,
+    /// The plural. It leads to the controller's rule also while the cluster cannot be asked about the kind.
+    pub resource: String,
 }
 
 impl Place {
@@ -55,7 +94,12 @@ impl Place {
             kind: resource.kind.clone(),
             namespace: key.namespace().into(),
             name: key.name().into(),
+            remote: resource.cluster.clone().map(|cluster| RemotePlace { cluster, resource: resource.plural.clone() }),
         }
+    }
+
+    pub(crate) fn cluster(&self) -> Option<&ClusterName> {
+        self.remote.as_ref().map(|remote| &remote.cluster)
     }
 
     pub fn group_kind(&self) -> (&str, &str) {

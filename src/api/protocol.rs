@@ -1,5 +1,6 @@
 //! What hooks are sent and what they answer.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -15,8 +16,8 @@ use crate::object::selector::LabelSelector;
 type AnyObject = Map<String, Value>;
 type AnyObjects = BTreeMap<String, BTreeMap<String, AnyObject>>;
 
-/// Objects by `<Kind>.<apiVersion>`, then by `name` or `namespace/name`.
-pub type ObjectMaps<'a> = BTreeMap<&'a str, BTreeMap<&'a str, &'a RawValue>>;
+/// Objects by `<Kind>.<apiVersion>`, then by `name`, `namespace/name` or `cluster/namespace/name`.
+pub type ObjectMaps<'a> = BTreeMap<&'a str, BTreeMap<Cow<'a, str>, &'a RawValue>>;
 
 /// Keys to set, or with null to remove.
 pub type MetadataPatch = BTreeMap<String, Option<String>>;
@@ -37,6 +38,10 @@ pub struct CompositeRequest<'a> {
     pub related: ObjectMaps<'a>,
     /// True exactly when the finalize hook is the one called.
     pub finalizing: bool,
+    /// Only if a rule has `anyCluster`: the clusters that cannot be read. Their children are missing from this request.
+    #[serde(rename = "unavailableClusters", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<String>>")]
+    pub unavailable_clusters: Option<Vec<&'a str>>,
 }
 
 /// The request to a DecoratorController's sync or finalize hook.
@@ -56,6 +61,10 @@ pub struct DecoratorRequest<'a> {
     pub related: ObjectMaps<'a>,
     /// True exactly when the finalize hook is the one called.
     pub finalizing: bool,
+    /// Only if a rule has `anyCluster`: the clusters that cannot be read. Their children are missing from this request.
+    #[serde(rename = "unavailableClusters", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<String>>")]
+    pub unavailable_clusters: Option<Vec<&'a str>>,
 }
 
 /// The request to a customize hook.

@@ -1,5 +1,7 @@
 //! ControllerRevision: the stored state of a rolling update.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -23,9 +25,16 @@ pub fn name_digest(parts: &[&str]) -> String {
 
 /// Reads a ledger or another record that is stored as the `parentPatch` of a ControllerRevision.
 pub fn read_record<T: DeserializeOwned>(stored: &Object, known_format: u32) -> Result<T> {
+    read_record_in(stored, known_format..=known_format)
+}
+
+/// As `read_record`, for a record that has several formats.
+pub(crate) fn read_record_in<T: DeserializeOwned>(stored: &Object, known_formats: RangeInclusive<u32>) -> Result<T> {
     let contents: Value = stored.fields()?.get("parentPatch")?;
     let format = &contents["format"];
-    ensure!(*format == known_format, "it has the format {format}, and this release knows {known_format}");
+    let newest = *known_formats.end();
+    let is_known = known_formats.into_iter().any(|known| *format == known);
+    ensure!(is_known, "it has the format {format}, and this release knows {newest}");
     Ok(serde_json::from_value(contents)?)
 }
 

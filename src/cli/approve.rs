@@ -8,6 +8,7 @@ use clap::Args;
 use serde_json::json;
 use tabwriter::TabWriter;
 
+use super::child_clients::ChildClients;
 use super::connection::Connection;
 use super::output::{print, printable};
 use super::status::{find, only_controller};
@@ -17,6 +18,7 @@ use crate::api::ledger::{CONTROLLER_LABEL, NAMESPACE};
 use crate::api::revision;
 use crate::cluster::{Api, Scope};
 use crate::controller::Declaration;
+use crate::object::Key;
 use crate::plan::deletion::records::HOLD_LIST;
 
 const AFTER_HELP: &str = "Without -n or --parent, it takes the parents in every namespace. It calls no hook.
@@ -63,7 +65,7 @@ pub async fn run(options: Options) -> Result<()> {
     if options.dry_run {
         return Ok(());
     }
-    let holds = Vec::from_iter(lists.iter().flat_map(|list| &list.holds));
+    let holds = Vec::from_iter(lists.iter().flat_map(|list| list.holds.iter().map(|hold| (list.parent.key(), hold))));
     if !options.yes {
         ask(holds.len())?;
     }
@@ -72,9 +74,14 @@ pub async fn run(options: Options) -> Result<()> {
     let current_lists = hold_lists(&api, &controller).await?;
     let still_held: HashSet<_> = current_lists.iter().flat_map(|list| &list.holds).map(|hold| &hold.uid).collect();
     let mut failures = Vec::new();
-    for hold in holds {
+    let mut clients = ChildClients::new(api);
+    for (parent, hold) in holds {
         let title = printable(&hold.title());
-        let outcome = if still_held.contains(&hold.uid) { approve(&api, hold).await } else { Ok(Outcome::NotHeld) };
+        let outcome = if still_held.contains(&hold.uid) {
+            approve(&mut clients, &parent, hold).await
+        } else {
+            Ok(Outcome::NotHeld)
+        };
         match outcome {
             Ok(Outcome::Approved) => print(&format!("approved: {title}\n"))?,
             Ok(Outcome::NotHeld) => eprintln!("skipped, since it is no longer held: {title}"),
@@ -134,8 +141,9 @@ enum Outcome {
     NotHeld,
 }
 
-async fn approve(api: &Api, hold: &Hold) -> Result<Outcome> {
+async fn approve(clients: &mut ChildClients, parent: &Key, hold: &Hold) -> Result<Outcome> {
     let child = hold.child();
+    let api = clients.for_child(parent, &child.resource).await?;
     // The server refuses to change a UID, so another object of the same name is left alone.
     let patch = json!({"metadata": {"uid": hold.uid, "annotations": {DELETION_APPROVED: hold.uid}}});
     let Err(error) = api.merge_patch(&child.resource, &child.key, &patch).await else { return Ok(Outcome::Approved) };

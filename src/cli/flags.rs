@@ -147,6 +147,7 @@ impl Flags {
             shard: Shard::default(),
             namespaces: Namespaces::only(self.namespace.clone()),
             hook_server: None,
+            clusters_in_memory: None,
             withheld_hooks: &[],
             observer: None,
             ready_parents: Default::default(),

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod approve;
+mod child_clients;
 mod connection;
 mod crds;
 mod diff;

@@ -14,7 +14,7 @@ use crate::api::controller::Spec;
 use crate::files::kinds::Kinds;
 use crate::files::{self, Document};
 use crate::hook::http::Endpoint;
-use crate::object::{Namespaces, Object, Resource, group_of, is_dns_label, is_dns_name};
+use crate::object::{ClusterName, Namespaces, Object, Resource, group_of, is_dns_label, is_dns_name};
 use crate::plan::spec::ResolvedSpec;
 use crate::rbac::{PolicyRules, RBAC, RbacOptions, Target};
 
@@ -53,6 +53,12 @@ pub struct Options {
     /// The `boathook/` annotations that the hooks put on children
     #[arg(long, value_name = "ANNOTATION", value_delimiter = ',')]
     uses: Vec<Annotation>,
+    /// The clusters that the hooks put children in, so that only their kubeconfig Secrets may be read
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = ClusterName::parse_either_form)]
+    cluster: Vec<ClusterName>,
+    /// Print instead the roles for another cluster, where --service-account is the account of its kubeconfig
+    #[arg(long, conflicts_with_all = ["cluster", "related", "sharding"])]
+    remote: bool,
     /// For a Boathook that runs with --sharding
     #[arg(long)]
     sharding: bool,
@@ -93,7 +99,8 @@ pub fn run(options: Options) -> Result<()> {
     let mut documents = files::objects(&options.files)?;
     documents.extend(options.kustomize.as_deref().map(files::kustomized).transpose()?.into_iter().flatten());
     let controllers = files::controllers(&documents, options.controller.as_deref())?;
-    let needs_one = !options.files.is_empty() || options.kustomize.is_some() || options.controllers_only;
+    let needs_one =
+        !options.files.is_empty() || options.kustomize.is_some() || options.controllers_only || options.remote;
     ensure!(
         !needs_one || !controllers.is_empty(),
         "the files have no controller. Give its file or folder with -f, or its kustomization with -k"
@@ -112,6 +119,7 @@ pub fn run(options: Options) -> Result<()> {
         keeps: options.uses.contains(&Annotation::DeletionPolicy),
         runs_once: options.uses.contains(&Annotation::RunOnce),
         annotates: !options.uses.is_empty(),
+        clusters: options.cluster,
     };
     let given_definitions = documents.iter().filter(|it| it.is_definition() && !it.is_implied);
     let mut generator = Generator {
@@ -127,6 +135,16 @@ pub fn run(options: Options) -> Result<()> {
         generator.rbac_options.related.push(resource);
     }
     let mut objects = Vec::new();
+    if options.remote {
+        for controller in controllers {
+            objects.extend(generator.remote_objects(controller).with_context(|| controller.at("spec"))?);
+        }
+        ensure!(
+            !objects.is_empty(),
+            "no controller in the files has a rule with anyCluster: true, so --remote has nothing to print"
+        );
+        return options.output.print_objects(&objects);
+    }
     if !options.controllers_only {
         objects =
             PolicyRules::of_process(&generator.account.namespace, options.sharding).objects(&generator.account, "");
@@ -137,9 +155,13 @@ pub fn run(options: Options) -> Result<()> {
     options.output.print_objects(&objects)
 }
 
+/// The end of the names of a controller's roles.
+fn purpose(spec: &ResolvedSpec) -> String {
+    format!(":{}:{}", spec.kind.name().to_lowercase(), spec.name)
+}
+
 impl Generator {
-    /// Each controller has roles of its own, so that applying one's takes nothing from another.
-    fn objects(&self, controller: &Document) -> Result<Vec<Value>> {
+    fn resolve(&self, controller: &Document) -> Result<(Spec, ResolvedSpec)> {
         let kind = controller.controller_kind().context("this is no controller")?;
         let spec = Spec::parse(kind, &controller.value["spec"])?;
         let resources = spec
@@ -147,6 +169,25 @@ impl Generator {
             .into_iter()
             .map(|rule| Ok((rule.clone(), Arc::new(self.resource(&rule.api_version, &rule.resource)?))));
         let resolved = ResolvedSpec::new(controller.name(), &spec, &resources.collect::<Result<_>>()?)?;
+        Ok((spec, resolved))
+    }
+
+    /// The roles of the account that a controller acts as in another cluster.
+    fn remote_objects(&self, controller: &Document) -> Result<Vec<Value>> {
+        let (_, resolved) = self.resolve(controller)?;
+        self.warn_of_missing_flags(&resolved, false);
+        let mut rules = PolicyRules::default();
+        rules.grant_remote_children(&resolved, &self.rbac_options);
+        Ok(rules.objects(&self.account, &format!("{}:remote", purpose(&resolved))))
+    }
+
+    /// Each controller has roles of its own, so that applying one's takes nothing from another.
+    fn objects(&self, controller: &Document) -> Result<Vec<Value>> {
+        let (spec, resolved) = self.resolve(controller)?;
+        if resolved.reaches_other_clusters() && self.rbac_options.clusters.is_empty() {
+            let name = &resolved.name;
+            eprintln!("warning: {name} has anyCluster, so it may read every Secret: name its clusters with --cluster");
+        }
         let hooks = spec.hooks().context("the spec has no hooks")?;
         let customizes = hooks.customize.is_some();
         self.warn_of_missing_flags(&resolved, customizes);
@@ -162,7 +203,7 @@ impl Generator {
             let is_applied_by_hand = self.given_definitions.iter().any(|name| definition["metadata"]["name"] == *name);
             rules.grant_definition(&resolved.parents[0].resource, !is_applied_by_hand);
         }
-        let purpose = format!(":{}:{}", kind.name().to_lowercase(), resolved.name);
+        let purpose = purpose(&resolved);
         let Some(confined) = Annotations::of(&Object::from_tree(&controller.value)?)?.account()? else {
             rules.grant_ledgers(&resolved, &self.rbac_options);
             return Ok(rules.objects(&self.account, &purpose));

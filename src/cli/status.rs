@@ -114,7 +114,7 @@ fn table(rows: &[Value]) -> Result<()> {
 }
 
 fn drawing(node: &Node) -> Tree<String> {
-    let mut title = format!("{} {}", node.kind, node.key());
+    let mut title = format!("{} {}", node.kind, node.qualified_name());
     if !node.controllers.is_empty() {
         title += &format!("  [{}]", node.controllers.join(", "));
     }

@@ -7,6 +7,8 @@ mod cache;
 mod client;
 mod connection;
 mod events;
+pub mod remote;
+mod weak_map;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -15,13 +17,15 @@ pub use cache::{CacheError, CacheUsage, ChangeNotifier, Restores, Subscriber, Su
 pub use client::{
     Api, ApiError, Catalog, Discovery, Fence, Limits, Mode, OpenApi, RENEW_DEADLINE, Scope, Seats, WarningSink,
 };
-pub use connection::ClusterConfig;
+pub use connection::{ClusterConfig, Transport};
 // For the API servers in memory, which only `render`, `test` and unit tests have.
 #[cfg(any(test, feature = "sandbox"))]
-pub use connection::{Body, Traffic, Transport, whole_body};
+pub use connection::{Body, Traffic, whole_body};
 pub use events::Recorder;
 use parking_lot::Mutex;
+pub use weak_map::WeakMap;
 
+use self::remote::Connections;
 use crate::api::annotations::Account;
 use crate::pace::Bucket;
 
@@ -32,6 +36,8 @@ pub struct Cluster {
     pub discovery: Arc<Discovery>,
     pub openapi: Arc<OpenApi>,
     pub restores: Arc<Restores>,
+    /// The connections to other clusters. All identities share them, since each must have read the credentials itself.
+    pub remotes: Arc<Connections>,
     pub watches: Watches,
     pub events: Recorder,
     event_limit: Bucket,
@@ -45,19 +51,31 @@ impl Cluster {
         let api = Arc::new(api);
         let discovery = Discovery::new(api.clone()).into();
         let openapi = OpenApi::new(api.clone()).into();
-        Self::from_parts(discovery, openapi, Arc::default(), api, event_limit)
+        let remotes = Connections::new(api.clone()).into();
+        Self::from_parts(discovery, openapi, Arc::default(), remotes, api, event_limit)
     }
 
     fn from_parts(
         discovery: Arc<Discovery>,
         openapi: Arc<OpenApi>,
         restores: Arc<Restores>,
+        remotes: Arc<Connections>,
         api: Arc<Api>,
         event_limit: Bucket,
     ) -> Arc<Self> {
         let watches = Watches::new(api.clone(), restores.clone());
         let events = Recorder::start(api.clone(), event_limit.clone());
-        Arc::new(Self { api, discovery, openapi, restores, watches, events, event_limit, accounts: Mutex::default() })
+        Arc::new(Self {
+            api,
+            discovery,
+            openapi,
+            restores,
+            remotes,
+            watches,
+            events,
+            event_limit,
+            accounts: Mutex::default(),
+        })
     }
 
     /// The size of each cache, also of those that ServiceAccounts have.
@@ -78,6 +96,7 @@ impl Cluster {
             self.discovery.clone(),
             self.openapi.clone(),
             self.restores.clone(),
+            self.remotes.clone(),
             api.into(),
             self.event_limit.clone(),
         );

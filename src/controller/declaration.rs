@@ -140,6 +140,9 @@ impl Declaration {
             match discovery.by_plural(&rule.api_version, &rule.resource).await {
                 Ok(resource) => _ = resources.insert(rule.clone(), resource),
                 Err(_) if spec.is_optional(rule) && is_uninstalled(discovery, rule).await => absent.push(rule.clone()),
+                Err(_) if spec.may_be_only_remote(rule) && is_unserved(discovery, rule).await => {
+                    absent.push(rule.clone())
+                }
                 Err(error) => return Err(StartError::unavailable(error)),
             }
         }
@@ -154,6 +157,7 @@ impl Declaration {
         for rule in spec.child_rules() {
             let (api_version, plural) = (&rule.api_version, &rule.resource);
             if !spec.is_optional(rule)
+                && !spec.may_be_only_remote(rule)
                 && discovery.by_plural(api_version, plural).await.is_err()
                 && is_uninstalled(discovery, rule).await
             {
@@ -170,6 +174,11 @@ impl Declaration {
 /// A kind that is served in another version, or whose API is merely down, may have objects and so counts as installed.
 async fn is_uninstalled(discovery: &Discovery, rule: &ResourceRule) -> bool {
     discovery.is_uninstalled(group_of(&rule.api_version), |resource| resource.plural == rule.resource).await
+}
+
+/// Whether the server has answered that it lacks this version of the kind. Other clusters may be at other versions.
+async fn is_unserved(discovery: &Discovery, rule: &ResourceRule) -> bool {
+    matches!(discovery.by_plural_if_served(&rule.api_version, &rule.resource).await, Ok(None))
 }
 
 impl std::fmt::Display for Declaration {

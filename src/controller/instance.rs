@@ -24,6 +24,7 @@ use crate::object::ParentId;
 use crate::object::{Object, Query};
 use crate::plan::spec::{ResolvedSpec, UninstalledKind};
 use crate::sync::observe::reader::Reader;
+use crate::sync::remote::{Remotes, Shared};
 use crate::sync::target::{Bookkeeping, Targets, Workload};
 
 pub struct Controller {
@@ -77,7 +78,10 @@ impl Controller {
             let resource = cluster.discovery.by_plural(API_VERSION, revision::PLURAL).await;
             revisions = Some(resource.map_err(StartError::unavailable)?);
         }
+        let in_memory = settings.clusters_in_memory.clone();
+        let shared = Shared::new(cluster.clone(), spec.namespaces.clone(), in_memory, triggers.remote_listeners());
         let targets = Targets {
+            remotes: Remotes::new(shared, triggers.waker()),
             workload: Workload::new(cluster, &spec, revisions, triggers.listeners()),
             bookkeeping: Bookkeeping::new(origin.bookkeeping.clone(), triggers.listeners()),
         };
@@ -159,8 +163,12 @@ impl Controller {
     /// Fails if a watch that the controller needs has failed. One that is just reconnecting has not.
     pub fn check_watches(&self) -> Result<(), CacheError> {
         let deletion_records = self.targets.bookkeeping.ledgers().filter(|_| self.spec.guards_deletions());
-        let records = deletion_records.into_iter().chain(self.rollout.as_ref().map(|tracker| &tracker.cache));
-        let mut errors = self.targets.workload.caches().chain(records).filter_map(|cache| cache.check().err());
+        let records = deletion_records
+            .map(|cache| &**cache)
+            .into_iter()
+            .chain(self.rollout.as_ref().map(|tracker| &tracker.cache));
+        let mut errors =
+            self.targets.workload.caches().map(|cache| &**cache).chain(records).filter_map(|cache| cache.check().err());
         errors.find(|error| matches!(error, CacheError::WatchFailed { .. })).map_or(Ok(()), Err)
     }
 }

@@ -43,6 +43,7 @@ pub fn conclude(controller: &Controller, item: &WorkItem, mut state: Box<ParentS
         Outcome::NoParent => {
             controller.triggers.interests.forget(&item.id);
             controller.states.forget(&item.id);
+            controller.targets.remotes.forget(&item.id);
             if let Some(tracker) = &controller.rollout {
                 tracker.forget(state.parent_uid);
             }
@@ -89,7 +90,7 @@ pub(super) fn note_holds(controller: &Controller, id: &ParentId) {
 /// When to sync again after `error`, and the failure to report, if it is one.
 fn judge(error: Option<&SyncError>, earlier_failures: u32) -> (Requeue, Option<Failure>) {
     match error {
-        None | Some(SyncError::Stopped | SyncError::HookWithheld) => (Requeue::Never, None),
+        None | Some(SyncError::Stopped | SyncError::HookWithheld | SyncError::Postponed(_)) => (Requeue::Never, None),
         Some(SyncError::CacheNotSynced) => (Requeue::WhenCacheSynced, None),
         // The outage gate, which refused the call, decides when the parent is due.
         Some(SyncError::HookDown(_)) => (Requeue::AfterHookFailure, None),

@@ -19,6 +19,7 @@ use super::{abandoned_runs, ledger_search, rollout};
 use crate::api::controller::ResourceRule;
 use crate::cluster::Subscription;
 use crate::object::Object;
+use crate::sync::permits::{SyncPermits, Workers};
 
 /// For each sync that may call the hook, so many may run at once. The others are past their call, and still writing.
 pub const SYNCS_PER_WORKER: usize = 4;
@@ -27,7 +28,7 @@ const OPTIONAL_KIND_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Waits for the caches, and queues every parent.
 pub async fn start(controller: &Controller) -> Result<(), StartError> {
-    try_join_all(controller.targets.workload.caches().map(Subscription::wait_for_sync)).await?;
+    try_join_all(controller.targets.workload.caches().map(|cache| cache.wait_for_sync())).await?;
     ledger_search::resume_if_in_use(controller).await;
     if let Some(tracker) = &controller.rollout {
         tracker.note_existing_parents(controller.parents());
@@ -71,24 +72,34 @@ pub async fn run(controller: &Arc<Controller>) {
 
 /// A parent is taken from the queue only when a worker is free, so that a change can still overtake all the rest.
 async fn dispatch(controller: &Arc<Controller>, syncs: &TaskTracker) {
-    let workers = Arc::new(Semaphore::new(controller.settings.workers));
+    let workers = Workers::new(controller.settings.workers);
     let running = Arc::new(Semaphore::new(controller.settings.workers * SYNCS_PER_WORKER));
-    while let (Ok(place), Ok(worker)) = (running.clone().acquire_owned().await, workers.clone().acquire_owned().await) {
-        let item = controller.triggers.queue.next(|| workers.available_permits() == 0).await;
+    while let (Ok(place), Ok(worker)) =
+        (running.clone().acquire_owned().await, workers.permits.clone().acquire_owned().await)
+    {
+        let item = tokio::select! {
+            item = controller.triggers.queue.next(|| workers.permits.available_permits() == 0) => item,
+            () = workers.is_wanted.notified() => continue,
+        };
         let Some(version) = controller.version_for(&item.id) else {
             controller.triggers.queue.finish(&item, Requeue::After(rollout::TICK));
             continue;
         };
+        let is_awaited = {
+            let (controller, id) = (controller.clone(), item.id.clone());
+            move || controller.stop.is_cancelled() || controller.triggers.queue.is_urgent(&id)
+        };
+        let permits = SyncPermits::new(&workers, worker, place, is_awaited);
         let controller = controller.clone();
         syncs.spawn(async move {
             let observer = controller.settings.observer.as_ref().map(|it| (it, controller.triggers.explain(&item)));
             let gate = OutageGate::new(&version.outages, &controller.triggers.queue, &item);
-            let (requeue, outcome) = process(&controller, &version, &item, &gate, worker, observer.is_some()).await;
+            let (requeue, outcome) = process(&controller, &version, &item, &gate, &permits, observer.is_some()).await;
             if let (Some((observer, trigger)), Outcome::Synced(report)) = (observer, outcome) {
                 observer.sync_finished(&version.spec, trigger, *report);
             }
             gate.finish(requeue);
-            drop(place);
+            drop(permits);
         });
     }
 }
@@ -113,7 +124,7 @@ async fn until_a_resource_changes(controller: &Controller) {
     let workload = &controller.targets.workload;
     let mut changes = workload.cluster.discovery.changes();
     loop {
-        for Subscription { resource, .. } in workload.caches() {
+        for resource in workload.caches().map(|cache| &cache.resource) {
             let served = workload.cluster.discovery.by_plural(&resource.api_version, &resource.plural).await;
             if served.ok().as_ref() != Some(resource) {
                 return;
@@ -138,8 +149,9 @@ async fn until_an_optional_kind_changes(controller: &Controller) {
     loop {
         sleep(OPTIONAL_KIND_INTERVAL).await;
         for ResourceRule { api_version, resource: plural } in optional.iter().copied() {
-            let is_its_cache =
-                |cache: &&Subscription| cache.resource.api_version == *api_version && cache.resource.plural == *plural;
+            let is_its_cache = |cache: &&Arc<Subscription>| {
+                cache.resource.api_version == *api_version && cache.resource.plural == *plural
+            };
             match workload.children.iter().find(is_its_cache) {
                 Some(cache) if cache.check().is_err() => discovery.refresh_one(api_version).await,
                 None if discovery.by_plural(api_version, plural).await.is_ok() => return,

@@ -11,6 +11,7 @@ use crate::object::selector::Selector;
 use crate::object::{Namespaces, Shard};
 use crate::plan::readiness::ReadyParents;
 use crate::plan::spec::{ApplyStrategy, ResolvedSpec};
+use crate::sync::remote::ClustersInMemory;
 use crate::sync::report::SyncReport;
 
 pub struct Settings {
@@ -28,6 +29,8 @@ pub struct Settings {
     pub largest_reply: usize,
     /// A local server that takes the place of every hook's.
     pub hook_server: Option<Url>,
+    /// Servers in memory that take the place of all other clusters.
+    pub clusters_in_memory: Option<ClustersInMemory>,
     /// A sync ends when it comes to one of these hooks.
     pub withheld_hooks: &'static [HookName],
     pub observer: Option<Arc<dyn SyncObserver>>,

@@ -16,6 +16,7 @@ use crate::object::{Key, Object, Resource, Shard};
 use crate::plan::ownership::claims::{is_adoptable, ownership_key};
 use crate::plan::spec::ResolvedSpec;
 use crate::sync::observe::interests::{Interests, Reason};
+use crate::sync::remote::{RemoteListeners, Waker};
 use crate::sync::target::{Listeners, WatchRole};
 
 /// How many changes are named as the trigger of one sync.
@@ -58,6 +59,19 @@ impl Triggers {
         })
     }
 
+    pub fn remote_listeners(self: &Arc<Self>) -> RemoteListeners {
+        let listeners = self.listeners();
+        Box::new(move |resource| listeners(resource, WatchRole::RemoteChild))
+    }
+
+    /// Queues a parent whose cluster has come or gone, or whose kubeconfig Secret has changed.
+    pub fn waker(self: &Arc<Self>) -> Waker {
+        let triggers = self.clone();
+        Arc::new(move |id, cluster| {
+            triggers.enqueue_for(id.clone(), Cause::Change, || format!("cluster {cluster} changed"))
+        })
+    }
+
     /// Why `item` was due, in words.
     pub fn explain(&self, item: &WorkItem) -> String {
         match self.changes.as_ref().and_then(|changes| changes.lock().remove(&item.id)) {
@@ -79,8 +93,14 @@ impl Triggers {
 
     /// Queues the parent `id`, because `object` has changed.
     fn enqueue(&self, id: ParentId, cause: Cause, resource: &Resource, object: &Object) {
+        self.enqueue_for(id, cause, || {
+            format!("{} {}{} changed", resource.kind, object.key(), resource.cluster_suffix())
+        });
+    }
+
+    fn enqueue_for(&self, id: ParentId, cause: Cause, describe_change: impl FnOnce() -> String) {
         if let Some(changes) = &self.changes {
-            let change = format!("{} {} changed", resource.kind, object.key());
+            let change = describe_change();
             let mut changes = changes.lock();
             let of_parent = changes.entry(id.clone()).or_default();
             if of_parent.len() < CHANGES_NAMED && !of_parent.contains(&change) {
@@ -154,11 +174,27 @@ impl Triggers {
         }
     }
 
+    /// Owner references in another cluster say nothing about the parents here, so only interests count.
+    fn remote_child_changed(&self, resource: &Resource, before: Option<&Object>, after: Option<&Object>) {
+        let has_changed_hands = before.map(ownership_key) != after.map(ownership_key);
+        for object in [before, after].into_iter().flatten() {
+            self.enqueue_interested(Reason::Listed, resource, object);
+            self.enqueue_interested(Reason::StorageClass, resource, object);
+            if has_changed_hands {
+                self.enqueue_interested(Reason::Conflict, resource, object);
+                self.enqueue_interested(Reason::RemoteContent, resource, object);
+            }
+        }
+    }
+
+    /// Whether `object` has the labels of a child in one of this controller's ledgers.
+    fn is_indexed(&self, object: &Object) -> bool {
+        object.label(PARENT_LABEL).is_some() && object.label(CONTROLLER_LABEL) == Some(&self.spec.label)
+    }
+
     fn wants_child(&self, object: &Object) -> bool {
-        let is_indexed =
-            object.label(PARENT_LABEL).is_some() && object.label(CONTROLLER_LABEL) == Some(&self.spec.label);
         let may_be_ours = self.spec.is_composite() || object.decorator() == Some(&self.spec.name);
-        is_indexed || (may_be_ours && self.owner(object).is_some())
+        self.is_indexed(object) || (may_be_ours && self.owner(object).is_some())
     }
 }
 
@@ -176,7 +212,12 @@ impl Subscriber for Listener {
             WatchRole::Revision => self.triggers.owner(object).is_some(),
             WatchRole::Ledger => object.label(PARENT_LABEL).is_some() || object.label(RECORD_LABEL).is_some(),
             // A cluster has few StorageClasses, so all are kept whole.
-            WatchRole::Related if self.resource.group_kind() == ("storage.k8s.io", "StorageClass") => true,
+            WatchRole::Related | WatchRole::RemoteChild
+                if self.resource.group_kind() == ("storage.k8s.io", "StorageClass") =>
+            {
+                true
+            }
+            WatchRole::RemoteChild => self.triggers.is_indexed(object),
             WatchRole::Related => self.triggers.interests.has_a_parent(Reason::Related, &self.resource, object),
         }
     }
@@ -185,6 +226,7 @@ impl Subscriber for Listener {
         match self.role {
             WatchRole::Parent(kind) => self.triggers.parent_changed(kind, before, after),
             WatchRole::Child => self.triggers.child_changed(&self.resource, before, after),
+            WatchRole::RemoteChild => self.triggers.remote_child_changed(&self.resource, before, after),
             // Only Boathook writes these, so a change of one is no news.
             WatchRole::Revision | WatchRole::Ledger => {}
             WatchRole::Related => {
@@ -198,6 +240,9 @@ impl Subscriber for Listener {
     }
 
     fn synced(&self) {
-        self.triggers.queue.wake_stalled();
+        // The links of the parents that use a remote cache wake those parents alone.
+        if !matches!(self.role, WatchRole::RemoteChild) {
+            self.triggers.queue.wake_stalled();
+        }
     }
 }

@@ -4,7 +4,6 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::sync::OwnedSemaphorePermit;
 use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
@@ -22,23 +21,24 @@ use crate::sync::context::SyncContext;
 use crate::sync::error::SyncError;
 use crate::sync::observe;
 use crate::sync::observe::reader::Reader;
+use crate::sync::permits::SyncPermits;
 use crate::sync::pipeline;
 use crate::sync::report::SyncReport;
 use crate::trace::TRACES;
 
-/// Syncs with the hooks of `version`. `worker` is given back when the last hook has answered. With `keeps_calls`, the
+/// Syncs with the hooks of `version`. The worker is given back when the last hook has answered. With `keeps_calls`, the
 /// report has the hook calls.
 pub async fn process(
     controller: &Controller,
     version: &LoadedVersion,
     item: &WorkItem,
     gate: &dyn CallGate,
-    worker: OwnedSemaphorePermit,
+    permits: &SyncPermits,
     keeps_calls: bool,
 ) -> (Requeue, Outcome) {
     let mut state = controller.states.take(&item.id);
     let attempt =
-        AssertUnwindSafe(attempt(controller, version, item, gate, &mut state, worker, keeps_calls)).catch_unwind();
+        AssertUnwindSafe(attempt(controller, version, item, gate, &mut state, permits, keeps_calls)).catch_unwind();
     let outcome = attempt.await.unwrap_or_else(|_| Outcome::Aborted(SyncError::panicked()));
     let requeue = conclude(controller, item, state, &outcome);
     rollout::observe(controller, version, &item.id, &outcome);
@@ -51,13 +51,15 @@ async fn attempt(
     item: &WorkItem,
     gate: &dyn CallGate,
     state: &mut ParentState,
-    worker: OwnedSemaphorePermit,
+    permits: &SyncPermits,
     keeps_calls: bool,
 ) -> Outcome {
     let context = SyncContext {
-        reader: Reader::new(&version.spec, &controller.targets, &controller.triggers.interests, &item.id),
+        reader: Reader::new(&version.spec, &controller.targets, &controller.triggers.interests, &item.id)
+            .with_permits(permits),
         hooks: &version.hooks,
         gate,
+        permits,
         ready_parents: controller.settings.ready_parents.read().clone(),
         rules_not_before: *controller.sync_requested.lock(),
         stop: &controller.stop,
@@ -73,6 +75,10 @@ async fn attempt(
     }
     let parent_uid = fingerprint(parent.uid());
     if state.parent_uid != parent_uid {
+        // A new parent must not inherit the clusters of an earlier one.
+        if state.parent_uid != 0 {
+            controller.targets.remotes.forget(&item.id);
+        }
         *state = ParentState { parent_uid, ..ParentState::default() };
         controller.states.replace_waits(&item.id, &[]);
     }
@@ -94,7 +100,7 @@ async fn attempt(
         boathook.parent.kind = parent.kind.resource.kind,
         boathook.parent = %item.id.key,
     );
-    pipeline::sync(&context, parent, &mut state.sync, &mut report, worker).instrument(span.clone()).await;
+    pipeline::sync(&context, parent, &mut state.sync, &mut report).instrument(span.clone()).await;
     if let Some(error) = &report.error {
         span.record("otel.status_description", error.to_string());
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::manifests::objects_among;
 use super::{Document, case_text, schema};
 use crate::api::case;
+use crate::object::ClusterName;
 use crate::schema::KindSchema;
 
 pub struct Case {
@@ -16,6 +17,7 @@ pub struct Case {
     pub children: Vec<Document>,
     pub objects: Vec<Document>,
     pub steps: Vec<CaseStep>,
+    pub(crate) unavailable_clusters: Vec<ClusterName>,
     text: String,
 }
 
@@ -30,6 +32,8 @@ pub struct CaseStep {
     /// New objects, or merge patches of those that exist.
     pub objects: Vec<Document>,
     pub deleted: Vec<Document>,
+    /// `None` if they stay as they were in the step before.
+    pub(crate) unavailable_clusters: Option<Vec<ClusterName>>,
 }
 
 impl CaseStep {
@@ -41,9 +45,17 @@ impl CaseStep {
             children: objects_among(document.items("children"))?,
             objects: objects_among(document.items("objects"))?,
             deleted: objects_among(document.items("delete"))?,
+            unavailable_clusters: unavailable_clusters(&document)?,
             document,
         })
     }
+}
+
+/// The `unavailableClusters` of a case or a step, if it has that field.
+fn unavailable_clusters(owner: &Document) -> Result<Option<Vec<ClusterName>>> {
+    let Some(names) = owner.value["unavailableClusters"].as_array() else { return Ok(None) };
+    let names = names.iter().map(|name| ClusterName::parse_either_form(super::text(name)));
+    names.collect::<Result<_>>().map(Some).with_context(|| owner.at("unavailableClusters"))
 }
 
 impl Case {
@@ -66,7 +78,8 @@ impl Case {
         let children = checked_objects(document.items("children"))?;
         let objects = checked_objects(document.items("objects"))?;
         let steps = document.items("steps").into_iter().map(CaseStep::new).collect::<Result<_>>()?;
-        Ok(Self { document, parent, children, objects, steps, text })
+        let unavailable_clusters = unavailable_clusters(&document)?.unwrap_or_default();
+        Ok(Self { document, parent, children, objects, steps, unavailable_clusters, text })
     }
 
     /// Returns the file's text with new plans. Each goes with the index of its step, or with `None` for the first

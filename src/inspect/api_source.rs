@@ -6,15 +6,17 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::OnceCell;
 
+use super::remote_children;
 use super::tree::{Details, ServingVersion, Source, WarningEvent};
 use crate::api::controller::ControllerKind;
 use crate::api::hook_rollout::PROGRESSING;
 use crate::api::ledger::PARENT_LABEL;
 use crate::api::revision;
+use crate::cluster::remote::Connections;
 use crate::cluster::{Api, ApiError, Discovery, Scope};
 use crate::controller::{Declaration, RolloutRecords, RolloutSnapshot, SYNC_ERROR_PREFIX, SYNC_ERROR_REASON};
 use crate::files::text;
-use crate::object::{Key, Object, Resource};
+use crate::object::{Key, Object, ObjectRef, Resource};
 use crate::plan::deletion::records::hold_list_key;
 use crate::plan::ownership::ledger::{Ledger, ledger_key};
 use crate::plan::readiness::ReadyParents;
@@ -29,6 +31,7 @@ type Grouped = HashMap<String, Vec<Arc<Object>>>;
 pub struct ApiSource {
     api: Arc<Api>,
     discovery: Discovery,
+    connections: Connections,
     controllers: Vec<Declaration>,
     ready_parents: ReadyParents,
     /// By `<Kind>.<apiVersion>` and scope, so that each list is made once.
@@ -81,6 +84,7 @@ impl ApiSource {
     pub fn new(api: Arc<Api>, controllers: Vec<Declaration>) -> Self {
         Self {
             discovery: Discovery::new(api.clone()),
+            connections: Connections::new(api.clone()),
             api,
             ready_parents: ReadyParents::of(controllers.iter().map(|controller| &*controller.object)),
             controllers,
@@ -141,6 +145,15 @@ impl ApiSource {
                 details.children.push((kind.clone(), child));
             }
         }
+        if spec.reaches_other_clusters() {
+            match ledger.get_or_init(|| self.ledger(&ledger_key)).await {
+                Ok(Some(ledger)) if ledger.parent_uid() == parent.uid() => {
+                    remote_children::add(details, &self.connections, spec, ledger).await;
+                }
+                Ok(_) => {}
+                Err(error) => details.notes.push(format!("its children in other clusters are not shown: {error:#}")),
+            }
+        }
     }
 
     async fn add_holds(
@@ -191,8 +204,7 @@ impl ApiSource {
 
     /// The latest `NotUpdated` Event of each child that may still be outdated. These are Normal Events.
     async fn not_updated(&mut self, spec: &ResolvedSpec, parent: &Object, details: &Details) -> Vec<WarningEvent> {
-        let lacks_a_method =
-            |kind: &ChildKind| spec.child_kind(kind.resource.group_kind()).is_some_and(|it| !it.has_method);
+        let lacks_a_method = |kind: &ChildKind| spec.settings_of(&kind.resource).is_some_and(|it| !it.has_method);
         let children = Vec::from_iter(details.children.iter().filter(|(kind, _)| lacks_a_method(kind)));
         if children.is_empty() {
             return Vec::new();
@@ -201,7 +213,7 @@ impl ApiSource {
         let mut events = self.events(parent, "reason=NotUpdated").await.unwrap_or_default();
         let mut latest = Vec::new();
         for (kind, child) in children {
-            let start = format!("{} {} ", kind.resource.kind, child.key());
+            let start = format!("{} ", ObjectRef::new(&kind.resource, child.key()));
             let Some(index) = events.iter().position(|event| event.message.starts_with(&start)) else { continue };
             // A child that was created since is up to date.
             let created = child.tree().unwrap_or_default()["metadata"]["creationTimestamp"].take();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::tree::{Details, ServingVersion, Source, WarningEvent};
+use crate::api::ledger::Place;
 use crate::controller::Controller;
 use crate::manager::Manager;
 use crate::object::ParentId;
@@ -14,6 +15,7 @@ use crate::plan::ownership::ledger::Ledger;
 use crate::plan::parent::ParentContext;
 use crate::plan::readiness::ReadyParents;
 use crate::plan::spec::ChildKind;
+use crate::sync::remote::Need;
 
 pub struct CacheSource {
     controllers: Vec<Arc<Controller>>,
@@ -76,10 +78,32 @@ fn cached_children(controller: &Controller, id: &ParentId, parent: Arc<Object>) 
         let mut of_kind = cache.owned_by(&parent.object, parent.namespace()).unwrap_or_default();
         of_kind.retain(|child| claim_child(&parent, child, selector.as_ref()) == Claim::Observe);
         if let Some(ledger) = &ledger {
-            let named = ledger.places().filter_map(|place| cache.get(&place.key()).ok()?);
+            let named = ledger
+                .places()
+                .filter(|place| place.remote.is_none())
+                .filter_map(|place| cache.get(&place.key()).ok()?);
             of_kind.extend(named.filter(|child| ledger.proves(&kind.resource, child)));
         }
         children.extend(of_kind.into_iter().map(|child| (kind.clone(), child)));
     }
+    if let Some(ledger) = &ledger {
+        children.extend(cached_remote_children(controller, id, ledger));
+    }
     children
+}
+
+/// The children in the clusters that were available in the parent's last sync.
+fn cached_remote_children(
+    controller: &Controller,
+    id: &ParentId,
+    ledger: &Ledger,
+) -> Vec<(Arc<ChildKind>, Arc<Object>)> {
+    let Some(links) = controller.targets.remotes.of(id) else { return Vec::new() };
+    let find = |place: &Place| {
+        let view = links.get(place.cluster()?)?.view()?;
+        let cache = Need::of_child(&controller.spec, place).iter().find_map(|need| view.cache(need))?;
+        let child = cache.get(&place.key()).ok()?.filter(|child| ledger.proves(&cache.resource, child))?;
+        Some((controller.spec.remote_kind(&cache.resource)?, child))
+    };
+    ledger.places().filter_map(find).collect()
 }

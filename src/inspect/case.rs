@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::mask::Mask;
 use super::outline::outline;
 use super::transcript::Transcript;
+use crate::api::annotations::CLUSTER;
 use crate::api::{case, yaml};
 use crate::hook::HookName;
 use crate::merge::{Merge, last_applied};
@@ -66,12 +67,23 @@ pub fn case(sync: &Transcript, mask: &Mask) -> Result<String> {
     // Backwards, since a later copy may have the body that an earlier one lacks.
     let mut seen: HashSet<_> = sync.children.iter().chain([&sync.parent]).map(|it| it.uid()).collect();
     let others = sync.context.iter().rev().filter(|(_, object)| seen.insert(object.uid()));
-    let objects = others.map(|(resource, it)| for_a_file(it.tree().unwrap_or_else(|_| it.sketch(resource))));
+    let objects = others.map(|(resource, it)| {
+        let mut object = it.tree().unwrap_or_else(|_| it.sketch(resource));
+        // In a case, the annotation says which cluster an object is in.
+        if let Some(cluster) = &resource.cluster {
+            object["metadata"]["annotations"][CLUSTER] = cluster.as_str().into();
+        }
+        for_a_file(object)
+    });
+    let mut inputs = json!({"children": children, "objects": Vec::from_iter(objects)});
+    if !sync.unavailable_clusters.is_empty() {
+        inputs["unavailableClusters"] = json!(sync.unavailable_clusters);
+    }
     let sections = [
         json!({"apiVersion": case::API_VERSION, "kind": case::KIND}),
         json!({"controller": sync.controller_kind.qualified_name(&sync.controller_name)}),
         json!({"parent": for_a_file(sync.parent.tree()?)}),
-        json!({"children": children, "objects": Vec::from_iter(objects)}),
+        inputs,
         expectation(sync, mask)?,
     ];
     let comment = caveat(sync, mask).map(|caveat| Ok(format!("# {caveat}\n")));

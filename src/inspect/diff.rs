@@ -97,8 +97,9 @@ impl<'a> Difference<'a> {
         }
         let text = |version: &Value| if version.is_null() { Ok(String::new()) } else { crate::api::yaml(version) };
         let ObjectRef { resource, key } = &write.object;
-        let [live, synced] =
-            ["live", "synced"].map(|side| format!("{side}/{}/{}", resource.kind, key.as_str().escape_debug()));
+        let [live, synced] = ["live", "synced"].map(|side| {
+            format!("{side}/{}/{}{}", resource.kind, key.as_str().escape_debug(), resource.cluster_suffix())
+        });
         Ok(unified([&live, &synced], &text(&before)?, &text(&after)?))
     }
 }

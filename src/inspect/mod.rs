@@ -15,6 +15,7 @@ mod journal;
 mod mask;
 pub mod outline;
 mod overview;
+mod remote_children;
 mod sync_view;
 mod transcript;
 pub mod tree;

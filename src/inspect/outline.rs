@@ -13,11 +13,12 @@ use crate::object::DECORATOR_ANNOTATION;
 use crate::plan::action::{Operation, Role};
 use crate::plan::output::WarningReason;
 use crate::plan::parent::UID_LABEL;
-use crate::plan::ready_condition::{DELETION_HELD, SYNC_FAILED};
+use crate::plan::ready_condition::{CLUSTER_UNAVAILABLE, DELETION_HELD, SYNC_FAILED};
 use crate::sync::generated_names::SUFFIX_LENGTH;
 
 /// The reasons of the conditions whose message Boathook words.
-const OWN_REASONS: [&str; 8] = [
+const OWN_REASONS: [&str; 9] = [
+    CLUSTER_UNAVAILABLE,
     SYNC_FAILED,
     DELETION_HELD,
     "ChildrenReady",

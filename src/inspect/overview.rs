@@ -196,7 +196,7 @@ fn member(node: &Node) -> Value {
     }
     json!({
         "kind": node.kind,
-        "key": node.key().as_str(),
+        "key": node.qualified_name(),
         "state": state,
         "notes": notes,
         "problems": problems,

@@ -14,7 +14,7 @@ use crate::api::deletions::{Hold, TRIPS_LABEL};
 use crate::api::protocol::HookEvent;
 use crate::api::revision;
 use crate::merge::Path;
-use crate::object::{Object, ObjectGroup, ObjectRef, Resource};
+use crate::object::{ClusterName, Object, ObjectGroup, ObjectRef, Resource};
 use crate::plan::action::{Operation, Role, Verb, describe};
 use crate::plan::applied::{AppliedWrite, Effect, changed_paths};
 use crate::plan::observed::Observed;
@@ -38,6 +38,7 @@ pub struct Transcript {
     pub children: Vec<Arc<Object>>,
     /// Whatever else the sync read: related objects, revisions, and holders of names. Some have no body.
     pub context: Vec<(Arc<Resource>, Arc<Object>)>,
+    pub(crate) unavailable_clusters: Vec<ClusterName>,
     pub calls: Vec<HookCall>,
     /// The hook's reply passed its checks, and was planned for.
     pub has_response: bool,
@@ -101,6 +102,7 @@ impl Transcript {
             duration: Timestamp::now().duration_since(report.started).unsigned_abs(),
             children: observed.all_children().map(|(_, child)| child.clone()).collect(),
             context: context(&observed).chain(report.also_read).chain(tripping_list).collect(),
+            unavailable_clusters: report.unavailable_clusters,
             calls: report.calls.unwrap_or_default(),
             desired: Vec::new(),
             name_conflicts: report.waits.is_some().then_some(report.name_conflicts),

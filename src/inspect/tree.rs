@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::api::controller::ResourceRule;
 use crate::api::deletions::{self, HoldList};
 use crate::controller::SYNC_ERROR_PREFIX;
-use crate::object::{Key, Object, ObjectRef, Resource};
+use crate::object::{ClusterName, Key, Object, ObjectRef, Resource};
 use crate::plan::annotations::LifecycleAnnotations;
 use crate::plan::child::MISSING;
 use crate::plan::completed::Completed;
@@ -29,6 +29,9 @@ pub struct Node {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+    /// The other cluster that the object is in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
     pub ready: bool,
     /// Why the object is not ready.
     pub message: String,
@@ -128,7 +131,8 @@ impl Details {
     pub fn add_controller(&mut self, name: String, spec: &ResolvedSpec, parent: &Object) {
         self.controllers.push(name);
         self.child_kinds.extend(spec.children.iter().cloned());
-        for ResourceRule { api_version, resource } in &spec.absent {
+        let is_local = |rule: &&ResourceRule| spec.remote_rules.iter().all(|kind| kind.rule() != **rule);
+        for ResourceRule { api_version, resource } in spec.absent.iter().filter(is_local) {
             self.notes.push(format!("the optional kind {resource} in {api_version} is not installed"));
         }
         if spec.is_paused(parent) {
@@ -189,7 +193,11 @@ impl<S: Source> Walk<S> {
             hold_lists,
             child_kinds,
             not_ready_children,
-        } = self.source.details(resource, object).await?;
+        } = match resource.is_remote() {
+            // The controllers here have no parent in another cluster.
+            true => Details::default(),
+            false => self.source.details(resource, object).await?,
+        };
         // A parent without a `Ready` condition has no other way to show its holds.
         let held_count: u64 = hold_lists.iter().map(|list| list.total).sum();
         let not_ready_reason = not_ready_reason
@@ -238,7 +246,8 @@ impl<S: Source> Walk<S> {
         let mut missing = BTreeMap::new();
         for (name, report) in reported.into_iter().filter(|(_, report)| report.is_about_the_reply()) {
             if let Some(kind) = child_kinds.iter().find(|kind| kind.resource.kind == report.kind) {
-                missing.insert(name, Node { message: report.reason, ..Node::missing(&kind.resource, &report.key) });
+                let child = kind.child_named(&report.key);
+                missing.insert(name, Node { message: report.reason, ..Node::missing(&child.resource, &child.key) });
             }
         }
         for (name, wait) in waits.into_iter().filter(|(_, wait)| !wait.is_deletion) {
@@ -274,6 +283,7 @@ impl Node {
             kind: resource.kind.clone(),
             namespace: key.namespace().into(),
             name: key.name().into(),
+            cluster: resource.cluster.clone(),
             ..Self::default()
         }
     }
@@ -284,6 +294,11 @@ impl Node {
 
     pub fn all_children(&self) -> impl Iterator<Item = &Self> {
         self.children.iter().chain(&self.missing_children)
+    }
+
+    /// `namespace/name`, and `@CLUSTER` after that if the object is in another cluster.
+    pub(crate) fn qualified_name(&self) -> String {
+        self.cluster.as_ref().map_or_else(|| self.key().to_string(), |cluster| format!("{}@{cluster}", self.key()))
     }
 
     pub fn key(&self) -> Key {

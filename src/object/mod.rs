@@ -1,9 +1,10 @@
 //! Kubernetes objects, and ways to name and select them.
 //!
-//! An `Object` is the raw JSON that the server sent, plus a small parsed header. A `Resource` says what kind it is,
-//! and a `Key` which object of that kind. A `Query` selects objects from a cache.
+//! An `Object` is the raw JSON that the server sent, plus a small parsed header. A `Resource` says what kind it is
+//! and which cluster it is in, and a `Key` which object of that kind. A `Query` selects objects from a cache.
 
 pub mod built_in;
+mod cluster_name;
 mod fields;
 mod key;
 mod namespaces;
@@ -20,6 +21,7 @@ pub mod time;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+pub use cluster_name::ClusterName;
 pub use fields::Fields;
 pub use key::Key;
 pub use namespaces::{Namespaces, is_dns_label, is_dns_name};

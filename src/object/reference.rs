@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Key, Object, Resource};
+use super::{ClusterName, Key, Object, Resource};
 
 /// Where an object is. It need not exist.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,7 @@ pub struct ObjectRef {
 /// What tells one object from another. The API version is no part of it, since one object can be served in several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Identity<'a> {
+    cluster: Option<&'a ClusterName>,
     group_kind: (&'a str, &'a str),
     key: &'a Key,
 }
@@ -38,16 +39,16 @@ impl ObjectRef {
     }
 }
 
-/// `Kind namespace/name`.
+/// `Kind namespace/name`, and `@CLUSTER` after that if the object is in another cluster.
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.resource.kind, self.key)
+        write!(f, "{} {}{}", self.resource.kind, self.key, self.resource.cluster_suffix())
     }
 }
 
 impl<'a> Identity<'a> {
     pub fn new(resource: &'a Resource, key: &'a Key) -> Self {
-        Self { group_kind: resource.group_kind(), key }
+        Self { cluster: resource.cluster.as_ref(), group_kind: resource.group_kind(), key }
     }
 }
 

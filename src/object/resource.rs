@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::Key;
+use super::{ClusterName, Key};
 
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -31,6 +31,8 @@ pub struct Resource {
     pub has_status: bool,
     /// `<Kind>.<apiVersion>`, the outer key in hook requests.
     pub hook_key: String,
+    /// The other cluster that serves the resource, as a parent names it. `None` is the parent's own cluster.
+    pub cluster: Option<ClusterName>,
 }
 
 impl Resource {
@@ -42,7 +44,27 @@ impl Resource {
             namespaced,
             has_status: false,
             hook_key: format!("{kind}.{api_version}"),
+            cluster: None,
         }
+    }
+
+    /// The same resource in another cluster.
+    pub(crate) fn in_cluster(&self, cluster: &ClusterName) -> Self {
+        Self { cluster: Some(cluster.clone()), ..self.clone() }
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.cluster.is_some()
+    }
+
+    /// Whether both are one kind in one cluster, in whatever versions.
+    pub(crate) fn is_same_kind_as(&self, other: &Self) -> bool {
+        self.group_kind() == other.group_kind() && self.cluster == other.cluster
+    }
+
+    /// What follows the name of one of these objects in messages and lists: `@CLUSTER`, or nothing for a local object.
+    pub(crate) fn cluster_suffix(&self) -> String {
+        self.cluster.as_ref().map(|cluster| format!("@{cluster}")).unwrap_or_default()
     }
 
     pub fn events() -> Self {
@@ -51,6 +73,10 @@ impl Resource {
 
     pub fn config_maps() -> Self {
         Self::new("v1", "ConfigMap", "configmaps", true)
+    }
+
+    pub(crate) fn secrets() -> Self {
+        Self::new("v1", "Secret", "secrets", true)
     }
 
     pub fn definitions() -> Self {

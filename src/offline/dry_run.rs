@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +13,7 @@ use crate::controller::{
 };
 use crate::inspect::Transcript;
 use crate::object::ParentId;
-use crate::object::{Key, Object, Resource};
+use crate::object::{Key, Object, ObjectRef, Resource};
 use crate::pace::Bucket;
 use crate::plan::body;
 use crate::plan::output::abridged;
@@ -23,6 +22,7 @@ use crate::plan::spec::ResolvedSpec;
 use crate::schema::Fault;
 use crate::sync::call;
 use crate::sync::caller::OpenGate;
+use crate::sync::permits::{SyncPermits, Workers};
 use crate::sync::report::SyncReport;
 use crate::sync::validate::{self, Finding};
 
@@ -33,7 +33,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 pub struct DryRun {
     controller: Controller,
     /// Limits the calls of the hook when several parents are synced at once.
-    workers: Arc<Semaphore>,
+    workers: Arc<Workers>,
 }
 
 impl DryRun {
@@ -57,7 +57,7 @@ impl DryRun {
     pub async fn start(origin: Origin, settings: Settings) -> Result<Self> {
         let controller = Controller::new(origin, Vec::new(), Arc::new(settings), CancellationToken::new()).await?;
         controller::start(&controller).await?;
-        Ok(Self { workers: Arc::new(Semaphore::new(controller.settings.workers)), controller })
+        Ok(Self { workers: Workers::new(controller.settings.workers), controller })
     }
 
     /// Takes over what `earlier` remembers of its parents, as if it had been running all along.
@@ -74,9 +74,22 @@ impl DryRun {
         self.controller.parents().map(|(id, parent)| (self.spec().parents[id.kind].resource.clone(), parent)).collect()
     }
 
-    /// Shows the next sync an object that was changed a moment ago, however far the watch lags.
-    pub fn learn(&self, resource: &Arc<Resource>, object: Object) {
-        if let Some(cache) = self.controller.targets.workload.child_cache(resource) {
+    fn id_of(&self, resource: &Resource, parent: &Key) -> Option<ParentId> {
+        Some(ParentId { kind: self.spec().parent_kind(resource.group_kind())?, key: parent.clone() })
+    }
+
+    /// Makes the next sync of a parent go as if its last reply had had a child in `cluster`.
+    #[cfg(feature = "sandbox")]
+    pub fn assume_use_of(&self, resource: &Resource, parent: &Key, cluster: &crate::object::ClusterName) {
+        if let Some(id) = self.id_of(resource, parent).filter(|_| self.spec().reaches_other_clusters()) {
+            self.controller.targets.remotes.link(&id, cluster).note_use_in_reply();
+        }
+    }
+
+    /// Shows the next sync of a parent an object that was changed a moment ago, however far the watch lags.
+    pub fn learn(&self, parent: &ObjectRef, resource: &Arc<Resource>, object: Object) {
+        let Some(id) = self.id_of(&parent.resource, &parent.key) else { return };
+        if let Some(cache) = self.controller.reader(&id).child_cache(resource, object.key().namespace()) {
             cache.learn(object);
         }
     }
@@ -90,26 +103,26 @@ impl DryRun {
                 cache.learn(stored.header());
             }
         }
-        if let Some(kind) = self.spec().parent_kind(sync.resource.group_kind()) {
-            self.controller.states.forget(&ParentId { kind, key: sync.parent.key().clone() });
+        if let Some(id) = self.id_of(&sync.resource, sync.parent.key()) {
+            self.controller.states.forget(&id);
         }
     }
 
     /// Syncs one parent. A sync that must start again does so, and the transcript has the writes of all attempts.
     /// `None` if the object is no parent, or none any more.
     pub async fn sync(&self, resource: &Resource, key: &Key) -> Result<Option<Transcript>> {
-        let Some(kind) = self.spec().parent_kind(resource.group_kind()) else { return Ok(None) };
+        let Some(id) = self.id_of(resource, key) else { return Ok(None) };
         // The hot-loop detector never puts off a timed item.
-        let item = WorkItem { id: ParentId { kind, key: key.clone() }, is_timed: true, failures: 0, is_probe: false };
+        let item = WorkItem { id, is_timed: true, failures: 0, is_probe: false };
         let mut writes = Vec::new();
         let mut conflicts = 0;
         loop {
-            let worker = self.workers.clone().acquire_owned().await?;
+            let permits = SyncPermits::unhurried(&self.workers);
             let version = self.controller.version_for(&item.id).context("a dry run moves no parent")?;
             let (requeue, outcome) =
-                controller::process(&self.controller, &version, &item, &OpenGate, worker, true).await;
+                controller::process(&self.controller, &version, &item, &OpenGate, &permits, true).await;
             let mut transcript = match outcome {
-                Outcome::Synced(report) => self.transcript(kind, *report).await,
+                Outcome::Synced(report) => self.transcript(&item.id, *report).await,
                 Outcome::NoParent | Outcome::Slowed(_) => return Ok(None),
                 Outcome::Aborted(error) => bail!("{} {key}: {SYNC_ERROR_PREFIX}: {error}", resource.kind),
             };
@@ -123,14 +136,14 @@ impl DryRun {
         }
     }
 
-    async fn transcript(&self, kind: usize, report: SyncReport) -> Transcript {
-        let parent = ParentContext::new(self.spec(), &self.spec().parents[kind], report.parent.clone());
+    async fn transcript(&self, id: &ParentId, report: SyncReport) -> Transcript {
+        let parent = ParentContext::new(self.spec(), &self.spec().parents[id.kind], report.parent.clone());
         let response = report.response.clone();
         let mut transcript = Transcript::new(self.spec(), report);
         let Some(response) = response else { return transcript };
         let children = response.latest.children.iter();
         transcript.desired = children.filter_map(|child| body::manifest(&parent, child).ok()).collect();
-        match validate::findings(&self.controller.targets.workload.cluster.openapi, &parent, &response.latest).await {
+        match validate::findings(&self.controller.reader(id), &parent, &response.latest).await {
             Ok(findings) => add_findings(&mut transcript, &parent, findings),
             Err(error) => transcript.caveats.push(format!("the reply's fields are not checked: {error:#}")),
         }
@@ -206,6 +219,7 @@ mod tests {
             apply_strategy: Default::default(),
             largest_reply: 0,
             hook_server: None,
+            clusters_in_memory: None,
             withheld_hooks: &[],
             observer: None,
             ready_parents: Default::default(),
@@ -215,8 +229,8 @@ mod tests {
         version.hooks.sync = Some(Box::new(PanickingHook));
 
         let item = controller.triggers.queue.next(|| false).await;
-        let worker = Arc::new(Semaphore::new(1)).acquire_owned().await.unwrap();
-        let (requeue, _) = controller::process(&controller, &version, &item, &OpenGate, worker, false).await;
+        let permits = SyncPermits::unhurried(&Workers::new(1));
+        let (requeue, _) = controller::process(&controller, &version, &item, &OpenGate, &permits, false).await;
 
         assert_eq!((requeue, controller.states.failing().count), (Requeue::AfterHookFailure, 1));
         cluster.events.flush().await;

@@ -21,12 +21,14 @@ use crate::cluster::{Api, Body, Traffic, Transport, whole_body};
 use crate::files::kinds::Kinds;
 use crate::files::text;
 use crate::merge;
-use crate::object::{Key, Resource, SERVER_METADATA};
+use crate::object::{ClusterName, Key, Resource, SERVER_METADATA, fingerprint};
 use crate::schema::stored;
 use crate::schema::with_envelope;
 
 pub struct FakeApiServer {
-    kinds: Kinds,
+    kinds: Arc<Kinds>,
+    /// `None` for the parents' cluster.
+    cluster: Option<ClusterName>,
     state: Mutex<State>,
 }
 
@@ -71,7 +73,12 @@ impl Transport for FakeApiServer {
 
 impl FakeApiServer {
     pub fn new(kinds: Kinds) -> Arc<Self> {
-        Arc::new(Self { kinds, state: Mutex::default() })
+        Arc::new(Self { kinds: kinds.into(), cluster: None, state: Mutex::default() })
+    }
+
+    /// An empty server with the same kinds, which stands in for another cluster.
+    pub fn another(&self, cluster: &ClusterName) -> Arc<Self> {
+        Arc::new(Self { kinds: self.kinds.clone(), cluster: Some(cluster.clone()), state: Mutex::default() })
     }
 
     pub fn api(self: &Arc<Self>) -> Api {
@@ -83,6 +90,7 @@ impl FakeApiServer {
         known
             .into_iter()
             .find(|it| object["kind"] == it.kind)
+            .map(|resource| Resource { cluster: self.cluster.clone(), ..resource })
             .with_context(|| format!("unknown kind {}", object["kind"]))
     }
 
@@ -117,7 +125,7 @@ impl FakeApiServer {
     /// The UID follows from the name, so that a case that shows one gives the same result in every run.
     fn initialize(&self, resource: &Resource, key: &Key, object: &mut Value) {
         self.conform(resource, object);
-        let digest = Sha256::digest(format!("{} {key}", resource.kind));
+        let digest = Sha256::digest(format!("{} {key}{}", resource.kind, resource.cluster_suffix()));
         let uid = uuid::Uuid::from_slice(&digest[..16]).unwrap_or_default().to_string();
         let (is_custom, has_spec) = (self.kinds.schema(resource).is_some(), object.get("spec").is_some());
         let mut defaults = vec![("uid", json!(uid)), ("creationTimestamp", json!(TIME))];
@@ -218,7 +226,8 @@ impl FakeApiServer {
     fn created(&self, resource: &Resource, key: &Key, mut object: Value) -> Value {
         object.as_object_mut().filter(|_| resource.has_status).map(|fields| fields.remove("status"));
         // A replacement is another object.
-        object["metadata"]["uid"] = uuid::Uuid::from_u128(self.state.lock().version.into()).to_string().into();
+        let uid = uuid::Uuid::from_u64_pair(self.cluster.as_ref().map_or(0, fingerprint), self.state.lock().version);
+        object["metadata"]["uid"] = uid.to_string().into();
         self.initialize(resource, key, &mut object);
         object
     }

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::dry_run::DryRun;
 use super::fake_api_server::FakeApiServer;
+use super::fake_clusters::FakeClusters;
+use crate::api::annotations::CLUSTER;
 use crate::api::controller::{ResourceRule, Spec};
 use crate::api::ledger::PARENT_LABEL;
 use crate::cluster::Discovery;
@@ -15,7 +17,7 @@ use crate::controller::{Declaration, Origin, Rollouts, Settings};
 use crate::files::kinds::Kinds;
 use crate::files::{self, Document, schema};
 use crate::merge::last_applied;
-use crate::object::{Object, Resource};
+use crate::object::{ClusterName, Object, Resource};
 use crate::plan::body;
 use crate::plan::desired::Desired;
 use crate::plan::ownership::ledger::Ledger;
@@ -24,7 +26,7 @@ use crate::plan::readiness::ReadyParents;
 use crate::plan::spec::ResolvedSpec;
 
 pub struct Fixture {
-    pub(super) server: Arc<FakeApiServer>,
+    pub(super) clusters: Arc<FakeClusters>,
     declaration: Declaration,
     controllers: Vec<Object>,
     pub spec: ResolvedSpec,
@@ -68,18 +70,39 @@ impl Fixture {
         let spec = declaration.resolve(&Discovery::new(server.api().into())).await.with_context(place)?;
         let controllers = known.iter().filter(|it| it.controller_kind().is_some());
         let controllers = controllers.map(|it| Object::from_tree(&it.value)).collect::<Result<_, _>>()?;
-        Ok(Self { server, declaration, controllers, spec, caveats: Mutex::default() })
+        Ok(Self { clusters: FakeClusters::new(server), declaration, controllers, spec, caveats: Mutex::default() })
     }
 
     /// The kinds that have no CRD in the files.
     pub fn guessed(&self) -> &[Resource] {
-        &self.server.kinds().guessed
+        &self.clusters.local.kinds().guessed
     }
 
+    /// Makes these clusters unavailable, and all others available.
+    pub fn set_unavailable(&self, clusters: &[ClusterName]) {
+        *self.clusters.unavailable.lock() = clusters.iter().cloned().collect();
+    }
+
+    /// The server of the cluster that the annotation `boathook/cluster` of an object names.
+    pub(super) fn server_of(&self, object: &Value) -> Result<Arc<FakeApiServer>> {
+        let Some(name) = object["metadata"]["annotations"][CLUSTER].as_str() else {
+            return Ok(self.clusters.server(None));
+        };
+        let cluster = ClusterName::parse_either_form(name).with_context(|| format!("{CLUSTER} is {name:?}"))?;
+        // Without a rule that allows it, the annotation has been copied from a parent that is itself a remote child.
+        let is_allowed =
+            self.spec.settings_of(&self.clusters.local.resource_of(object)?.in_cluster(&cluster)).is_some();
+        Ok(self.clusters.server(is_allowed.then_some(&cluster)))
+    }
+
+    /// Stores an object in the cluster that it names. An object of a parent kind is always in the parents' cluster.
     pub fn put(&self, document: &Document) -> Result<(Resource, Arc<Object>)> {
         let put = |value: &Value| {
-            let stored = Object::from_tree(&self.server.put(value.clone())?)?;
-            anyhow::Ok((self.server.resource_of(value)?, Arc::new(stored)))
+            let local = &self.clusters.local;
+            let is_of_a_parent_kind = self.spec.parent_kind(local.resource_of(value)?.group_kind()).is_some();
+            let server = if is_of_a_parent_kind { local.clone() } else { self.server_of(value)? };
+            let stored = Object::from_tree(&server.put(value.clone())?)?;
+            anyhow::Ok((server.resource_of(value)?, Arc::new(stored)))
         };
         let (resource, object) = put(&document.value).with_context(|| document.at("metadata"))?;
         match self.as_parent(&resource, &object).map(|parent| &parent.kind.resource) {
@@ -94,7 +117,7 @@ impl Fixture {
         let Resource { api_version, kind, .. } = wanted;
         let mismatch = format!("this {kind} is in {}, and the hook is sent {api_version}", parent.api_version());
         let remedy = format!("write it in {api_version}");
-        let definition = self.server.kinds().definition(wanted);
+        let definition = self.clusters.local.kinds().definition(wanted);
         let Some(definition) = definition.filter(|crd| crd["spec"]["conversion"]["strategy"] != "Webhook") else {
             bail!("{}: {mismatch}. Only a cluster can convert it, so {remedy}", parent.at("apiVersion"))
         };
@@ -117,23 +140,29 @@ impl Fixture {
         let mut ledger = Ledger::empty(parent)?;
         for child in children {
             let mut put = || {
-                let stored = Object::from_tree(&self.server.put(self.as_child(parent, child.value.clone())?)?)?;
+                let server = self.server_of(&child.value)?;
+                let resource = Arc::new(server.resource_of(&child.value)?);
+                let stored =
+                    Object::from_tree(&server.put(self.as_child(parent, &resource, child.value.clone())?)?)?;
                 if stored.controller().is_none() {
-                    ledger.enter(&self.server.resource_of(&child.value)?, &stored);
+                    ledger.enter(&resource, &stored);
                 }
                 anyhow::Ok(())
             };
             put().with_context(|| child.at("metadata"))?;
         }
         if let Some(body) = ledger.body()? {
-            self.server.put(body)?;
+            self.clusters.local.put(body)?;
         }
         Ok(())
     }
 
     /// Gives `child` the metadata that a sync would, unless it comes from a cluster and is the parent's already.
-    fn as_child(&self, parent: &ParentContext, mut child: Value) -> Result<Value> {
-        let resource = Arc::new(self.server.resource_of(&child)?);
+    fn as_child(&self, parent: &ParentContext, resource: &Arc<Resource>, mut child: Value) -> Result<Value> {
+        if let Some(cluster) = &resource.cluster {
+            ClusterName::parse(cluster.as_str(), parent.key())
+                .with_context(|| format!("{CLUSTER} is \"{cluster}\""))?;
+        }
         let is_declared = self.spec.child_kind(resource.group_kind()).is_some();
         ensure!(is_declared, "{} is not among the controller's kinds of children", resource.kind);
         let uid = parent.uid();
@@ -149,7 +178,7 @@ impl Fixture {
             metadata["labels"][UID_LABEL] = uid.into();
         }
         let own_record = last_applied::text(&child).map(String::from);
-        let desired = Desired::new(parent, serde_json::from_str(&child.to_string())?, &resource)?;
+        let desired = Desired::new(parent, serde_json::from_str(&child.to_string())?, resource)?;
         for (field, value) in body::whole(parent, &desired)?["metadata"].as_object().into_iter().flatten() {
             child["metadata"][field] = value.clone();
         }
@@ -162,7 +191,9 @@ impl Fixture {
     /// Starts the controller on the objects as they are now. It does not see later changes by others.
     pub(super) async fn dry_run(&self, settings: Settings) -> Result<DryRun> {
         *settings.ready_parents.write() = Arc::new(self.ready_parents());
-        let cluster = DryRun::cluster(self.server.api());
+        let clusters = self.clusters.clone();
+        let settings = Settings { clusters_in_memory: Some(Arc::new(move |name| clusters.connect(name))), ..settings };
+        let cluster = DryRun::cluster(self.clusters.local.api());
         let origin = Origin {
             bookkeeping: cluster.clone(),
             cluster,

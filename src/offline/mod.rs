@@ -6,6 +6,8 @@ mod dry_run;
 #[cfg(feature = "sandbox")]
 mod fake_api_server;
 #[cfg(feature = "sandbox")]
+mod fake_clusters;
+#[cfg(feature = "sandbox")]
 mod fixture;
 #[cfg(feature = "sandbox")]
 mod ready_status;

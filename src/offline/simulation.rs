@@ -29,6 +29,9 @@ impl Simulation {
 
     /// Syncs one parent. `None` if the object is no parent, or none any more.
     pub async fn sync(&self, resource: &Resource, key: &Key) -> Result<Option<Transcript>> {
+        for cluster in self.fixture.clusters.unavailable.lock().iter() {
+            self.dry_run.assume_use_of(resource, key, cluster);
+        }
         let Some(mut sync) = self.dry_run.sync(resource, key).await? else { return Ok(None) };
         let mut caveats = std::mem::take(&mut *self.fixture.caveats.lock());
         caveats.extend(sync.desired.iter().filter_map(unserved_version));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::fake_api_server::TIME;
+use super::fake_api_server::{FakeApiServer, TIME};
 use super::fixture::Fixture;
 use super::ready_status::make_ready;
 use crate::api::ledger::PARENT_LABEL;
@@ -17,7 +17,10 @@ use crate::plan::output::abridged;
 use crate::plan::spec::ChildKind;
 
 pub async fn apply(fixture: &Fixture, parent: &ObjectRef, step: &CaseStep) -> Result<()> {
-    let editor = Editor { fixture, openapi: OpenApi::new(fixture.server.api().into()) };
+    let editor = Editor { fixture, openapi: OpenApi::new(fixture.clusters.local.api().into()) };
+    if let Some(clusters) = &step.unavailable_clusters {
+        fixture.set_unavailable(clusters);
+    }
     let stored_parent = editor.get(parent).with_context(|| format!("{}: the parent is gone", step.document.at("")))?;
     let children = editor.children_of(&Object::from_tree(&stored_parent)?).await?;
     let mut patches = Vec::new();
@@ -53,12 +56,17 @@ struct Editor<'a> {
 
 impl Editor<'_> {
     fn get(&self, object: &ObjectRef) -> Option<Value> {
-        self.fixture.server.get(&object.resource, &object.key)
+        self.server(object).get(&object.resource, &object.key)
+    }
+
+    fn server(&self, object: &ObjectRef) -> Arc<FakeApiServer> {
+        self.fixture.clusters.server(object.resource.cluster.as_ref())
     }
 
     /// The object that `document` names. It is in `default_namespace`, unless it names another or its kind has none.
     fn locate(&self, document: &Document, default_namespace: &str) -> Result<ObjectRef> {
-        let resource = self.fixture.server.resource_of(&document.value).with_context(|| document.at("kind"))?;
+        let server = self.fixture.server_of(&document.value).with_context(|| document.at("metadata"))?;
+        let resource = server.resource_of(&document.value).with_context(|| document.at("kind"))?;
         let namespace = document.value["metadata"]["namespace"].as_str().unwrap_or(default_namespace);
         let key = Key::new(if resource.namespaced { namespace } else { "" }, document.name());
         Ok(ObjectRef { resource: Arc::new(resource), key })
@@ -66,9 +74,16 @@ impl Editor<'_> {
 
     async fn children_of(&self, parent: &Object) -> Result<Vec<(Arc<ChildKind>, ObjectRef)>> {
         let is_child = |it: &Object| it.is_controlled_by(parent) || it.label(PARENT_LABEL) == Some(parent.uid());
-        let api = self.fixture.server.api();
+        let Fixture { spec, clusters, .. } = self.fixture;
+        let mut kinds = spec.children.clone();
+        for cluster in clusters.names() {
+            kinds.extend(
+                spec.children.iter().filter_map(|kind| spec.remote_kind(&kind.resource.in_cluster(&cluster).into())),
+            );
+        }
         let mut children = Vec::new();
-        for kind in &self.fixture.spec.children {
+        for kind in &kinds {
+            let api = clusters.server(kind.resource.cluster.as_ref()).api();
             let of_kind = api.list_where(&kind.resource, &Scope::default(), is_child).await?;
             children.extend(of_kind.iter().map(|child| (kind.clone(), ObjectRef::new(&kind.resource, child.key()))));
         }
@@ -81,7 +96,7 @@ impl Editor<'_> {
         };
         let mut ready = live.clone();
         make_ready(kind, &mut ready);
-        self.fixture.server.edit(&child.resource, &child.key, &live, ready);
+        self.server(child).edit(&child.resource, &child.key, &live, ready);
         let stored = Object::from_tree(&self.get(child).unwrap_or_default())?;
         match self.fixture.ready_parents().child_not_ready_reason(kind, &stored) {
             Some(reason) => bail!("cannot make {child} ready, since {reason}. Give its status under `children`"),
@@ -104,7 +119,7 @@ impl Editor<'_> {
             let stored = text(path.get(&live).unwrap_or_default());
             ensure!(path.get(&edited) == path.get(&live), "{}: {field} must stay {stored:?}", patch.at(field));
         }
-        self.fixture.server.edit(&object.resource, &object.key, &live, edited);
+        self.server(object).edit(&object.resource, &object.key, &live, edited);
         Ok(())
     }
 
@@ -114,7 +129,7 @@ impl Editor<'_> {
             if let Some(live) = self.get(&object) {
                 let mut deleted = live.clone();
                 json_patch::merge(&mut deleted, &json!({"metadata": {"deletionTimestamp": TIME}}));
-                self.fixture.server.edit(&object.resource, &object.key, &live, deleted);
+                self.server(&object).edit(&object.resource, &object.key, &live, deleted);
                 return Ok(());
             }
         }

@@ -39,7 +39,8 @@ pub enum Phase {
     Announce,
     /// Creating, updating and recreating children.
     Write,
-    /// Removing what has served its purpose from children. An earlier patch would make their updates conflict.
+    /// Removing what has served its purpose from children, where an earlier patch would make their updates conflict.
+    /// Also deleting a child that has just been created in another cluster.
     Tidy,
     /// A composite's status.
     Report,
@@ -233,6 +234,6 @@ impl fmt::Display for Action {
 
 /// A write as one line, with paths and no values, which may be secret.
 pub fn describe(operation: Operation, ObjectRef { resource, key }: &ObjectRef, paths: &[Path]) -> String {
-    let title = format!("{operation} {} {}", resource.kind, key.as_str().escape_debug());
+    let title = format!("{operation} {} {}{}", resource.kind, key.as_str().escape_debug(), resource.cluster_suffix());
     if paths.is_empty() { title } else { format!("{title} ({})", Path::summary(paths)) }
 }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::spec::ApplyStrategy;
 use crate::api::annotations::{
-    CREATE_ONLY, DELETION_POLICY, DEPENDS_ON, KNOWN, LIFECYCLE_PREFIX, REPLACES, RESERVED, RUN_ONCE, entries,
+    CLUSTER, CREATE_ONLY, DELETION_POLICY, DEPENDS_ON, KNOWN, LIFECYCLE_PREFIX, REPLACES, RESERVED, RUN_ONCE, entries,
 };
 use crate::api::protocol::MetadataPatch;
 use crate::merge::managers::{self, FIELD_MANAGER};
@@ -110,6 +110,15 @@ impl LifecycleAnnotations {
     /// The value of `boathook/create-only`.
     pub fn create_only(&self) -> Option<&str> {
         self.0.get(CREATE_ONLY).map(String::as_str)
+    }
+
+    pub(crate) fn remove_cluster(&mut self) {
+        self.0.remove(CLUSTER);
+    }
+
+    /// The value of `boathook/cluster`.
+    pub(crate) fn cluster(&self) -> Option<&str> {
+        self.0.get(CLUSTER).map(String::as_str)
     }
 
     pub fn runs_once(&self) -> bool {

@@ -28,6 +28,8 @@ pub fn stamped(parent: &ParentContext, desired: &Desired) -> Result<Value> {
     }
     // A hook that returns the child it was sent also returns what only Boathook sets.
     metadata.retain(|name, value| match (&**name, value) {
+        // The garbage collector of another cluster would not find the owner, and would delete the child.
+        ("ownerReferences", _) if desired.cluster().is_some() => false,
         ("ownerReferences", Value::Array(owners)) if desired.ownership() != Ownership::OwnerReference => {
             owners.retain(|owner| owner["uid"] != parent.uid());
             !owners.is_empty()

@@ -16,6 +16,8 @@ pub const MISSING: &str = "it does not exist yet";
 pub const OUTDATED: &str = "it is not up to date yet";
 pub const KIND_NOT_INSTALLED: &str = "its kind is not installed";
 pub const NAME_TAKEN: &str = "another object has its name";
+pub(crate) const CLUSTER_UNAVAILABLE: &str = "its cluster is unavailable";
+pub(crate) const CLUSTER_ABANDONED: &str = "its cluster is in boathook/abandon-clusters";
 
 pub struct Child<'a> {
     /// The child as the latest reply wants it.
@@ -45,8 +47,17 @@ pub enum ChildState {
     Taken(Arc<Object>),
     /// The child runs once, and has succeeded. It needs no write, whether or not it still exists.
     Completed,
-    /// The child's kind is `optional`, and is not installed.
+    /// The child's kind is not installed in its cluster, and need not be.
     KindNotInstalled,
+    /// The child is in another cluster, and whether it exists there is not known.
+    Unreachable(Unreachable),
+}
+
+pub enum Unreachable {
+    ClusterUnavailable,
+    ClusterAbandoned,
+    /// The cluster answers, but the child's kind cannot be listed in its namespace.
+    Unlisted(Failure),
 }
 
 /// How a live child compares with a desired form.
@@ -89,8 +100,10 @@ impl<'a> Version<'a> {
     fn judge(&mut self, ready_parents: &ReadyParents) {
         self.not_ready_reason = match (&self.state, self.desired.managed_kind()) {
             (ChildState::KindNotInstalled, _) => Some(KIND_NOT_INSTALLED.into()),
+            (ChildState::Unreachable(Unreachable::ClusterAbandoned), _) => Some(CLUSTER_ABANDONED.into()),
+            (ChildState::Unreachable(Unreachable::ClusterUnavailable), _) => Some(CLUSTER_UNAVAILABLE.into()),
             (ChildState::Completed, _) | (_, None) => None,
-            (ChildState::Missing, _) => Some(MISSING.into()),
+            (ChildState::Missing | ChildState::Unreachable(Unreachable::Unlisted(_)), _) => Some(MISSING.into()),
             (ChildState::Taken(_), _) => Some(NAME_TAKEN.into()),
             (ChildState::Observed(live, diff), Some(kind)) if diff.is_up_to_date() || live.is_terminating() => {
                 ready_parents.child_not_ready_reason(kind, live)
@@ -105,7 +118,7 @@ impl ChildState {
         match self {
             Self::Observed(_, diff) => diff.is_up_to_date(),
             Self::Completed => true,
-            Self::Missing | Self::Taken(_) | Self::KindNotInstalled => false,
+            Self::Missing | Self::Taken(_) | Self::KindNotInstalled | Self::Unreachable(_) => false,
         }
     }
 }

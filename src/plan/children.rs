@@ -9,7 +9,7 @@ use super::action::{Action, Phase, Role, Verb};
 use super::annotations::LifecycleAnnotations;
 use super::body;
 use super::change::Write;
-use super::child::{Child, ChildState, Diff, Version};
+use super::child::{Child, ChildState, Diff, Unreachable, Version};
 use super::desired::Desired;
 use super::observed::Observed;
 use super::output::{Plan, Wait, WarningReason};
@@ -79,9 +79,11 @@ pub fn write(parent: &ParentContext, version: &Version) -> Result<Option<Action>
         ChildState::Observed(live, Diff::Differs(change)) => {
             Verb::Update { live: live.clone(), change: change.clone() }
         }
-        ChildState::Observed(..) | ChildState::Taken(_) | ChildState::Completed | ChildState::KindNotInstalled => {
-            return Ok(None);
-        }
+        ChildState::Observed(..)
+        | ChildState::Taken(_)
+        | ChildState::Completed
+        | ChildState::KindNotInstalled
+        | ChildState::Unreachable(_) => return Ok(None),
     };
     let role = if desired.is_managed { Role::Child } else { Role::UnmanagedChild };
     Ok(Some(Action {
@@ -107,6 +109,9 @@ pub fn with_remarks(mut plan: Plan, parent: &ParentContext, children: &[Child]) 
         match state {
             ChildState::Observed(live, Diff::Unknown(failure)) if !live.is_terminating() => {
                 plan.failures.push(failure.clone().context(format!("cannot compare {desired}")));
+            }
+            ChildState::Unreachable(Unreachable::Unlisted(failure)) => {
+                plan.failures.push(failure.clone().context(format!("cannot create {desired}")));
             }
             ChildState::Taken(holder) => {
                 if let Some(message) = name_conflict(parent, desired, holder) {

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::action::{Action, Phase, Precondition};
 use super::applied::AppliedWrite;
-use super::child::{Child, MISSING};
+use super::child::{CLUSTER_UNAVAILABLE, Child, MISSING};
+use super::clusters::UnavailableClusters;
 use super::environment::Environment;
 use super::observed::Observed;
 use super::output::{Plan, RolloutProgress, Wait};
@@ -25,6 +26,8 @@ pub struct Executed<'a> {
     pub writes: &'a [AppliedWrite],
     /// Set if a child could not be compared or written.
     pub failure: Option<SyncFailure>,
+    /// Unlike those in `Observed`, these include the clusters that were too slow for the writes.
+    pub(crate) unavailable_clusters: &'a UnavailableClusters,
 }
 
 pub fn plan(
@@ -44,6 +47,9 @@ pub fn plan(
         if parent.spec.reports_readiness {
             conditions.push(match executed.failure.as_ref().filter(|_| !parent.is_terminating()) {
                 Some(failure) => ready_condition::after_failure(parent, failure, not_ready),
+                None if !executed.unavailable_clusters.is_empty() && !parent.is_terminating() => {
+                    ready_condition::while_unavailable(parent, not_ready)
+                }
                 None if executed.holds.is_empty() => ready_condition::after_success(parent, not_ready),
                 None => ready_condition::while_held(parent, not_ready),
             });
@@ -55,8 +61,9 @@ pub fn plan(
         Err(error) => plan.failures.push(error.into()),
     }
     plan.actions.extend(teardown::end_if_needless(parent, observed, &response.latest.children));
-    if response.is_finalized(executed.rollout) && parent.has_hook_finalizer() && !has_deletions_left(parent, &executed)
-    {
+    // A hook that is not sent a cluster's children may take them for gone.
+    let is_finalized = response.is_finalized(executed.rollout) && executed.unavailable_clusters.is_empty();
+    if is_finalized && parent.has_hook_finalizer() && !has_deletions_left(parent, &executed) {
         plan = end_finalization(plan, parent, observed);
     }
     plan
@@ -70,15 +77,20 @@ fn has_deletions_left(parent: &ParentContext, executed: &Executed) -> bool {
 }
 
 /// The plan of a sync that failed before its status was stored. The `Ready` condition of an earlier generation must
-/// not stand for this one. A generation that was synced before keeps its condition, since the failure may pass.
+/// not stand for this one. A generation that was synced before keeps its condition, since the failure may pass,
+/// unless a cluster is unavailable too.
 pub fn plan_after_failure(parent: &ParentContext, failure: &SyncFailure, environment: &Environment) -> Plan {
     if !parent.spec.reports_readiness
         || !parent.lifecycle.calls_a_hook()
-        || ready_condition::has_been_synced(&parent.object)
+        || (ready_condition::has_been_synced(&parent.object) && failure.unavailable_clusters.is_empty())
     {
         return Plan::default();
     }
-    status::only_condition(parent, ready_condition::after_failure(parent, failure, Vec::new()), environment)
+    status::only_condition(
+        parent,
+        ready_condition::after_failure(parent, failure, failure.unavailable_clusters.messages()),
+        environment,
+    )
 }
 
 /// What the parent waits for after the writes, in words. An update that takes effect at once leaves it ready.
@@ -106,8 +118,11 @@ fn not_ready(children: &[Child], executed: &Executed, environment: &Environment)
     }
     // Children that exist come first, since the missing ones mostly wait for them.
     reasons.sort_by_key(|(_, reason)| reason == MISSING);
+    // An unavailable cluster is named once, and not with each of its children.
+    reasons.retain(|(_, reason)| reason != CLUSTER_UNAVAILABLE);
     let holds = executed.holds.iter().map(|hold| ready_condition::entry(hold.child(), &hold.reason()));
-    holds.chain(reasons.into_iter().map(|(child, reason)| ready_condition::entry(child, &reason))).collect()
+    let children = reasons.into_iter().map(|(child, reason)| ready_condition::entry(child, &reason));
+    executed.unavailable_clusters.messages().into_iter().chain(holds).chain(children).collect()
 }
 
 /// Removes the finalizer, since the finalize hook is done.
@@ -120,9 +135,9 @@ fn end_finalization(mut plan: Plan, parent: &ParentContext, observed: &Observed)
     }
     // Children outside the namespace that were made when it was too late to add the teardown finalizer.
     if !parent.has_teardown_finalizer() {
-        let stranded = observed
-            .distinct_children()
-            .filter(|(_, child)| !parent.can_own(child.key()) && !child.is_kept() && !child.is_terminating());
+        let stranded = observed.distinct_children().filter(|(resource, child)| {
+            !parent.can_own_child(resource, child.key()) && !child.is_kept() && !child.is_terminating()
+        });
         let kept = containers::Contents::kept(observed, std::iter::empty());
         let deletable = stranded.filter(|(resource, child)| kept.inside(resource, child.key()).is_none());
         plan.actions.extend(deletable.map(|(resource, child)| children::delete(Phase::Finish, resource, child)));

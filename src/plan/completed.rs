@@ -32,9 +32,9 @@ impl Completed {
     }
 }
 
-/// `Kind/name`. The parent's own namespace is left out, so that a backup can be restored into another one.
+/// `Kind/name`, or `Kind/name@cluster`. The parent's own namespace is left out, so that a backup can be restored into another one.
 pub fn entry(parent: &ParentContext, resource: &Resource, child: &Key) -> String {
-    format!("{}/{}", resource.kind, child.relative_to(parent.key()))
+    format!("{}/{}{}", resource.kind, child.relative_to(parent.key()), resource.cluster_suffix())
 }
 
 /// Whether a Job or a Pod has run to a successful end.

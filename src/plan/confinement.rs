@@ -8,7 +8,8 @@ use super::parent::ParentContext;
 /// successor of one that the plan deletes. Its own creation stays in the plan, and fails the sync.
 pub fn guard(mut plan: Plan, parent: &ParentContext, children: &[Child]) -> Plan {
     let namespaces = &parent.spec.namespaces;
-    if children.iter().any(|child| namespaces.check(child.latest.desired.key().namespace()).is_err()) {
+    let mut local = children.iter().map(|child| child.latest.desired).filter(|child| child.cluster().is_none());
+    if local.any(|child| namespaces.check(child.key().namespace()).is_err()) {
         plan.actions.retain(|action| !action.deletes_a_child());
     }
     plan

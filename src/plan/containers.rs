@@ -7,7 +7,7 @@ use super::action::Verb;
 use super::desired::Desired;
 use super::observed::Observed;
 use super::output::{Plan, Wait, WarningReason};
-use crate::object::{Key, ObjectGroup, ObjectRef, Resource};
+use crate::object::{ClusterName, Key, ObjectGroup, ObjectRef, Resource};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Container {
@@ -19,9 +19,13 @@ pub enum Container {
 impl Container {
     /// The container that an object is, if it is one.
     pub fn of(resource: &Resource, key: &Key) -> Option<Self> {
-        match resource.group_kind() {
-            ("", "Namespace") => Some(Self::Namespace(key.name().into())),
-            ("apiextensions.k8s.io", "CustomResourceDefinition") => Some(Self::Definition(key.name().into())),
+        Self::at(resource.group_kind(), key.name())
+    }
+
+    pub(crate) fn at(group_kind: (&str, &str), name: &str) -> Option<Self> {
+        match group_kind {
+            ("", "Namespace") => Some(Self::Namespace(name.into())),
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => Some(Self::Definition(name.into())),
             _ => None,
         }
     }
@@ -32,15 +36,15 @@ impl Container {
     }
 }
 
-/// One object in each container that has any.
-pub struct Contents(HashMap<Container, ObjectRef>);
+/// One object in each container that has any, by the cluster of the container.
+pub struct Contents(HashMap<(Option<ClusterName>, Container), ObjectRef>);
 
 impl Contents {
     pub fn of<'a>(objects: impl Iterator<Item = (&'a Arc<Resource>, &'a Key)>) -> Self {
         let mut first = HashMap::new();
         for (resource, key) in objects {
             for container in [Container::Namespace(key.namespace().into()), Container::defining(resource)] {
-                first.entry(container).or_insert_with(|| ObjectRef::new(resource, key));
+                first.entry((resource.cluster.clone(), container)).or_insert_with(|| ObjectRef::new(resource, key));
             }
         }
         Self(first)
@@ -56,7 +60,7 @@ impl Contents {
 
     /// An object that is inside the object with this resource and key.
     pub fn inside(&self, resource: &Resource, key: &Key) -> Option<&ObjectRef> {
-        self.0.get(&Container::of(resource, key)?)
+        self.0.get(&(resource.cluster.clone(), Container::of(resource, key)?))
     }
 }
 

@@ -11,7 +11,7 @@ use super::desired::Desired;
 use super::parent::ParentContext;
 use super::siblings::Siblings;
 use crate::api::annotations::DEPENDS_ON;
-use crate::object::{Object, Resource};
+use crate::object::{Object, ObjectRef, Resource};
 
 /// What each desired child depends on. It is empty if no child depends on any.
 ///
@@ -50,7 +50,7 @@ pub fn drop_inherited(parent: &ParentContext, desired: &mut [Desired]) {
     let siblings = Siblings::of_desired(parent, desired);
     let is_inherited = |child: &Desired| {
         child.annotations.depends_on() == parents_own.depends_on()
-            && child.annotations.dependencies().all(|entry| matches!(siblings.find(entry, child.key()), Ok(None)))
+            && child.annotations.dependencies().all(|entry| matches!(siblings.find(entry, &child.object), Ok(None)))
     };
     let inherited = Vec::from_iter((0..desired.len()).filter(|position| is_inherited(&desired[*position])));
     for position in inherited {
@@ -66,7 +66,7 @@ impl Order {
         }
         let siblings = Siblings::of_desired(parent, desired);
         let resolve = |child: &Desired, entry: &str| {
-            let found = siblings.find(entry, child.key())?;
+            let found = siblings.find(entry, &child.object)?;
             ensure!(found.is_some() || unknown == UnknownSibling::Ignore, "the hook's reply has no such child");
             let is_observed = found.is_none_or(|position| desired[position].can_become_ready());
             ensure!(is_observed, "that child is not observed, so it never counts as ready");
@@ -130,8 +130,8 @@ pub fn blocked_removals(parent: &ParentContext, live: &[LiveChild]) -> Vec<(usiz
     let siblings = Siblings::new(parent, live.iter().map(|child| (&**child.resource, child.object.key())));
     let mut dependents = vec![Vec::new(); live.len()];
     for (position, annotations) in annotations.iter().enumerate() {
-        let found =
-            annotations.dependencies().filter_map(|entry| siblings.find(entry, live[position].object.key()).ok()?);
+        let child = ObjectRef::new(live[position].resource, live[position].object.key());
+        let found = annotations.dependencies().filter_map(|entry| siblings.find(entry, &child).ok()?);
         for dependency in found.filter(|dependency| live[*dependency].is_leaving) {
             dependents[dependency].push(position);
         }

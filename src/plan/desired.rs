@@ -11,7 +11,7 @@ use super::parent::ParentContext;
 use super::spec::ChildKind;
 use crate::api::annotations::RUN_ONCE;
 use crate::api::protocol::{self, MetadataPatch};
-use crate::object::{Identity, Key, Object, ObjectGroup, ObjectRef, Resource, fingerprint};
+use crate::object::{ClusterName, Identity, Key, Object, ObjectGroup, ObjectRef, Resource, fingerprint, is_dns_label};
 
 #[derive(Clone, Debug)]
 pub struct Desired {
@@ -19,7 +19,7 @@ pub struct Desired {
     pub object: ObjectRef,
     /// `None` if the controller does not declare the kind.
     pub kind: Option<Arc<ChildKind>>,
-    /// The CRD that the child waits for, if its kind is `optional` and not installed.
+    /// The CRD that the child waits for, if its kind is not installed and need not be.
     pub awaited_definition: Option<ObjectRef>,
     pub labels: MetadataPatch,
     pub annotations: LifecycleAnnotations,
@@ -28,7 +28,7 @@ pub struct Desired {
     pub is_managed: bool,
     /// The child is let go instead of deleted, by the deletion policy in the reply or on the live object.
     pub is_kept: bool,
-    /// An owner reference could not reach the child from its parent's namespace.
+    /// An owner reference could not reach the child from its parent's namespace and cluster.
     pub is_outside: bool,
     /// The child is a Namespace or a CRD whose deletion would take a kept object with it.
     pub holds_kept_object: bool,
@@ -38,6 +38,8 @@ pub struct Desired {
     pub fingerprint: u64,
     /// The child as the hook wrote it.
     pub raw: Box<RawValue>,
+    /// `namespace/name@cluster` for a child in another cluster, which a ControllerRevision claims it by.
+    pub(crate) remote_name: Option<Box<str>>,
 }
 
 /// What shows that a child is its parent's.
@@ -69,10 +71,19 @@ impl Desired {
             "{} {name} needs a metadata.namespace, since its parent has none",
             resource.kind
         );
-        let exact_kind = parent.spec.declared(&resource.api_version, &resource.kind);
-        let kind = exact_kind.or_else(|| parent.spec.child_kind(resource.group_kind()));
-        let is_managed = kind.is_some_and(|kind| kind.reaches(parent.key(), &key));
+        let kind = if resource.is_remote() {
+            ensure!(namespace.is_empty() || is_dns_label(namespace), "{namespace:?} is not a valid namespace");
+            parent.spec.remote_kind(resource)
+        } else {
+            let exact_kind = parent.spec.declared(&resource.api_version, &resource.kind);
+            exact_kind.or_else(|| parent.spec.child_kind(resource.group_kind())).cloned()
+        };
+        let is_managed = kind.as_ref().is_some_and(|kind| kind.reaches(parent.key(), &key));
         let mut annotations = LifecycleAnnotations::of_desired(&child.raw)?;
+        // A local child has the annotation only if the hook copied it from the parent. See `placement::cluster_of`.
+        if !resource.is_remote() {
+            annotations.remove_cluster();
+        }
         if annotations.runs_once() && !(resource.is_job_or_pod() && is_managed) {
             // Many hooks copy all annotations of the parent, which may itself run once.
             ensure!(
@@ -83,12 +94,13 @@ impl Desired {
             annotations.remove_run_once();
         }
         Ok(Self {
-            kind: kind.cloned(),
+            kind,
             awaited_definition: parent.spec.is_absent(resource).then(|| definition_of(resource)),
             labels: metadata.labels.unwrap_or_default(),
             is_managed,
             is_kept: annotations.keeps(),
-            is_outside: is_managed && !parent.can_own(&key),
+            is_outside: is_managed && !parent.can_own_child(resource, &key),
+            remote_name: resource.cluster.as_ref().map(|cluster| format!("{key}@{cluster}").into()),
             holds_kept_object: false,
             has_generated_name: child.has_generated_name,
             object: ObjectRef { resource: resource.clone(), key },
@@ -104,6 +116,16 @@ impl Desired {
 
     pub fn identity(&self) -> Identity<'_> {
         self.object.identity()
+    }
+
+    /// The other cluster that the child is in.
+    pub(crate) fn cluster(&self) -> Option<&ClusterName> {
+        self.object.resource.cluster.as_ref()
+    }
+
+    /// Takes note that the child's cluster does not serve its kind.
+    pub(crate) fn await_definition(&mut self) {
+        self.awaited_definition = Some(definition_of(&self.object.resource));
     }
 
     /// The child's kind, unless the child is not managed.
@@ -134,14 +156,14 @@ impl Desired {
 }
 
 fn definition_of(resource: &Resource) -> ObjectRef {
-    let definitions = Resource::definitions();
+    let definitions = Resource { cluster: resource.cluster.clone(), ..Resource::definitions() };
     ObjectRef {
         resource: Arc::new(definitions),
         key: Key::new("", &format!("{}.{}", resource.plural, resource.group())),
     }
 }
 
-/// `Kind namespace/name`.
+/// As its `ObjectRef`.
 impl fmt::Display for Desired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.object.fmt(f)

@@ -2,6 +2,7 @@
 
 use super::action::Phase;
 use super::child::Child;
+use super::clusters::{access, moves, outage};
 use super::environment::Environment;
 use super::observed::Observed;
 use super::output::{Plan, WarningReason};
@@ -52,8 +53,12 @@ fn plan_children(
     let plan = order::guard_removals(plan, parent, observed);
     let plan = containers::guard(plan, observed, &response.latest.children);
     let plan = order::guard_writes(plan, &response.order, children);
+    let plan = moves::await_creations(plan, parent, children);
+    let plan = access::guard(plan, parent, observed, &response.latest.children);
     let plan = confinement::guard(plan, parent, children);
+    let plan = outage::guard(plan, observed, children);
     let plan = announce::with_ledger_entries(plan, observed, children, environment);
     let plan = children::with_remarks(plan, parent, children);
-    children::sorted_by_type(deletion::guard::guard(plan, parent, observed, children, environment))
+    let plan = deletion::guard::guard(plan, parent, observed, children, environment);
+    children::sorted_by_type(moves::create_before_deleting(plan, parent))
 }

@@ -6,7 +6,7 @@
 //! | Output | `output` has `Plan`, a list of the `action`s that someone else executes |
 //! | The plans of a sync, in order | `finalizer`, `ownership::adoption` with `run_once`, `ownership::marks`, `main_plan`, `closing_plan` |
 //! | The plans for a parent that no hook is called for | `teardown` |
-//! | Guards, which take a plan and return a more careful one | `rollout`, `succession`, `order`, `containers`, `confinement`, `deletion` |
+//! | Guards, which take a plan and return a more careful one | `rollout`, `succession`, `order`, `containers`, `confinement`, `clusters`, `deletion` |
 
 pub mod action;
 pub mod annotations;
@@ -16,6 +16,7 @@ pub mod change;
 pub mod child;
 mod children;
 pub mod closing_plan;
+pub(crate) mod clusters;
 pub mod completed;
 mod confinement;
 pub mod containers;

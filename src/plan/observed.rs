@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::action::{Operation, Role};
 use super::applied::AppliedWrite;
+use super::clusters::UnavailableClusters;
 use super::completed::Completed;
 use super::output::{Failure, SettledStatus};
 use super::ownership::claims::Transfer;
@@ -19,8 +20,11 @@ use crate::object::{Identity, Object, ObjectGroup, Resource};
 pub struct Observed {
     /// The labels that make an object a child. A decorator has none.
     pub selector: Option<Selector>,
-    /// One group for each declared child kind and version, with the children by owner reference and by ledger.
+    /// One group for each declared child kind and version, with the children by owner reference and by ledger. Each
+    /// other cluster has groups of its own.
     pub children: Vec<ObjectGroup>,
+    /// The other clusters whose children are missing from `children`.
+    pub(crate) unavailable_clusters: UnavailableClusters,
     /// One group for each rule of the customize hook.
     pub related: Vec<ObjectGroup>,
     /// `None` unless children are updated by a rolling method in this sync.
@@ -97,7 +101,7 @@ impl Observed {
                 Some(child) if group.resource == written.resource => {
                     group.objects.insert(written.key.clone(), child.clone());
                 }
-                None if group.resource.group_kind() == written.resource.group_kind() => {
+                None if group.resource.is_same_kind_as(&written.resource) => {
                     group.objects.remove(&written.key);
                 }
                 _ => {}

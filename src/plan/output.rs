@@ -50,6 +50,7 @@ pub struct Warning {
 /// The `reason` of the Event that reports a `Warning`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WarningReason {
+    ClusterUnavailable,
     DeletionHeld,
     FieldsRemoved,
     IgnoredEvent,
@@ -138,6 +139,7 @@ impl fmt::Display for Warning {
 impl WarningReason {
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::ClusterUnavailable => "ClusterUnavailable",
             Self::DeletionHeld => "DeletionHeld",
             Self::FieldsRemoved => "FieldsRemoved",
             Self::IgnoredEvent => "IgnoredEvent",
@@ -159,7 +161,7 @@ impl WarningReason {
 
     /// Whether a parent with this warning cannot settle, and so counts as failing in its controller's status.
     pub fn counts_as_failing(self) -> bool {
-        matches!(self, Self::NameConflict | Self::NotSettling)
+        matches!(self, Self::ClusterUnavailable | Self::NameConflict | Self::NotSettling)
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::spec::{ParentKind, ResolvedSpec};
 use crate::object::selector::{LabelSelector, Selector};
-use crate::object::{Key, Object};
+use crate::object::{Key, Object, Resource};
 
 /// The label by which `generateSelector` selects children. Its value is the parent's UID.
 pub const UID_LABEL: &str = "controller-uid";
@@ -87,6 +87,11 @@ impl<'a> ParentContext<'a> {
     /// Whether an owner reference to the parent is valid on an object with this key.
     pub fn can_own(&self, key: &Key) -> bool {
         self.key().can_own(key)
+    }
+
+    /// As `can_own`, for a child that may be in another cluster, where no owner reference reaches.
+    pub(crate) fn can_own_child(&self, resource: &Resource, key: &Key) -> bool {
+        !resource.is_remote() && self.can_own(key)
     }
 
     pub fn owner_reference(&self) -> Value {

@@ -180,7 +180,14 @@ impl<'a> Cluster<'a> {
             && plan.actions.iter().all(|action| action.operation() != Operation::Recreate)
             && rollout.as_ref().is_none_or(|rollout| rollout.older_in_use.is_empty());
         let applied = self.execute(plan);
-        let executed = Executed { rollout: rollout.as_ref(), waits: &[], holds: &[], writes: &applied, failure: None };
+        let executed = Executed {
+            rollout: rollout.as_ref(),
+            waits: &[],
+            holds: &[],
+            writes: &applied,
+            failure: None,
+            unavailable_clusters: &observed.unavailable_clusters,
+        };
         let closing = closing_plan::plan(parent, &observed, &response, &children, executed, environment);
         writes.extend(applied);
         writes.extend(self.execute(closing));

@@ -4,7 +4,8 @@
 
 use serde_json::{Value, json};
 
-use super::child::{KIND_NOT_INSTALLED, MISSING, NAME_TAKEN, OUTDATED};
+use super::child::{CLUSTER_ABANDONED, KIND_NOT_INSTALLED, MISSING, NAME_TAKEN, OUTDATED};
+use super::clusters::UnavailableClusters;
 use super::output::abridged;
 use super::parent::ParentContext;
 use crate::api::status::shorten;
@@ -13,6 +14,7 @@ use crate::object::{Key, Object};
 pub const READY: &str = "Ready";
 pub const SYNC_FAILED: &str = "SyncFailed";
 pub const DELETION_HELD: &str = "DeletionHeld";
+pub(crate) const CLUSTER_UNAVAILABLE: &str = "ClusterUnavailable";
 /// What `abridged` puts between two entries.
 const SEPARATOR: &str = "; ";
 
@@ -22,6 +24,8 @@ pub struct SyncFailure {
     /// A failure was written to the status a moment ago. A new message would make the parent due at once, so causes
     /// that differ each time, as with a request ID, would defeat the backoff.
     pub was_just_reported: bool,
+    /// The hook may have failed because the children of these clusters were missing.
+    pub(crate) unavailable_clusters: UnavailableClusters,
 }
 
 /// A child that a message names as not ready.
@@ -37,7 +41,7 @@ impl NamedChild {
     /// Whether the child falls short of the hook's reply. Any other reason is about its own status, which is better
     /// read from the child.
     pub fn is_about_the_reply(&self) -> bool {
-        [MISSING, OUTDATED, NAME_TAKEN, KIND_NOT_INSTALLED].contains(&&*self.reason)
+        [MISSING, OUTDATED, NAME_TAKEN, KIND_NOT_INSTALLED, CLUSTER_ABANDONED].contains(&&*self.reason)
             || self.reason.starts_with("cannot ")
     }
 }
@@ -62,6 +66,11 @@ pub fn after_success(parent: &ParentContext, not_ready: Vec<String>) -> Value {
 /// The condition after a sync that has held a deletion. `not_ready` names the held children first.
 pub fn while_held(parent: &ParentContext, not_ready: Vec<String>) -> Value {
     condition(parent, "False", DELETION_HELD, abridged(not_ready.into_iter()))
+}
+
+/// The condition after a sync that had to do without a cluster. `not_ready` names the clusters first.
+pub(crate) fn while_unavailable(parent: &ParentContext, not_ready: Vec<String>) -> Value {
+    condition(parent, "False", CLUSTER_UNAVAILABLE, abridged(not_ready.into_iter()))
 }
 
 /// The condition after a sync that failed. `not_ready` has what the parent waits for beside that.
@@ -162,7 +171,8 @@ mod tests {
         ] {
             let parent =
                 parent(&spec, json!({"metadata": {"generation": 2}, "status": status(SYNC_FAILED, json!(seen))}));
-            let failure = SyncFailure { causes: vec![cause.into()], was_just_reported };
+            let failure =
+                SyncFailure { causes: vec![cause.into()], was_just_reported, unavailable_clusters: Default::default() };
             assert_eq!(after_failure(&parent, &failure, vec!["more".into()])["message"], expected);
         }
     }

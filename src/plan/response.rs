@@ -19,7 +19,7 @@ use super::{body, siblings};
 use crate::api::annotations::RESERVED;
 use crate::api::protocol::{Child, MetadataPatch};
 use crate::hook::protocol::SyncResponse;
-use crate::object::{Key, Resource, fingerprint};
+use crate::object::{Key, ObjectRef, Resource, fingerprint};
 
 pub struct Response {
     /// The reply for the parent as it is now.
@@ -52,6 +52,15 @@ impl Reply {
         decoded: SyncResponse,
         resource_of: impl Fn(&Child) -> Option<Arc<Resource>>,
     ) -> Result<Self> {
+        Self::by_position(parent, decoded, |_, child| resource_of(child))
+    }
+
+    /// As `new`, where `resource_of` is also given the child's position in the reply.
+    pub(crate) fn by_position(
+        parent: &ParentContext,
+        decoded: SyncResponse,
+        resource_of: impl Fn(usize, &Child) -> Option<Arc<Resource>>,
+    ) -> Result<Self> {
         let SyncResponse { children, status, labels, mut annotations, resync_after, finalized, events, is_null } =
             decoded;
         // A decorator's target may be the child of another controller.
@@ -60,7 +69,7 @@ impl Reply {
         let count = children.len();
         let mut desired = Vec::with_capacity(count);
         for (index, child) in children.into_iter().enumerate() {
-            if let Some(resource) = resource_of(&child) {
+            if let Some(resource) = resource_of(index, &child) {
                 desired.push(Desired::new(parent, child, &resource).with_context(|| format!("{list_name}[{index}]"))?);
             }
         }
@@ -140,10 +149,9 @@ impl Response {
         {
             let list_name = if parent.spec.is_composite() { "children" } else { "attachments" };
             bail!(
-                "the reply is null, which would remove {} {}. Make the hook return its reply, or \
+                "the reply is null, which would remove {}. Make the hook return its reply, or \
                  {{\"{list_name}\": []}} if it wants none",
-                resource.kind,
-                child.key()
+                ObjectRef::new(resource, child.key())
             );
         }
         Ok(())

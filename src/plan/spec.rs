@@ -13,7 +13,7 @@ use crate::api::controller::{
     LONGEST_FINALIZER_NAME, Method, ResourceRule, Spec,
 };
 use crate::object::selector::{LabelSelector, Selector};
-use crate::object::{Key, Namespaces, Object, Resource, group_of};
+use crate::object::{ClusterName, Key, Namespaces, Object, ObjectRef, Resource, group_of};
 
 /// Where the ControllerRevisions of a cluster-scoped parent are kept. This namespace exists in every cluster.
 pub const CLUSTER_PARENTS_NAMESPACE: &str = "kube-system";
@@ -37,8 +37,12 @@ pub struct ResolvedSpec {
     /// The declared child kinds that the API server is known not to have. While there is one, the controller only
     /// sees deletions through.
     pub uninstalled: Vec<UninstalledKind>,
-    /// The `optional` child kinds that the API server is known not to have. They are not among `children`.
+    /// The `optional` and `anyCluster` child kinds that the API server is known not to have. They are not among
+    /// `children`.
     pub absent: Vec<ResourceRule>,
+    /// The child kinds that have `anyCluster`, whether or not this cluster serves them. Only the `api_version` and the
+    /// `plural` of each resource are known to hold in another cluster.
+    pub remote_rules: Vec<Arc<ChildKind>>,
     pub generates_selector: bool,
     /// Whether parents get a `Ready` condition.
     pub reports_readiness: bool,
@@ -76,6 +80,7 @@ pub struct ChildKind {
     pub status_checks: Vec<ConditionCheck>,
     pub ready_when: Option<ReadyWhen>,
     pub any_namespace: bool,
+    pub any_cluster: bool,
     pub adopts_existing: bool,
     pub confirms_deletion: bool,
     pub is_exempt_from_limit: bool,
@@ -102,7 +107,7 @@ pub enum ApplyStrategy {
 pub type Resources = HashMap<ResourceRule, Arc<Resource>>;
 
 impl ResolvedSpec {
-    /// `resources` must have every parent rule. A child rule that it lacks is left out.
+    /// `resources` must have every parent rule. A child rule that it lacks is left out of `children`.
     pub fn new(name: &str, spec: &Spec, resources: &Resources) -> Result<Self> {
         let hooks = spec.hooks().context("the spec has no hooks")?;
         let mut resolved = Self {
@@ -119,6 +124,7 @@ impl ResolvedSpec {
             children: Vec::new(),
             uninstalled: Vec::new(),
             absent: Vec::new(),
+            remote_rules: Vec::new(),
             generates_selector: false,
             reports_readiness: false,
             field_validation: spec.common().field_validation.unwrap_or_default(),
@@ -136,6 +142,8 @@ impl ResolvedSpec {
             Spec::Composite(spec) => resolved.add_composite(spec, resources)?,
             Spec::Decorator(spec) => resolved.add_decorator(spec, resources)?,
         }
+        resolved.remote_rules = resolved.children.iter().filter(|kind| kind.any_cluster).cloned().collect();
+        resolved.children.retain(|kind| resources.values().any(|served| Arc::ptr_eq(served, &kind.resource)));
         Ok(resolved)
     }
 
@@ -145,7 +153,7 @@ impl ResolvedSpec {
         let rule = ParentRule { labels, annotations: Selector::default() };
         self.add_parent(&resources[&parent.rule], parent.ignore_status_changes, rule);
         for (index, child) in spec.child_resources.iter().enumerate() {
-            let Some(resource) = resources.get(&child.rule) else { continue };
+            let Some(resource) = &resource_or_stand_in(resources, &child.rule, &child.options) else { continue };
             let strategy = child.update_strategy.clone().unwrap_or_default();
             let checks = strategy.status_checks.map(|checks| checks.conditions).unwrap_or_default();
             self.add_child(resource, strategy.method, checks, &child.options)
@@ -168,7 +176,9 @@ impl ResolvedSpec {
             self.add_parent(&resources[&target.rule], target.ignore_status_changes, ParentRule { labels, annotations });
         }
         for (index, attachment) in spec.attachments.iter().enumerate() {
-            let Some(resource) = resources.get(&attachment.rule) else { continue };
+            let Some(resource) = &resource_or_stand_in(resources, &attachment.rule, &attachment.options) else {
+                continue;
+            };
             self.add_child(resource, attachment.method(), Vec::new(), &attachment.options)
                 .with_context(|| format!("attachments[{index}].readyWhen"))?;
         }
@@ -195,7 +205,8 @@ impl ResolvedSpec {
         status_checks: Vec<ConditionCheck>,
         options: &ChildOptions,
     ) -> Result<()> {
-        let earlier = self.child_kind(resource.group_kind());
+        let is_its_kind = |kind: &ChildKind| kind.is_for(resource.group(), &resource.plural);
+        let earlier = self.children.iter().find(|kind| is_its_kind(kind));
         let has_method = method.is_some() || earlier.is_some_and(|kind| kind.has_method);
         let method = method.unwrap_or_default();
         let (method, status_checks) = match earlier {
@@ -210,11 +221,12 @@ impl ResolvedSpec {
             status_checks,
             ready_when: ready_when.or_else(|| earlier?.ready_when.clone()),
             any_namespace: options.any_namespace || earlier.is_some_and(|kind| kind.any_namespace),
+            any_cluster: options.any_cluster || earlier.is_some_and(|kind| kind.any_cluster),
             adopts_existing: options.adopt_existing || earlier.is_some_and(|kind| kind.adopts_existing),
             confirms_deletion: options.confirm_deletion || earlier.is_some_and(|kind| kind.confirms_deletion),
             is_exempt_from_limit: options.deletion_limit_exempt || earlier.is_some_and(|it| it.is_exempt_from_limit),
         };
-        for kind in self.children.iter_mut().filter(|kind| kind.resource.group_kind() == resource.group_kind()) {
+        for kind in self.children.iter_mut().filter(|kind| is_its_kind(kind)) {
             *kind = Arc::new(ChildKind { resource: kind.resource.clone(), ..settings.clone() });
         }
         if self.children.iter().all(|kind| kind.resource != *resource) {
@@ -229,14 +241,37 @@ impl ResolvedSpec {
 
     /// Whether some child kind has a rolling update method, so that parents have ControllerRevisions.
     pub fn rolls(&self) -> bool {
-        self.is_composite() && self.children.iter().any(|kind| kind.method.is_rolling())
+        self.is_composite() && self.all_child_kinds().any(|kind| kind.method.is_rolling())
     }
 
-    /// Whether this is an `optional` child kind that is not installed.
+    /// Whether this is a local child kind that the controller does without, since it is not installed.
     pub fn is_absent(&self, resource: &Resource) -> bool {
-        self.absent
-            .iter()
-            .any(|rule| rule.resource == resource.plural && group_of(&rule.api_version) == resource.group())
+        let is_its_rule =
+            |rule: &ResourceRule| rule.resource == resource.plural && group_of(&rule.api_version) == resource.group();
+        !resource.is_remote() && self.absent.iter().any(is_its_rule) && self.child_kind(resource.group_kind()).is_none()
+    }
+
+    /// The settings of the local and the remote child kinds. A kind that is both comes twice.
+    fn all_child_kinds(&self) -> impl Iterator<Item = &Arc<ChildKind>> {
+        self.children.iter().chain(&self.remote_rules)
+    }
+
+    /// Whether a child may be in another cluster.
+    pub(crate) fn reaches_other_clusters(&self) -> bool {
+        !self.remote_rules.is_empty()
+    }
+
+    /// The settings of a child's kind, in this or another cluster.
+    pub(crate) fn settings_of(&self, resource: &Resource) -> Option<&Arc<ChildKind>> {
+        match resource.is_remote() {
+            true => self.remote_rules.iter().find(|kind| kind.is_for(resource.group(), &resource.plural)),
+            false => self.child_kind(resource.group_kind()),
+        }
+    }
+
+    /// The child kind that a resource of another cluster is, if a rule allows it there.
+    pub(crate) fn remote_kind(&self, resource: &Arc<Resource>) -> Option<Arc<ChildKind>> {
+        Some(Arc::new(ChildKind { resource: resource.clone(), ..ChildKind::clone(self.settings_of(resource)?) }))
     }
 
     /// Whether a child may be a Job or a Pod.
@@ -251,12 +286,13 @@ impl ResolvedSpec {
 
     /// Whether a deletion may be held.
     pub fn guards_deletions(&self) -> bool {
-        self.deletion_limit.is_some() || self.children.iter().any(|kind| kind.confirms_deletion)
+        self.deletion_limit.is_some() || self.all_child_kinds().any(|kind| kind.confirms_deletion)
     }
 
     /// Whether a child may be where an owner reference cannot reach.
     pub fn reaches_outside(&self) -> bool {
-        self.children.iter().any(|kind| kind.any_namespace) && self.parents.iter().any(|kind| kind.resource.namespaced)
+        let has_namespaced_parents = self.parents.iter().any(|kind| kind.resource.namespaced);
+        self.reaches_other_clusters() || (has_namespaced_parents && self.children.iter().any(|kind| kind.any_namespace))
     }
 
     /// The index into `parents` of a parent kind, in whatever version.
@@ -302,7 +338,27 @@ impl ResolvedSpec {
 impl ChildKind {
     /// Whether a child with this key is observed, updated and deleted.
     pub fn reaches(&self, parent: &Key, child: &Key) -> bool {
-        self.any_namespace || parent.can_own(child)
+        self.any_namespace || self.resource.is_remote() || parent.can_own(child)
+    }
+
+    /// Whether these are the settings of the resource with this group and plural.
+    pub(crate) fn is_for(&self, group: &str, plural: &str) -> bool {
+        self.resource.group() == group && self.resource.plural == plural
+    }
+
+    /// The child of this kind that a message calls `name`, which may end in `@CLUSTER`.
+    pub(crate) fn child_named(&self, name: &Key) -> ObjectRef {
+        let remote = name.as_str().rsplit_once('@').filter(|_| self.any_cluster);
+        match remote.and_then(|(key, cluster)| Some((key, ClusterName::parse_either_form(cluster).ok()?))) {
+            Some((key, cluster)) => {
+                ObjectRef { resource: self.resource.in_cluster(&cluster).into(), key: Key::new("", key) }
+            }
+            None => ObjectRef::new(&self.resource, name),
+        }
+    }
+
+    pub(crate) fn rule(&self) -> ResourceRule {
+        ResourceRule { api_version: self.resource.api_version.clone(), resource: self.resource.plural.clone() }
     }
 }
 
@@ -324,6 +380,12 @@ impl ApplyStrategy {
             Self::ServerSide { field_manager } => Some(field_manager),
         }
     }
+}
+
+/// The resource of a child rule. One that only other clusters may serve gets a stand-in, which has no `kind`.
+fn resource_or_stand_in(resources: &Resources, rule: &ResourceRule, options: &ChildOptions) -> Option<Arc<Resource>> {
+    let stand_in = || Arc::new(Resource::new(&rule.api_version, "", &rule.resource, true));
+    resources.get(rule).cloned().or_else(|| options.any_cluster.then(stand_in))
 }
 
 fn label_selector(selector: &Option<LabelSelector>) -> Result<Selector> {

@@ -21,12 +21,12 @@ pub fn guard(mut plan: Plan, parent: &ParentContext, children: &[Child]) -> Plan
     for Child { latest: successor, .. } in children {
         let Some(reason) = &successor.not_ready_reason else { continue };
         // After two renames in a row, the child that still serves is named only by the one in between.
-        let mut naming = vec![(successor.desired.annotations.clone(), successor.desired.key())];
+        let mut naming = vec![(successor.desired.annotations.clone(), &successor.desired.object)];
         while let Some((annotations, from)) = naming.pop() {
             for position in annotations.replaced().filter_map(|entry| leaving.find(entry, from).ok()?) {
                 let removal = removals[position];
                 if staying.insert(position) {
-                    naming.extend(removal.live().map(|live| (LifecycleAnnotations::of(live), live.key())));
+                    naming.extend(removal.live().map(|live| (LifecycleAnnotations::of(live), &removal.object)));
                     waits.push(Wait {
                         child: removal.object.clone(),
                         blocker: successor.desired.object.clone(),

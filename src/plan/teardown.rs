@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::action::{Action, Phase};
 use super::annotations::LifecycleAnnotations;
+use super::clusters::access;
 use super::containers::{self, Contents};
 use super::desired::Desired;
 use super::environment::Environment;
@@ -22,8 +23,9 @@ use crate::object::ObjectRef;
 fn is_needed(parent: &ParentContext, observed: &Observed, desired: &[Desired]) -> bool {
     let is_special = |child: &Desired| child.annotations.has_dependencies() || (child.is_outside && !child.is_kept);
     desired.iter().any(|child| child.is_managed && is_special(child))
-        || observed.all_children().any(|(_, live)| {
-            LifecycleAnnotations::of(live).has_dependencies() || (!parent.can_own(live.key()) && !live.is_kept())
+        || observed.all_children().any(|(resource, live)| {
+            LifecycleAnnotations::of(live).has_dependencies()
+                || (!parent.can_own_child(resource, live.key()) && !live.is_kept())
         })
 }
 
@@ -45,7 +47,8 @@ pub fn prepare(parent: &ParentContext, observed: &Observed, desired: &[Desired])
 
 /// Removes the finalizer and the orphan marker from a parent that lives on, once no child needs a teardown.
 pub fn end_if_needless(parent: &ParentContext, observed: &Observed, desired: &[Desired]) -> Vec<Action> {
-    if parent.has_teardown_finalizer() && !parent.is_terminating() && !is_needed(parent, observed, desired) {
+    let is_known_to_be_needless = || observed.unavailable_clusters.is_empty() && !is_needed(parent, observed, desired);
+    if parent.has_teardown_finalizer() && !parent.is_terminating() && is_known_to_be_needless() {
         return end(parent, observed);
     }
     Vec::new()
@@ -63,9 +66,14 @@ pub fn plan(parent: &ParentContext, observed: &Observed) -> Plan {
     if !parent.is_terminating() || parent.object.has_finalizer(ORPHAN_FINALIZER) {
         return Plan::default();
     }
+    // What is in an unavailable cluster may have to go first.
+    if !observed.unavailable_clusters.is_empty() {
+        return Plan::default();
+    }
     let plan = children::plan(parent, observed, &[]);
     let plan = order::guard_removals(plan, parent, observed);
-    let mut plan = containers::guard(plan, observed, &[]);
+    let plan = containers::guard(plan, observed, &[]);
+    let mut plan = access::guard(plan, parent, observed, &[]);
 
     let kept = Contents::kept(observed, std::iter::empty());
     let mut is_left_to_collector = !is_needed(parent, observed, &[]);
@@ -93,14 +101,15 @@ pub fn closing_plan(
     has_failed: bool,
     environment: &Environment,
 ) -> Result<Plan> {
-    if parent.is_terminating() && waits.is_empty() && !has_failed {
+    if parent.is_terminating() && waits.is_empty() && !has_failed && observed.unavailable_clusters.is_empty() {
         let mut plan = close_ledger(parent, observed)?;
         plan.actions.extend(end(parent, observed));
         return Ok(plan);
     }
     let mut plan = Plan::default();
     if parent.is_terminating() && parent.spec.reports_readiness {
-        let condition = ready_condition::after_success(parent, waits.iter().map(Wait::title).collect());
+        let causes = observed.unavailable_clusters.messages().into_iter().chain(waits.iter().map(Wait::title));
+        let condition = ready_condition::after_success(parent, causes.collect());
         plan = status::with_status(plan, Phase::Report, parent, observed, &Reply::default(), &[condition], environment);
     }
     if let Some(ledger) = &observed.ledger {

@@ -10,7 +10,7 @@ use crate::api::controller::{ControllerKind, Method};
 use crate::api::script::ScriptReference;
 use crate::api::webhook::Connection;
 use crate::api::{GROUP, ledger, revision};
-use crate::object::{Namespaces, Resource};
+use crate::object::{ClusterName, Namespaces, Resource};
 use crate::plan::spec::{ChildKind, ResolvedSpec};
 
 const READ: &[&str] = &["get", "list", "watch"];
@@ -34,6 +34,8 @@ pub struct RbacOptions {
     pub runs_once: bool,
     /// Whether hooks put any `boathook/` annotation on children.
     pub annotates: bool,
+    /// The clusters that hooks put children in. Without any, each Secret may be a kubeconfig.
+    pub clusters: Vec<ClusterName>,
 }
 
 fn target(resource: &Resource, suffix: &str) -> Target {
@@ -129,6 +131,9 @@ impl PolicyRules {
         if options.orders && spec.child_kind(("", "PersistentVolumeClaim")).is_some() {
             self.grant(&[""], Target::new("storage.k8s.io", "storageclasses"), READ);
         }
+        if spec.reaches_other_clusters() {
+            self.grant_kubeconfigs(options);
+        }
         if spec.rolls() {
             let namespaces = spec.revision_namespaces(&options.namespaces);
             self.grant_revisions(&namespaces.scopes(true));
@@ -137,6 +142,35 @@ impl PolicyRules {
             for resource in &options.related {
                 self.grant(&scopes(resource), target(resource, ""), READ);
             }
+        }
+    }
+
+    fn grant_kubeconfigs(&mut self, options: &RbacOptions) {
+        let secrets = || target(&Resource::secrets(), "");
+        let scopes = options.namespaces.scopes(true);
+        if options.clusters.is_empty() {
+            self.grant(&scopes, secrets(), READ);
+        }
+        for secret in options.clusters.iter().map(|cluster| cluster.secret("")) {
+            let own_scope = [secret.namespace()];
+            self.grant(
+                if secret.namespace().is_empty() { &scopes } else { &own_scope },
+                secrets().named(secret.name()),
+                READ,
+            );
+        }
+    }
+
+    /// Allows what a controller does in another cluster, for the account of that cluster's kubeconfig.
+    pub fn grant_remote_children(&mut self, spec: &ResolvedSpec, options: &RbacOptions) {
+        for kind in &spec.remote_rules {
+            let scopes = options.namespaces.scopes(kind.resource.namespaced);
+            self.grant_child(spec, kind, &scopes, options);
+            // `boathook approve` and `boathook adopt` patch a remote child as this account.
+            self.grant(&scopes, target(&kind.resource, ""), &["patch"]);
+        }
+        if options.orders && spec.remote_rules.iter().any(|kind| kind.is_for("", "persistentvolumeclaims")) {
+            self.grant(&[""], Target::new("storage.k8s.io", "storageclasses"), READ);
         }
     }
 
@@ -159,8 +193,11 @@ impl PolicyRules {
     fn grant_child(&mut self, spec: &ResolvedSpec, kind: &ChildKind, scopes: &[&str], options: &RbacOptions) {
         let mut verbs = [READ, &["create", "delete"]].concat();
         // Adopting is an update, and so is the dry run that tells whether to recreate.
-        let updates_metadata =
-            kind.adopts_existing || kind.any_namespace || options.annotates || spec.guards_deletions();
+        let updates_metadata = kind.adopts_existing
+            || kind.any_namespace
+            || kind.any_cluster
+            || options.annotates
+            || spec.guards_deletions();
         if spec.is_composite() || updates_metadata || (kind.method != Method::OnDelete && !options.is_server_side) {
             verbs.push("update");
         }

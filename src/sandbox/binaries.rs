@@ -43,6 +43,13 @@ impl ControlPlane {
         ))
     }
 
+    /// Installs another release of Kubernetes, such as `1.30.3`, with the same etcd.
+    pub async fn of_version(version: &str) -> Result<Self> {
+        let installed = install(&[&format!("kubernetes-server={version}")]).await?;
+        let etcd = Self::find().await?.path(ETCD).to_owned();
+        Ok(Self(PROGRAMS.map(|name| if name == ETCD { etcd.clone() } else { installed.join(name) }).into()))
+    }
+
     pub fn path(&self, program: &str) -> &Path {
         PROGRAMS.iter().zip(&self.0).find(|(name, _)| **name == program).map_or(Path::new(""), |(_, path)| path)
     }

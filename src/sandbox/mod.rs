@@ -43,7 +43,11 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts etcd and the API server.
     pub async fn start() -> Result<Self> {
-        let programs = binaries::ControlPlane::find().await?;
+        Self::start_with(binaries::ControlPlane::find().await?).await
+    }
+
+    /// Starts etcd and the API server of these programs.
+    pub async fn start_with(programs: binaries::ControlPlane) -> Result<Self> {
         let mut tries = 1;
         loop {
             match Self::launch(programs.clone()).await {

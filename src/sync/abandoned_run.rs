@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::error::{Result, SyncError};
 use super::execute::Executor;
+use super::observe::interests::Interests;
+use super::observe::reader::Reader;
 use super::report::SyncReport;
 use super::state::SyncState;
 use super::target::Targets;
-use crate::object::{Object, Resource};
+use crate::object::{Object, ParentId, Resource};
 use crate::plan::output::Plan;
 use crate::plan::parent::ParentContext;
 use crate::plan::run_once;
@@ -24,6 +26,8 @@ pub async fn release(
     let parent = &ParentContext::gone(spec, kind, child.key(), "")?;
     let mut report = SyncReport::new(parent);
     let plan = Plan::of([run_once::remove_finalizer(parent, resource, child)]);
-    Executor { targets, parent, state: &SyncState::default() }.execute(plan, &mut report).await?;
+    let (id, interests) = (ParentId { kind: 0, key: child.key().clone() }, Interests::default());
+    let reader = &Reader::new(spec, targets, &interests, &id);
+    Executor { reader, parent, state: &SyncState::default() }.execute(plan, &mut report).await?;
     SyncError::combine(report.errors).map_or(Ok(()), Err)
 }

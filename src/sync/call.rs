@@ -9,13 +9,13 @@ use serde_json::value::RawValue;
 use super::caller::{Caller, Request};
 use super::error::{Result, SyncError};
 use super::observe::reader::Reader;
-use super::{generated_names, validate};
+use super::{generated_names, placement, validate};
 use crate::api::controller::FieldValidation;
 use crate::api::protocol::{Child, ChildHead};
 use crate::cluster::Discovery;
 use crate::hook::HookName;
 use crate::hook::protocol::{SyncRequest, SyncResponse};
-use crate::object::{Key, Resource, built_in, group_of};
+use crate::object::{Key, Resource, built_in, fingerprint, group_of};
 use crate::plan::observed::Observed;
 use crate::plan::parent::ParentContext;
 use crate::plan::response::{Reply, Response};
@@ -49,11 +49,12 @@ pub async fn call(
 
     let response = Response::new(parent, observed, latest, older)?;
     response.check_null(parent, observed).map_err(|error| invalid(parent, error))?;
-    let contents = Some(response.contents_fingerprint(parent));
-    if *checked != contents {
+    // The children in an unavailable cluster are checked against its schemas once it is back.
+    let contents = || Some(fingerprint((response.contents_fingerprint(parent), reader.unavailable_clusters().names())));
+    if *checked != contents() {
         response.check_contents(parent).map_err(|error| invalid(parent, error))?;
         Box::pin(check_fields(reader, parent, &response.latest)).await?;
-        *checked = contents;
+        *checked = contents();
     }
     Ok(response)
 }
@@ -64,7 +65,7 @@ async fn check_fields(reader: &Reader<'_>, parent: &ParentContext<'_>, reply: &R
     if parent.spec.field_validation == FieldValidation::Warn {
         return Ok(());
     }
-    let fields = validate::findings_message(&reader.targets.workload.cluster.openapi, parent, reply).await?;
+    let fields = validate::findings_message(reader, parent, reply).await?;
     let message = Vec::from_iter(fields.into_iter().chain(reply.unknown_annotations())).join("; ");
     if message.is_empty() { Ok(()) } else { Err(invalid(parent, anyhow!(message))) }
 }
@@ -98,19 +99,37 @@ async fn call_once(
         related: &observed.related,
         finalizing: parent.lifecycle.is_finalizing(),
     };
-    let body = request.encode(caller.version(hook)?)?;
+    let unavailable = parent.spec.reaches_other_clusters().then(|| observed.unavailable_clusters.names());
+    let body = request.encode_with_clusters(caller.version(hook)?, unavailable.as_deref())?;
     let involves_secrets = parent.spec.involves_secrets() || observed.related.iter().any(|it| it.resource.is_secret());
     let decode = |body: &[u8], decoding| SyncResponse::decode(parent.spec.kind, body, decoding);
     let mut decoded = caller.call(Request { hook, revision, body, involves_secrets }, decode).await?;
     generated_names::assign(reader, parent, &mut decoded.children, name_seed)?;
+    let is_latest = revision == observed.revisions.as_ref().map(|revisions| &revisions.latest.key);
+    if let Some(links) = reader.links().filter(|_| is_latest) {
+        links.forget_reply();
+    }
+    let mut reply = identify_children(reader, parent, decoded).await.map_err(|error| invalid(parent, error))?;
+    placement::watch_remote_children(reader, &mut reply.children).await;
+    Ok(reply)
+}
 
-    let discovery = &reader.targets.workload.cluster.discovery;
-    let undeclared = undeclared_kinds(discovery, parent, &decoded.children).await.map_err(|it| invalid(parent, it))?;
-    let resource_of = |Child { head, .. }: &Child| match parent.spec.declared(&head.api_version, &head.kind) {
-        Some(kind) => Some(kind.resource.clone()),
-        None => undeclared.get(&(head.api_version.clone(), head.kind.clone())).cloned().flatten(),
+/// Finds the resource of each child, in this or another cluster.
+async fn identify_children(
+    reader: &Reader<'_>,
+    parent: &ParentContext<'_>,
+    decoded: SyncResponse,
+) -> anyhow::Result<Reply> {
+    let remote = placement::remote_resources(reader, parent, &decoded.children).await?;
+    let local = decoded.children.iter().enumerate().filter(|(position, _)| !remote.contains_key(position));
+    let local = Vec::from_iter(local.map(|(_, child)| &child.head));
+    let undeclared = undeclared_kinds(&reader.targets.workload.cluster.discovery, parent, local).await?;
+    let resource_of = |position, Child { head, .. }: &Child| {
+        let declared = || Some(&parent.spec.declared(&head.api_version, &head.kind)?.resource);
+        let looked_up = || undeclared.get(&(head.api_version.clone(), head.kind.clone()))?.as_ref();
+        remote.get(&position).or_else(declared).or_else(looked_up).cloned()
     };
-    Reply::new(parent, decoded, resource_of).map_err(|error| invalid(parent, error))
+    Reply::by_position(parent, decoded, resource_of)
 }
 
 /// Looks up the kinds in a reply that the controller does not declare in that version, by `apiVersion` and `kind`.
@@ -120,10 +139,10 @@ async fn call_once(
 async fn undeclared_kinds(
     discovery: &Discovery,
     parent: &ParentContext<'_>,
-    children: &[Child],
+    children: Vec<&ChildHead>,
 ) -> anyhow::Result<HashMap<(String, String), Option<Arc<Resource>>>> {
     let mut kinds = HashMap::new();
-    for Child { head, .. } in children {
+    for head in children {
         if parent.spec.declared(&head.api_version, &head.kind).is_some() {
             continue;
         }
@@ -147,7 +166,7 @@ async fn undeclared_kinds(
     Ok(kinds)
 }
 
-/// A resource for a child that may be of an `optional` kind which is not installed. A rule has only the plural, so this
+/// A resource for a child that may be of a kind which is not installed and need not be. A rule has only the plural, so this
 /// takes the rule of the child's `apiVersion` whose plural is most like that of its kind.
 fn stand_in_for_absent_kind(parent: &ParentContext, head: &ChildHead) -> Option<Arc<Resource>> {
     let conventional = built_in::plural_of(&head.kind);

@@ -5,6 +5,7 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::error::{Result, SyncError};
+use super::permits::SyncPermits;
 use super::redactor::Redactor;
 use super::report::{HookCall, HookReply};
 use super::state::CachedReplies;
@@ -45,6 +46,7 @@ impl CallGate for OpenGate {
 pub struct Caller<'a> {
     pub hooks: &'a Hooks,
     pub gate: &'a dyn CallGate,
+    pub permits: &'a SyncPermits,
     /// A replica that may have lost its Lease calls no hook.
     pub api: &'a Api,
     pub cached_replies: &'a mut CachedReplies,
@@ -77,6 +79,7 @@ impl<'a> Caller<'a> {
     ) -> Result<R> {
         let Request { hook: name, revision, body, involves_secrets } = request;
         let hook = self.hook(name)?;
+        self.permits.hold_worker().await;
         self.api.check_fence().map_err(anyhow::Error::from)?;
         self.gate.admit(name)?;
         let slot = (name, revision.cloned());

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::caller::{CallGate, Caller};
 use super::execute::Executor;
 use super::observe::reader::Reader;
+use super::permits::SyncPermits;
 use super::redactor::Redactor;
 use super::report::SyncReport;
 use super::state::{CachedReplies, SyncState};
@@ -23,6 +24,7 @@ pub struct SyncContext<'a> {
     pub reader: Reader<'a>,
     pub hooks: &'a Hooks,
     pub gate: &'a dyn CallGate,
+    pub permits: &'a SyncPermits,
     pub ready_parents: Arc<ReadyParents>,
     /// Replies of the customize hook from before this time are not used.
     pub rules_not_before: Instant,
@@ -44,6 +46,7 @@ impl SyncContext<'_> {
         Caller {
             hooks: self.hooks,
             gate: self.gate,
+            permits: self.permits,
             api: self.reader.api(),
             cached_replies,
             memory,
@@ -53,6 +56,6 @@ impl SyncContext<'_> {
     }
 
     pub(super) fn executor<'a>(&'a self, parent: &'a ParentContext, state: &'a SyncState) -> Executor<'a> {
-        Executor { targets: self.reader.targets, parent, state }
+        Executor { reader: &self.reader, parent, state }
     }
 }

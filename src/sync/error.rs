@@ -19,6 +19,10 @@ pub enum SyncError {
     /// The hook answered 429. Zero means that it named no time.
     #[error("the hook asked for a pause of {0:?}")]
     Throttled(Duration),
+    /// A request was not sent to another cluster, or its reply was not waited for. That is no failure: the cluster is
+    /// reported as unavailable, and its link decides when to try again.
+    #[error("{0}")]
+    Postponed(String),
     /// The hook is known to be down, so it was not called.
     #[error("{0}")]
     HookDown(String),
@@ -59,15 +63,19 @@ impl SyncError {
     pub fn combine(errors: Vec<Self>) -> Option<Self> {
         let mut failures = Vec::new();
         let mut conflict = None;
+        let mut postponement = None;
         for error in errors {
             match error {
                 Self::Failed(failure) => failures.push(failure),
                 Self::Conflict(_) => conflict = conflict.or(Some(error)),
+                Self::Postponed(_) => postponement = postponement.or(Some(error)),
                 interruption => return Some(interruption),
             }
         }
         failures.sort_by_key(|failure| !failure.is_forbidden);
-        let Some(is_forbidden) = failures.first().map(|failure| failure.is_forbidden) else { return conflict };
+        let Some(is_forbidden) = failures.first().map(|failure| failure.is_forbidden) else {
+            return conflict.or(postponement);
+        };
         let message = abridged(failures.into_iter().map(|failure| failure.message));
         Some(Self::Failed(Failure { message, is_forbidden }))
     }

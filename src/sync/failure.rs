@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::context::SyncContext;
 use super::error::SyncError;
+use super::observe::reader::Reader;
 use super::report::SyncReport;
 use super::state::SyncState;
 use crate::object::Object;
@@ -16,11 +17,15 @@ use crate::plan::ready_condition::SyncFailure;
 const FAILURE_REPORT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What has failed so far. A lost race, a pause and a stop are no failures.
-pub fn so_far(state: &SyncState, report: &SyncReport) -> Option<SyncFailure> {
+pub fn so_far(reader: &Reader, state: &SyncState, report: &SyncReport) -> Option<SyncFailure> {
     let failures = report.errors.iter().filter(|it| matches!(it, SyncError::Failed(_) | SyncError::HookDown(_)));
     let causes = Vec::from_iter(failures.map(SyncError::to_string));
     let was_just_reported = state.failure_reported.is_some_and(|time| time.elapsed() < FAILURE_REPORT_INTERVAL);
-    (!causes.is_empty()).then_some(SyncFailure { causes, was_just_reported })
+    (!causes.is_empty()).then(|| SyncFailure {
+        causes,
+        was_just_reported,
+        unavailable_clusters: reader.unavailable_clusters(),
+    })
 }
 
 /// Writes the failure to the parent's status, for a sync that failed before its status was stored.
@@ -30,7 +35,7 @@ pub async fn write_to_status(
     state: &SyncState,
     report: &mut SyncReport,
 ) {
-    let Some(failure) = so_far(state, report) else { return };
+    let Some(failure) = so_far(&context.reader, state, report) else { return };
     // This sync may have written the parent. If someone has edited it, the next sync is due already.
     let is_same_spec = |now: &Arc<Object>| (now.uid(), now.generation()) == (parent.uid(), parent.object.generation());
     let Some(now) = context.reader.cached_parent().ok().flatten().filter(is_same_spec) else { return };

@@ -4,18 +4,17 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use super::call::call;
 use super::context::SyncContext;
 use super::diff::diff;
 use super::error::{Result, SyncError};
-use super::failure;
 use super::observe::{self, holders, related};
 use super::redactor::Redactor;
 use super::report::SyncReport;
 use super::state::SyncState;
+use super::{clusters, failure};
 use crate::hook::protocol::events;
 use crate::object::{ObjectGroup, ObjectRef};
 use crate::plan::action::Operation;
@@ -30,15 +29,14 @@ use crate::plan::parent::{Lifecycle, ParentContext};
 use crate::plan::response::Response;
 use crate::plan::{finalizer, main_plan, run_once, teardown};
 
-/// Syncs `parent` once, and fills in `report`. `worker` is given back as soon as the hooks have answered.
+/// Syncs `parent` once, and fills in `report`. The worker is given back as soon as the hooks have answered.
 pub async fn sync(
     context: &SyncContext<'_>,
     parent: ParentContext<'_>,
     state: &mut SyncState,
     report: &mut SyncReport,
-    worker: OwnedSemaphorePermit,
 ) {
-    let result = AssertUnwindSafe(run(context, parent.clone(), state, report, worker)).catch_unwind().await;
+    let result = AssertUnwindSafe(run(context, parent.clone(), state, report)).catch_unwind().await;
     let result = result.unwrap_or_else(|_| Err(SyncError::panicked()));
     let has_stored_its_status = result.is_ok() && !report.status_writes().any(AppliedWrite::has_failed);
     report.errors.extend(result.err());
@@ -47,6 +45,7 @@ pub async fn sync(
     }
     report.error = SyncError::combine(std::mem::take(&mut report.errors));
     remember(state, report);
+    clusters::end_sync(&context.reader, &parent, report);
 }
 
 async fn run(
@@ -54,12 +53,11 @@ async fn run(
     parent: ParentContext<'_>,
     state: &mut SyncState,
     report: &mut SyncReport,
-    worker: OwnedSemaphorePermit,
 ) -> Result<()> {
     let parent = &settle_finalizer(context, parent, state, report).await?;
     end_holds(context, parent, state, report).await?;
     if !parent.lifecycle.calls_a_hook() {
-        drop(worker);
+        context.permits.release_worker();
         return Box::pin(run_without_hook(context, parent, state, report)).await;
     }
 
@@ -71,12 +69,13 @@ async fn run(
         Ok((observed, response))
     });
     let (observed, response) = asking.await.unwrap_or(Err(SyncError::Stopped))?;
-    drop(worker);
+    context.permits.release_worker();
     if observe::parent::has_moved_on(&context.reader, parent) {
         return Ok(());
     }
 
     let environment = context.environment();
+    let observed = clusters::with_clusters_of_reply(&context.reader, observed);
     let (observed, response) = settle_ownership(context, parent, observed, response, state, report).await?;
     let redactor = Redactor::new(report);
     let children =
@@ -88,13 +87,14 @@ async fn run(
     let rollout = plan.rollout.clone();
     let first_write = report.writes.len();
     executor.execute(plan, report).await?;
-    let failure = failure::so_far(state, report);
+    let failure = failure::so_far(&context.reader, state, report);
     let executed = Executed {
         rollout: rollout.as_ref(),
         waits: report.waits.as_deref().unwrap_or_default(),
         holds: &report.holds,
         writes: &report.writes[first_write..],
         failure,
+        unavailable_clusters: &context.reader.unavailable_clusters(),
     };
     let closing = closing_plan::plan(parent, &observed, &response, &children, executed, &environment);
     report.not_ready_reason = closing.not_ready_reason.as_deref().map(|reason| redactor.redact(reason));
@@ -216,6 +216,7 @@ async fn settle_ownership(
                 Err(error) => return Err(error),
             }
         }
+        clusters::identify(&context.reader, &mut observed);
         let plan = marks::plan(parent, &observed, &free_holders, &response)?;
         let writes = context.executor(parent, state).execute(plan, report).await?;
         // The hook must see an object that was taken over before its reply is applied to that object.

@@ -12,7 +12,7 @@ use super::error::SyncError;
 use crate::api::deletions::Hold;
 use crate::api::protocol::HookEvent;
 use crate::hook::{HookName, Reservation};
-use crate::object::{Object, ObjectRef, Resource};
+use crate::object::{ClusterName, Object, ObjectRef, Resource};
 use crate::plan::action::Operation;
 use crate::plan::applied::AppliedWrite;
 use crate::plan::observed::Observed;
@@ -44,6 +44,7 @@ pub struct SyncReport {
     pub holds: Vec<Hold>,
     /// As in the closing plan.
     pub not_ready_reason: Option<String>,
+    pub unavailable_clusters: Vec<ClusterName>,
     pub resync_after: Option<Duration>,
     pub settled_status: Option<SettledStatus>,
     pub writes: Vec<AppliedWrite>,
@@ -99,6 +100,7 @@ impl SyncReport {
             waits: None,
             holds: Vec::new(),
             not_ready_reason: None,
+            unavailable_clusters: Vec::new(),
             resync_after: None,
             settled_status: None,
             writes: Vec::new(),

@@ -9,27 +9,28 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::concurrency::concurrently;
 use super::error::{Result, SyncError};
+use super::remote::Remotes;
 use crate::api::{ledger, revision};
 use crate::cluster::{Api, ApiError, CacheError, Cluster, Scope, Subscriber, Subscription, WarningSink};
-use crate::object::{Key, Namespaces, Object, ObjectRef, Resource};
+use crate::object::{ClusterName, Key, Namespaces, Object, ObjectRef, Resource};
 use crate::plan::action::Role;
 use crate::plan::spec::ResolvedSpec;
 
 pub struct Targets {
     pub workload: Workload,
     pub bookkeeping: Bookkeeping,
+    pub remotes: Remotes,
 }
 
 /// Parents, children, revisions and related objects, with the rights of the controller's account if it has one.
 pub struct Workload {
     pub cluster: Arc<Cluster>,
     /// One cache for each of `ResolvedSpec::parents`.
-    pub parents: Vec<Subscription>,
+    pub parents: Vec<Arc<Subscription>>,
     /// One cache for each of `ResolvedSpec::children`.
-    pub children: Vec<Subscription>,
-    pub revisions: Option<Subscription>,
+    pub children: Vec<Arc<Subscription>>,
+    pub revisions: Option<Arc<Subscription>>,
     related: Mutex<HashMap<Arc<Resource>, Arc<Subscription>>>,
     namespaces: Namespaces,
     listeners: Listeners,
@@ -40,7 +41,7 @@ pub struct Workload {
 pub struct Bookkeeping {
     pub cluster: Arc<Cluster>,
     /// The cache of ledgers and of the deletion guard's records. Its watch starts when the controller needs either.
-    ledgers: OnceCell<Subscription>,
+    ledgers: OnceCell<Arc<Subscription>>,
     /// Held while a sync writes the deletion counter. All parents share that object, so their writes would conflict.
     pub counter_lock: tokio::sync::Mutex<()>,
     listeners: Listeners,
@@ -52,6 +53,8 @@ pub enum WatchRole {
     /// With the index into `ResolvedSpec::parents`.
     Parent(usize),
     Child,
+    /// A kind in another cluster.
+    RemoteChild,
     Revision,
     Ledger,
     Related,
@@ -66,9 +69,9 @@ fn subscribe(
     namespaces: &Namespaces,
     resource: &Arc<Resource>,
     role: WatchRole,
-) -> Subscription {
+) -> Arc<Subscription> {
     let scopes = namespaces.scopes(resource.namespaced).into_iter().map(Scope::within);
-    cluster.watches.subscribe(resource, scopes, listeners(resource, role))
+    Arc::new(cluster.watches.subscribe(resource, scopes, listeners(resource, role)))
 }
 
 impl Workload {
@@ -92,19 +95,18 @@ impl Workload {
     }
 
     /// The caches that the controller cannot run without.
-    pub fn caches(&self) -> impl Iterator<Item = &Subscription> {
+    pub fn caches(&self) -> impl Iterator<Item = &Arc<Subscription>> {
         self.parents.iter().chain(&self.children).chain(&self.revisions)
     }
 
     /// The cache of a declared child kind.
-    pub fn child_cache(&self, resource: &Arc<Resource>) -> Option<&Subscription> {
+    pub fn child_cache(&self, resource: &Arc<Resource>) -> Option<&Arc<Subscription>> {
         self.children.iter().find(|cache| cache.resource == *resource)
     }
 
     /// A watch of related objects starts on first use, and lasts until the controller stops.
     pub fn related_cache(&self, resource: &Arc<Resource>) -> Arc<Subscription> {
-        let watch =
-            || Arc::new(subscribe(&self.cluster, &self.listeners, &self.namespaces, resource, WatchRole::Related));
+        let watch = || subscribe(&self.cluster, &self.listeners, &self.namespaces, resource, WatchRole::Related);
         self.related.lock().entry(resource.clone()).or_insert_with(watch).clone()
     }
 }
@@ -115,7 +117,7 @@ impl Bookkeeping {
     }
 
     /// The cache of ledgers, if it has been started.
-    pub fn ledgers(&self) -> Option<&Subscription> {
+    pub fn ledgers(&self) -> Option<&Arc<Subscription>> {
         self.ledgers.get()
     }
 
@@ -133,31 +135,24 @@ impl Bookkeeping {
 }
 
 impl Targets {
-    /// Where requests for `object` go.
-    pub fn destination<'a>(&'a self, role: Role, object: &'a ObjectRef, stale_keys: &'a StaleKeys) -> Destination<'a> {
+    /// Where requests for a local `object` go. `Reader::destination` knows the other clusters too.
+    pub(super) fn destination<'a>(
+        &self,
+        role: Role,
+        object: &'a ObjectRef,
+        stale_keys: &'a StaleKeys,
+    ) -> Destination<'a> {
         let (cluster, caches) = match role {
             Role::Ledger | Role::DeletionRecord => {
-                (&self.bookkeeping.cluster, Vec::from_iter(self.bookkeeping.ledgers()))
+                (&self.bookkeeping.cluster, Vec::from_iter(self.bookkeeping.ledgers().cloned()))
             }
             Role::OrphanMarker => (&self.bookkeeping.cluster, Vec::new()),
             Role::Parent | Role::Child | Role::UnmanagedChild | Role::Revision => {
-                let is_of_kind = |cache: &&Subscription| cache.resource.group_kind() == object.resource.group_kind();
-                (&self.workload.cluster, self.workload.caches().filter(is_of_kind).collect())
+                let is_of_kind = |cache: &&Arc<Subscription>| cache.resource.is_same_kind_as(&object.resource);
+                (&self.workload.cluster, self.workload.caches().filter(is_of_kind).cloned().collect())
             }
         };
-        let warnings = WarningSink::default();
-        Destination { api: cluster.api.with_warning_sink(&warnings), warnings, role, object, caches, stale_keys }
-    }
-
-    /// Reads each stale object from the server into its cache. The keys stay stale if a read fails.
-    pub async fn refresh(&self, stale_keys: &StaleKeys) -> Result<()> {
-        let keys = stale_keys.0.lock().clone();
-        let reads = keys.iter().map(async |(role, object)| self.destination(*role, object, stale_keys).fetch().await);
-        for result in concurrently(reads.collect()).await {
-            result?;
-        }
-        *stale_keys.0.lock() = Vec::new();
-        Ok(())
+        Destination::new(&cluster.api, caches, role, object, stale_keys)
     }
 }
 
@@ -170,6 +165,21 @@ impl StaleKeys {
     pub fn is_empty(&self) -> bool {
         self.0.lock().is_empty()
     }
+
+    /// `None` is the parent's own cluster.
+    pub(super) fn in_cluster(&self, cluster: Option<&ClusterName>) -> Vec<(Role, ObjectRef)> {
+        self.0.lock().iter().filter(|(_, object)| object.resource.cluster.as_ref() == cluster).cloned().collect()
+    }
+
+    pub(super) fn forget(&self, cluster: Option<&ClusterName>) {
+        self.retain(|other| other != cluster);
+    }
+
+    pub(super) fn retain(&self, is_in_use: impl Fn(Option<&ClusterName>) -> bool) {
+        let mut keys = self.0.lock();
+        keys.retain(|(_, object)| is_in_use(object.resource.cluster.as_ref()));
+        keys.shrink_to_fit();
+    }
 }
 
 /// One object's client and caches. Replies go through it, so that the caches never lag behind our own requests.
@@ -180,14 +190,25 @@ pub struct Destination<'a> {
     role: Role,
     pub object: &'a ObjectRef,
     /// The caches of the object's kind, in whatever version.
-    caches: Vec<&'a Subscription>,
+    caches: Vec<Arc<Subscription>>,
     stale_keys: &'a StaleKeys,
 }
 
-impl Destination<'_> {
+impl<'a> Destination<'a> {
+    pub(super) fn new(
+        api: &Api,
+        caches: Vec<Arc<Subscription>>,
+        role: Role,
+        object: &'a ObjectRef,
+        stale_keys: &'a StaleKeys,
+    ) -> Self {
+        let warnings = WarningSink::default();
+        Self { api: api.with_warning_sink(&warnings), warnings, role, object, caches, stale_keys }
+    }
+
     /// The cache in the version that requests are made in.
-    fn cache(&self) -> Option<&Subscription> {
-        self.caches.iter().copied().find(|cache| cache.resource == self.object.resource)
+    fn cache(&self) -> Option<&Arc<Subscription>> {
+        self.caches.iter().find(|cache| cache.resource == self.object.resource)
     }
 
     pub fn is_watched(&self) -> bool {
@@ -210,7 +231,7 @@ impl Destination<'_> {
     /// Takes the server's reply to a write. A cache of another version cannot use it, and reads the object instead.
     pub fn learn(&self, written: Object) -> Arc<Object> {
         let other_versions = self.caches.iter().filter(|cache| cache.resource != self.object.resource);
-        self.mark_stale_in(other_versions.copied(), written.key());
+        self.mark_stale_in(other_versions, written.key());
         match self.cache() {
             Some(cache) => cache.learn(written),
             None => Arc::new(written),
@@ -224,10 +245,10 @@ impl Destination<'_> {
     }
 
     pub fn mark_stale(&self) {
-        self.mark_stale_in(self.caches.iter().copied(), &self.object.key);
+        self.mark_stale_in(self.caches.iter(), &self.object.key);
     }
 
-    fn mark_stale_in<'c>(&self, caches: impl Iterator<Item = &'c Subscription>, key: &Key) {
+    fn mark_stale_in<'c>(&self, caches: impl Iterator<Item = &'c Arc<Subscription>>, key: &Key) {
         self.stale_keys.0.lock().extend(caches.map(|cache| (self.role, ObjectRef::new(&cache.resource, key))));
     }
 

@@ -5,8 +5,9 @@ use std::fmt;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::error::SyncError;
+use super::observe::reader::Reader;
 use crate::api::annotations::CREATE_ONLY;
-use crate::cluster::OpenApi;
 use crate::merge::create_only::CreateOnly;
 use crate::object::ObjectRef;
 use crate::plan::output::abridged;
@@ -33,14 +34,19 @@ impl fmt::Display for Finding {
 }
 
 /// The unknown fields and wrong types in `reply`, also in children that this sync would not write yet.
-pub async fn findings(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Reply) -> Result<Vec<Finding>> {
+/// The children in an unavailable cluster are left out, since only that cluster has their schemas.
+pub async fn findings(reader: &Reader<'_>, parent: &ParentContext<'_>, reply: &Reply) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let children = if parent.lifecycle.writes_children() { &reply.children[..] } else { &[] };
     for child in children.iter().filter(|child| child.awaited_definition.is_none()) {
         if findings.len() >= MOST_FINDINGS {
             break;
         }
-        let schema = openapi.schema(&child.object.resource).await?;
+        let resource = &child.object.resource;
+        let schema = match reader.wait_for(resource, reader.schema(resource)).await {
+            Err(SyncError::Postponed(_)) => continue,
+            schema => schema?,
+        };
         let tree = serde_json::from_str(child.raw.get())?;
         let mut found = violations(&tree, &schema, FAULTS);
         // A misspelt pointer would leave the real field unprotected.
@@ -55,7 +61,7 @@ pub async fn findings(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Rep
     }
     if let Some(status) = reply.status.as_ref().filter(|status| status.get() != "{}") {
         let object = ObjectRef::new(&parent.kind.resource, parent.key());
-        let schema = openapi.schema(&object.resource).await?;
+        let schema = reader.schema(&object.resource).await?;
         let found = violations(&json!({"status": serde_json::from_str::<Value>(status.get())?}), &schema, FAULTS);
         findings.extend(found.into_iter().map(|violation| Finding { object: object.clone(), violation }));
     }
@@ -64,14 +70,14 @@ pub async fn findings(openapi: &OpenApi, parent: &ParentContext<'_>, reply: &Rep
 
 /// The findings in `reply` as one message, for the error of `fieldValidation: Strict`. `None` if there are none.
 pub(super) async fn findings_message(
-    openapi: &OpenApi,
+    reader: &Reader<'_>,
     parent: &ParentContext<'_>,
     reply: &Reply,
 ) -> Result<Option<String>> {
-    let findings = findings(openapi, parent, reply).await?;
+    let findings = findings(reader, parent, reply).await?;
     // The CRD may have gained the field a moment ago, so the retry must not trust the cached schema.
     for finding in findings.iter().filter(|finding| !finding.object.resource.is_built_in()) {
-        openapi.expire_one(&finding.object.resource);
+        reader.expire_schema(&finding.object.resource);
     }
     Ok((!findings.is_empty()).then(|| abridged(findings.iter().map(Finding::to_string))))
 }

@@ -48,6 +48,6 @@ fn holder(spec: &ResolvedSpec, parent: &Key, message: &str) -> Option<ObjectRef>
     let (kind, key) = message.split_once(" exists and ")?.0.split_once(' ')?;
     let (namespace, name) = key.split_once('/').unwrap_or(("", key));
     let key = Key::new(namespace, name);
-    let kind = spec.children.iter().find(|child| child.resource.kind == kind && child.reaches(parent, &key))?;
-    Some(ObjectRef { resource: kind.resource.clone(), key })
+    let kind = spec.children.iter().find(|child| child.resource.kind == kind)?;
+    Some(kind.child_named(&key)).filter(|child| child.resource.is_remote() || kind.reaches(parent, &child.key))
 }

@@ -1,6 +1,7 @@
 //! Labels objects for their parents, and waits until the controller has taken them over.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -10,6 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::ownership::{Adopter, Owners};
 use crate::api::annotations::ADOPTED_BY_LABEL;
 use crate::api::ledger::{CLAIM_LABEL, PARENT_LABEL, Place};
+use crate::cli::child_clients::ChildClients;
 use crate::cli::output::{print, printable};
 use crate::cluster::Api;
 use crate::object::{Object, ObjectRef};
@@ -24,7 +26,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The handover of objects to the parents of one controller.
 pub struct Handover<'a> {
-    api: Api,
+    clients: ChildClients,
     owners: &'a Owners<'a>,
     dry_run: &'a DryRun,
     /// Each object that has been named, with the UID of the parent that it was named for.
@@ -38,7 +40,16 @@ pub struct Handover<'a> {
 impl<'a> Handover<'a> {
     /// With a dry `api`, nothing is changed.
     pub fn new(api: Api, owners: &'a Owners<'a>, dry_run: &'a DryRun) -> Self {
-        Self { api, owners, dry_run, named: HashSet::new(), pending: Vec::new(), given_count: 0, failures: Vec::new() }
+        let clients = ChildClients::new(api.into());
+        Self {
+            clients,
+            owners,
+            dry_run,
+            named: HashSet::new(),
+            pending: Vec::new(),
+            given_count: 0,
+            failures: Vec::new(),
+        }
     }
 
     pub fn named_count(&self) -> usize {
@@ -60,9 +71,11 @@ impl<'a> Handover<'a> {
 
     async fn give(&mut self, adopter: &'a Adopter<'a>, object: &ObjectRef) -> Result<()> {
         let ObjectRef { resource, key } = object;
+        let api = self.clients.for_child(adopter.parent.key(), resource).await?;
+        let parent = ObjectRef::new(&Arc::new(adopter.resource.clone()), adopter.parent.key());
         for _ in 0..TRIES {
             // The controller creates the child once its name is free.
-            let live = self.api.get(resource, key).await?.filter(|live| !live.is_terminating());
+            let live = api.get(resource, key).await?.filter(|live| !live.is_terminating());
             let Some(live) = live else { return Ok(()) };
             // The controller may have taken the object over since it was named. A ledger's labels alone do not show
             // that, since the ledger may have been lost.
@@ -71,19 +84,15 @@ impl<'a> Handover<'a> {
                 return Ok(());
             }
             let is_known_to_be_free = self.owners.ensure_free(adopter, resource, &live).await?;
-            match self
-                .api
-                .merge_patch(resource, key, &adoption_patch(&live, adopter.parent, is_known_to_be_free)?)
-                .await
-            {
+            match api.merge_patch(resource, key, &adoption_patch(&live, adopter.parent, is_known_to_be_free)?).await {
                 Err(error) if error.is_conflict() => continue,
-                reply => self.dry_run.learn(resource, reply.context("cannot patch it")?),
+                reply => self.dry_run.learn(&parent, resource, reply.context("cannot patch it")?),
             }
             self.given_count += 1;
-            if !self.api.is_dry() {
+            if !api.is_dry() {
                 self.pending.push((adopter, object.clone()));
             }
-            let verb = if self.api.is_dry() { "would give" } else { "gave" };
+            let verb = if api.is_dry() { "would give" } else { "gave" };
             let unless = if is_known_to_be_free { "" } else { ", unless another parent's ledger lists it" };
             return print(&format!("{}\n", printable(&format!("{verb} {object} to {adopter}{unless}"))));
         }
@@ -98,8 +107,9 @@ impl<'a> Handover<'a> {
         let mut deadline = Instant::now() + patience;
         let mut left = Vec::new();
         for (adopter, object) in std::mem::take(&mut self.pending) {
+            let api = self.clients.for_child(adopter.parent.key(), &object.resource).await?;
             loop {
-                let live = self.api.get(&object.resource, &object.key).await?;
+                let live = api.get(&object.resource, &object.key).await?;
                 if live.is_none_or(|live| adopter.has(self.dry_run.spec(), &live)) {
                     deadline = Instant::now() + patience;
                     break;

@@ -45,11 +45,14 @@ impl<'a> Owners<'a> {
         }
         if let Some(owner) = object.controller() {
             let (group, kind) = owner.group_kind;
+            // Boathook gives no remote child an owner, so this is another controller's object.
+            ensure!(!resource.is_remote(), "it belongs to {kind} {}", owner.name);
             let place = Place {
                 api_group: group.into(),
                 kind: kind.into(),
                 namespace: object.key().namespace().into(),
                 name: owner.name.into(),
+                remote: None,
             };
             return self.ensure_gone(&place, owner.uid).await.map(|()| true);
         }
@@ -61,7 +64,7 @@ impl<'a> Owners<'a> {
         };
         for stored in ledgers {
             let ledger = Ledger::read(Arc::new(stored))?;
-            if ledger.proves(resource, object) {
+            if ledger.proves_in_any_cluster(resource, object) {
                 self.ensure_gone(ledger.parent(), ledger.parent_uid()).await?;
             }
         }
@@ -96,7 +99,7 @@ impl<'a> Owners<'a> {
         for other in self.controllers.iter().filter(is_another).filter(|other| other.has_parents_of(adopter.resource)) {
             let spec = other.resolve(&self.discovery).await;
             let spec = spec.with_context(|| format!("cannot tell whether {other} has it"))?;
-            if spec.child_kind(resource.group_kind()).is_some() && adopter.has(&spec, object) {
+            if spec.settings_of(resource).is_some() && adopter.has(&spec, object) {
                 bail!("this parent has it under {other}, which still selects the parent");
             }
         }

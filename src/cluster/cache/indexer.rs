@@ -22,6 +22,8 @@ pub struct Indexer {
     /// Objects that we know to be gone before the watch says so.
     tombstones: HashMap<Key, Tombstone>,
     lists_started: u64,
+    /// About how much memory the objects and their index entries take.
+    bytes: usize,
 }
 
 /// A deleted object, remembered so that late watch events and lists cannot bring it back.
@@ -54,6 +56,12 @@ fn terms(object: &Object) -> impl Iterator<Item = u64> {
     object.labels().map(move |(key, value)| label_term(key, value, owner.is_none())).chain(owner)
 }
 
+/// About how much memory an object takes in an indexer.
+fn footprint(object: &Object) -> usize {
+    const BYTES_PER_ENTRY: usize = 64;
+    object.bytes_in_memory() + BYTES_PER_ENTRY * (2 + object.labels().count())
+}
+
 /// Whether `version` is newer than `other`. A version that is not a number is 0 and cannot be ordered, so the last
 /// to arrive wins.
 fn is_after(version: u64, other: u64) -> bool {
@@ -63,6 +71,10 @@ fn is_after(version: u64, other: u64) -> bool {
 impl Indexer {
     pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
         self.objects.get(key)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Object>> {
@@ -80,6 +92,7 @@ impl Indexer {
             Some(known) if version == 0 && known.has_same_body_as(&object) => Upsert::Stale,
             Some(known) if !is_after(version, known.version()) => {
                 if version == known.version() && !known.has_body() {
+                    self.bytes = self.bytes + footprint(&object) - footprint(known);
                     *known = object;
                 }
                 Upsert::Stale
@@ -153,7 +166,9 @@ impl Indexer {
     /// Reduces each unwanted object to its header.
     pub fn drop_bodies(&mut self, is_wanted: impl Fn(&Object) -> bool) {
         for object in self.objects.values_mut().filter(|object| object.has_body() && !is_wanted(object)) {
-            *object = Arc::new(object.header());
+            let header = object.header();
+            self.bytes -= footprint(object) - footprint(&header);
+            *object = Arc::new(header);
         }
     }
 
@@ -211,6 +226,7 @@ impl Indexer {
     fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         let before = self.take(object.key());
         self.newest_object_version = self.newest_object_version.max(object.version());
+        self.bytes += footprint(&object);
         self.index.extend(terms(&object).map(|term| (term, object.key().clone())));
         self.objects.insert(object.key().clone(), object);
         before
@@ -218,6 +234,7 @@ impl Indexer {
 
     fn take(&mut self, key: &Key) -> Option<Arc<Object>> {
         let object = self.objects.remove(key)?;
+        self.bytes -= footprint(&object);
         for term in terms(&object) {
             self.index.remove(&(term, key.clone()));
         }

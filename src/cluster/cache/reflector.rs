@@ -136,7 +136,7 @@ impl Reflector {
         if error.needs_relist() {
             debug!(resource, "the watch expired: {error}");
         } else {
-            warn!(resource, "the watch failed: {error}");
+            warn!(resource, host = self.api.host(), "the watch failed: {error}");
         }
     }
 
@@ -146,13 +146,14 @@ impl Reflector {
         let known = self.store.newest_version();
         let mut listed = HashSet::new();
         let mut is_restored = false;
-        let pages = self.api.list(&self.store.resource, &self.scope, |version, objects| {
+        let pages = self.api.list_checked(&self.store.resource, &self.scope, |version, objects| {
             is_restored |= is_behind(version, known);
             for object in objects {
                 is_restored |= self.store.is_contradicted_by(&object, version);
                 listed.insert(object.key().clone());
                 self.store.add(object);
             }
+            self.store.check_capacity()
         });
         let version = pages.await?;
         if is_restored && self.store.is_polled() {

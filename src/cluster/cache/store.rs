@@ -46,6 +46,8 @@ pub struct Store {
     /// Held while an object enters the cache, so that a new subscriber misses none.
     subscribers: RwLock<Vec<Arc<dyn Subscriber>>>,
     list_state: watch::Sender<ListState>,
+    /// How many bytes the server may fill the store with.
+    capacity: usize,
 }
 
 impl Store {
@@ -55,6 +57,31 @@ impl Store {
             indexer: RwLock::default(),
             subscribers: RwLock::default(),
             list_state: watch::Sender::default(),
+            capacity: usize::MAX,
+        }
+    }
+
+    pub(super) fn with_capacity(self, capacity: usize) -> Self {
+        Self { capacity, ..self }
+    }
+
+    /// Fails if the server has sent more than the store may hold. The store is then emptied, and cannot be read until a
+    /// list fits.
+    pub(super) fn check_capacity(&self) -> Result<(), ApiError> {
+        if self.indexer.read().bytes() <= self.capacity {
+            return Ok(());
+        }
+        let error = ApiError::plain(format!("they take over {} MiB in this namespace", self.capacity >> 20));
+        self.fail(error.clone());
+        self.indexer.write().clear();
+        Err(error)
+    }
+
+    /// Waits until `is_reached` holds for the result of `check`.
+    pub(super) async fn wait_until(&self, is_reached: impl Fn(Result<()>) -> bool) {
+        let mut changes = self.list_state.subscribe();
+        while !is_reached(self.check()) {
+            _ = changes.changed().await;
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Watches {
     running: Mutex<HashMap<WatchKey, Weak<Watch>>>,
     /// For each custom resource that `note_definition` was told of, the generation of its CRD.
     definitions: Mutex<HashMap<Resource, i64>>,
+    /// How many bytes the server may fill each store with.
+    store_capacity: usize,
 }
 
 /// A store, and the reflector that feeds it.
@@ -46,7 +48,12 @@ pub struct Subscription {
 
 impl Watches {
     pub fn new(api: Arc<Api>, restores: Arc<Restores>) -> Self {
-        Self { api, restores, running: Mutex::default(), definitions: Mutex::default() }
+        Self { api, restores, running: Mutex::default(), definitions: Mutex::default(), store_capacity: usize::MAX }
+    }
+
+    /// The watches of a server that is not trusted. A store fails if the server fills it past `store_capacity` bytes.
+    pub(in crate::cluster) fn bounded(api: Arc<Api>, store_capacity: usize) -> Self {
+        Self { store_capacity, ..Self::new(api, Arc::default()) }
     }
 
     /// Takes note of the generation of a resource's CRD. If that has changed, later subscribers get a new watch.
@@ -84,7 +91,7 @@ impl Watches {
                 }
                 None => {
                     // Subscribed before the first list starts, so that the list keeps the wanted bodies.
-                    let store = Arc::new(Store::new(resource.clone()));
+                    let store = Arc::new(Store::new(resource.clone()).with_capacity(self.store_capacity));
                     store.subscribe(subscriber.clone());
                     self.restores.register(&store);
                     let reflector = Reflector {
@@ -147,6 +154,30 @@ impl Subscription {
     /// Fails unless every store can be read, and has the permission to watch.
     pub fn check(&self) -> Result<()> {
         self.stores().try_for_each(Store::check_watch)
+    }
+
+    /// Fails unless every store can be read. Unlike with `check`, a store that is polled will do.
+    pub fn check_readable(&self) -> Result<()> {
+        self.stores().try_for_each(Store::check)
+    }
+
+    /// Waits until every store can be read, or has failed. A watch that is reconnecting is neither.
+    pub async fn wait_until_decided(&self) {
+        for store in self.stores() {
+            store.wait_until(|state| !matches!(state, Err(CacheError::NotSynced(_)))).await;
+        }
+    }
+
+    /// Waits until every store has failed, if `was_readable`, and otherwise until every store can be read.
+    pub async fn wait_for_change_of_health(&self, was_readable: bool) {
+        let has_changed = |state: Result<()>| match state {
+            Ok(()) => !was_readable,
+            Err(CacheError::WatchFailed { .. }) => was_readable,
+            Err(CacheError::NotSynced(_)) => false,
+        };
+        for store in self.stores() {
+            store.wait_until(has_changed).await;
+        }
     }
 
     pub fn get(&self, key: &Key) -> Result<Option<Arc<Object>>> {

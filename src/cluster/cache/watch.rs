@@ -103,5 +103,6 @@ fn handle_event(store: &Store, line: &[u8], version: &mut String) -> Result<(), 
         _ => {}
     }
     store.set_last_sync_version(number);
-    Ok(())
+    // An emptied store needs a new list.
+    store.check_capacity().map_err(|error| ApiError::expired(&error.message))
 }

@@ -13,7 +13,7 @@ use url::form_urlencoded::byte_serialize;
 use super::fence::{Fence, Lapsed};
 use super::list::{Page, Scope, decode};
 use super::sender::{Limits, Sender};
-use super::{ApiError, WarningSink, yaml_safe};
+use super::{ApiError, Seats, WarningSink, yaml_safe};
 use crate::cluster::connection::{Body, ClusterConfig, HttpTransport, Transport};
 use crate::merge::managers::FIELD_MANAGER;
 use crate::net;
@@ -22,7 +22,9 @@ use crate::object::{Key, Object, Resource};
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const JSON: &str = "application/json";
 /// Objects per page of a list. A page is in memory whole, including the bodies that no subscriber wants.
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: usize = 250;
+/// A list with more pages is taken for one that a server never ends.
+const MOST_PAGES: usize = 100_000;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 
@@ -74,6 +76,19 @@ impl Api {
             warnings: None,
         };
         Self { sender, kubeconfig_impersonates: false, write_policy: WritePolicy::Sent }
+    }
+
+    /// A client of another cluster, with `seats` of its own. It shares only this client's fence, and whether its writes
+    /// are dry runs. Its requests are counted under one `host`, since the address comes from a Secret.
+    pub(in crate::cluster) fn for_remote(&self, transport: Arc<dyn Transport>, seats: usize) -> Self {
+        let limits = Limits { rate: None, seats: Some(Seats::new(seats)), fence: self.sender.limits.fence.clone() };
+        let api = Self::over(transport);
+        Self { sender: Sender { limits, host: "remote".into(), ..api.sender }, write_policy: self.write_policy, ..api }
+    }
+
+    /// The `host` of this client's metrics and log lines.
+    pub(in crate::cluster) fn host(&self) -> &str {
+        &self.sender.host
     }
 
     fn with_sender(&self, sender: Sender) -> Self {
@@ -205,20 +220,43 @@ impl Api {
         scope: &Scope,
         mut on_page: impl FnMut(u64, &mut dyn Iterator<Item = Object>),
     ) -> Result<String> {
+        self.list_checked(resource, scope, |version, objects| {
+            on_page(version, objects);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Like `list`, but an error of `on_page` ends the list.
+    pub(in crate::cluster) async fn list_checked(
+        &self,
+        resource: &Resource,
+        scope: &Scope,
+        mut on_page: impl FnMut(u64, &mut dyn Iterator<Item = Object>) -> Result<()>,
+    ) -> Result<String> {
         let mut continue_token = String::new();
-        loop {
-            let body = self.page(resource, scope, &[("limit", PAGE_SIZE), ("continue", &continue_token)]).await?;
+        let mut page_size = PAGE_SIZE;
+        for _ in 0..MOST_PAGES {
+            let limit = page_size.to_string();
+            let body = match self.page(resource, scope, &[("limit", &limit), ("continue", &continue_token)]).await {
+                Err(error) if error.is_too_large && page_size > 1 => {
+                    page_size = page_size.div_ceil(10);
+                    continue;
+                }
+                body => body?,
+            };
             let Page { metadata, items } = serde_json::from_slice(&body).map_err(ApiError::no_reply)?;
             let objects = items.into_iter().flatten().filter_map(|item| decode(resource, item));
             on_page(
                 metadata.resource_version.parse().unwrap_or(0),
                 &mut objects.map(|object| object.with_kind(resource)),
-            );
+            )?;
             continue_token = metadata.r#continue;
             if continue_token.is_empty() {
                 return Ok(metadata.resource_version);
             }
         }
+        Err(ApiError::plain(format!("the list has over {MOST_PAGES} pages")))
     }
 
     /// The resourceVersion that a list would have now, or 0 if it is no number.

@@ -3,7 +3,7 @@
 //! Each group version is fetched on its own when it is first needed, so a broken API affects only the controllers
 //! that use it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,8 +55,13 @@ impl Discovery {
     }
 
     pub async fn by_plural(&self, api_version: &str, plural: &str) -> Result<Arc<Resource>> {
-        let found = self.find(api_version, |resource| resource.plural == plural).await?;
+        let found = self.by_plural_if_served(api_version, plural).await?;
         found.with_context(|| format!("the API server has no resource {plural:?} in {api_version:?}"))
+    }
+
+    /// `None` if the server has answered that it does not serve the resource in this version.
+    pub async fn by_plural_if_served(&self, api_version: &str, plural: &str) -> Result<Option<Arc<Resource>>> {
+        self.find(api_version, |resource| resource.plural == plural).await
     }
 
     pub async fn by_kind(&self, api_version: &str, kind: &str) -> Result<Arc<Resource>> {
@@ -191,8 +196,9 @@ pub(super) async fn fetch_resources(api: &Api, api_version: &str) -> Result<Vec<
         body => serde_json::from_slice::<List>(&body?)?.resources.unwrap_or_default(),
     };
     items.sort_by(|a, b| a.name.cmp(&b.name));
+    let with_status: HashSet<_> = items.iter().filter_map(|item| item.name.strip_suffix("/status")).collect();
     let entries = items.iter().filter(|item| !item.name.contains('/')).map(|item| {
-        let has_status = items.iter().any(|other| other.name.strip_suffix("/status") == Some(&item.name));
+        let has_status = with_status.contains(&*item.name);
         let resource = Resource { has_status, ..Resource::new(api_version, &item.kind, &item.name, item.namespaced) };
         let short_names = item.short_names.clone().unwrap_or_default();
         let verbs = item.verbs.clone().unwrap_or_default();

@@ -8,6 +8,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use crate::cluster::connection::ReplyTooLarge;
 use crate::merge::Path;
 use crate::object::Resource;
 
@@ -27,6 +28,9 @@ pub struct ApiError {
     /// Whether the message may quote a Secret's values, in which case it is not displayed.
     #[serde(skip)]
     is_sensitive: bool,
+    /// The reply was cut off, since it is larger than the transport takes.
+    #[serde(skip)]
+    pub(super) is_too_large: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -62,7 +66,11 @@ impl ApiError {
     }
 
     pub(in crate::cluster) fn no_reply(error: impl Into<anyhow::Error>) -> Self {
-        Self::plain(format!("no reply from the API server: {:#}", error.into()))
+        let error = error.into();
+        if error.is::<ReplyTooLarge>() {
+            return Self { is_too_large: true, ..Self::plain(error.to_string()) };
+        }
+        Self::plain(format!("no reply from the API server: {error:#}"))
     }
 
     /// Adds what depends on the request's resource: whether to withhold the message, and which permission is

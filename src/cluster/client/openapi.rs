@@ -1,18 +1,20 @@
 //! The server's OpenAPI v3 schemas, fetched per group version when a merge or a check first needs them.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::StatusCode;
 use http::header::{ETAG, HeaderValue, IF_NONE_MATCH};
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
 use super::Api;
 use super::api::get_request;
+use crate::cluster::weak_map::WeakMap;
 use crate::object::{Resource, version_path};
 use crate::schema::{KindSchema, Schemas};
 
@@ -104,11 +106,26 @@ impl OpenApi {
             reply => {
                 let reply = reply.with_context(failed)?;
                 let etag = reply.headers().get(ETAG).cloned();
-                document.schemas = Arc::new(Schemas::parse(reply.body()).with_context(failed)?);
+                document.schemas = parse_or_share(reply.body()).with_context(failed)?;
                 document.etag = etag;
                 document.kinds.clear();
             }
         }
         Ok(())
     }
+}
+
+/// Parses a document, unless a cluster has sent the same one already. Clusters of one Kubernetes version publish the
+/// same documents, and the parsed schemas would otherwise be most of what each further cluster costs.
+///
+/// The key is our own hash and not the ETag, so that one server cannot choose the schemas of another.
+fn parse_or_share(document: &[u8]) -> serde_json::Result<Arc<Schemas>> {
+    static IN_USE: LazyLock<WeakMap<[u8; 32], Schemas>> = LazyLock::new(WeakMap::default);
+    let digest = Sha256::digest(document).into();
+    if let Some(shared) = IN_USE.get(&digest) {
+        return Ok(shared);
+    }
+    // The map is not locked meanwhile, since a large document takes a while.
+    let parsed = Schemas::parse(document)?;
+    Ok(IN_USE.get_or_insert(digest, || parsed))
 }

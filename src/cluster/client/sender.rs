@@ -93,7 +93,7 @@ impl Sender {
                 return Err(error);
             }
             drop(seat);
-            sleep(Duration::from_secs(retry_after.unwrap_or(1))).await;
+            sleep(Duration::from_secs(retry_after.unwrap_or(1)).min(REQUEST_TIMEOUT)).await;
             tries += 1;
         }
     }

@@ -1,4 +1,4 @@
-//! Sends requests to a real API server, with the present credentials, over as few connections as will do.
+//! Sends requests to a real API server, with the present credentials.
 
 use std::future::ready;
 use std::sync::Arc;
@@ -8,21 +8,17 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::{Request, Response, StatusCode};
-use http_body_util::{BodyExt, Full};
+use http_body_util::Full;
 use kube::client::ConfigExt;
 use kube::config::AuthInfo;
-use parking_lot::Mutex;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
 
 use super::authenticator::{Authenticator, Session};
 use super::kubeconfig::ClusterConfig;
+use super::pools::Pools;
 use super::transport::{Body, Traffic, Transport};
-use crate::net::{self, Client};
-
-/// The API server allows 100 streams on an HTTP/2 connection, and hyper would queue the rest behind them. This
-/// leaves room for streams that the server has not yet seen to end.
-const STREAMS_PER_CONNECTION: usize = 80;
+use crate::net;
 
 /// Completes a request with the server's URL, and with the headers for `as` and `auth-provider`. The body of its
 /// response is the completed request.
@@ -31,36 +27,13 @@ type Preparer = BoxCloneSyncService<Request<Full<Bytes>>, Response<Request<Full<
 pub struct HttpTransport {
     authenticator: Arc<Authenticator>,
     preparer: Preparer,
-    pools: Mutex<Option<Pools>>,
-}
-
-/// The connections that were opened with one set of TLS settings.
-struct Pools {
-    /// The `Session::client` that the pools were forked from.
-    origin: Arc<Client>,
-    /// Each client has one connection under HTTP/2. Every stream that is open on it holds a reference.
-    clients: Vec<(Traffic, Arc<Client>)>,
+    pools: Pools,
 }
 
 impl HttpTransport {
     pub async fn new(config: ClusterConfig) -> Result<Self> {
         let preparer = preparer(&config)?;
-        Ok(Self { authenticator: Authenticator::new(config).await?, preparer, pools: Mutex::default() })
-    }
-
-    /// A client with room for one more stream. After a change of certificate, it is one with new connections.
-    fn client(&self, session: &Session, traffic: Traffic) -> Arc<Client> {
-        let mut pools = self.pools.lock();
-        pools.take_if(|pools| !Arc::ptr_eq(&pools.origin, &session.client));
-        let Pools { clients, .. } =
-            pools.get_or_insert_with(|| Pools { origin: session.client.clone(), clients: Vec::new() });
-        let has_room = |client| Arc::strong_count(client) <= STREAMS_PER_CONNECTION;
-        if let Some((_, client)) = clients.iter().find(|(other, client)| *other == traffic && has_room(client)) {
-            return client.clone();
-        }
-        let client = Arc::new(session.client.fork());
-        clients.push((traffic, client.clone()));
-        client
+        Ok(Self { authenticator: Authenticator::new(config).await?, preparer, pools: Pools::default() })
     }
 
     async fn send_as(&self, session: &Session, request: Request<Bytes>, traffic: Traffic) -> Result<Response<Body>> {
@@ -69,14 +42,7 @@ impl HttpTransport {
         if let Some(value) = &session.credentials.authorization {
             request.headers_mut().entry(AUTHORIZATION).or_insert_with(|| value.clone());
         }
-        let client = self.client(session, traffic);
-        let reply = client.send(request).await?;
-        // The body holds the client, so that the stream counts for as long as it is open.
-        let convert = move |error| {
-            let _stream = &client;
-            anyhow::Error::from(error)
-        };
-        Ok(reply.map(|body| body.map_err(convert).boxed_unsync()))
+        self.pools.send(&session.client, request, traffic).await
     }
 }
 
@@ -96,12 +62,12 @@ impl Transport for HttpTransport {
     }
 
     fn reconnect(&self) {
-        *self.pools.lock() = None;
+        self.pools.clear();
     }
 
     fn fork(self: Arc<Self>) -> Arc<dyn Transport> {
         let Self { authenticator, preparer, .. } = &*self;
-        Arc::new(Self { authenticator: authenticator.clone(), preparer: preparer.clone(), pools: Mutex::default() })
+        Arc::new(Self { authenticator: authenticator.clone(), preparer: preparer.clone(), pools: Pools::default() })
     }
 }
 

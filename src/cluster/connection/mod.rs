@@ -9,10 +9,10 @@ mod credentials;
 mod exec;
 mod http_transport;
 mod kubeconfig;
+mod pools;
 mod transport;
 
 pub use http_transport::HttpTransport;
 pub use kubeconfig::ClusterConfig;
-#[cfg(any(test, feature = "sandbox"))]
-pub use transport::whole_body;
-pub use transport::{Body, Traffic, Transport};
+pub use pools::Pools;
+pub use transport::{Body, ReplyTooLarge, Traffic, Transport, whole_body};

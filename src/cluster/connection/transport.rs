@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
 
 pub type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 
@@ -28,8 +29,11 @@ pub enum Traffic {
     Watch,
 }
 
-#[cfg(any(test, feature = "sandbox"))]
+/// The error of a body that a transport has cut off, with the limit in bytes.
+#[derive(Debug, thiserror::Error)]
+#[error("the server's reply is larger than {} MiB", .0 >> 20)]
+pub struct ReplyTooLarge(pub usize);
+
 pub fn whole_body(bytes: impl Into<Bytes>) -> Body {
-    use http_body_util::{BodyExt, Full};
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
 }

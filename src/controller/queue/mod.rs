@@ -181,6 +181,14 @@ impl Queue {
         self.wake.notify_one();
     }
 
+    /// Whether a real change has caused the running sync of this parent, or waits for its end.
+    pub fn is_urgent(&self, id: &ParentId) -> bool {
+        let state = self.state.lock();
+        let Some(entry) = state.entries.get(id) else { return false };
+        let causes = [entry.running.map(|running| running.cause), entry.due.map(|(cause, _)| cause)];
+        causes.into_iter().flatten().any(|cause| cause <= Cause::Change)
+    }
+
     /// Whether a sync runs, is due, or will be tried again. The hooks' own timers do not count.
     pub fn is_busy(&self) -> bool {
         let will_retry = |it: &Entry| it.stall.is_some() || it.timers[Timer::Requeue as usize].is_some();

@@ -8,12 +8,12 @@ use crate::api::controller::ControllerKind;
 use crate::api::duration;
 use crate::api::protocol::{CompositeRequest, DecoratorRequest, ObjectMaps};
 use crate::api::webhook::HookVersion;
-use crate::object::{Key, ObjectGroup};
+use crate::object::{ClusterName, Key, ObjectGroup};
 
 /// The fields that only Boathook has in a controller's spec, and in its rules for children.
 const OWN_SPEC_FIELDS: &[&str] = &["readyCondition", "fieldValidation", "deletionLimit", "hookRollout"];
 const OWN_RULE_FIELDS: &[&str] =
-    &["readyWhen", "anyNamespace", "adoptExisting", "optional", "confirmDeletion", "deletionLimitExempt"];
+    &["readyWhen", "anyNamespace", "anyCluster", "adoptExisting", "optional", "confirmDeletion", "deletionLimitExempt"];
 
 #[derive(Clone, Copy)]
 pub struct SyncRequest<'a> {
@@ -29,6 +29,16 @@ pub struct SyncRequest<'a> {
 
 impl<'a> SyncRequest<'a> {
     pub fn encode(&self, version: HookVersion) -> Result<Vec<u8>> {
+        self.encode_with_clusters(version, None)
+    }
+
+    /// `unavailable` is `None` for a controller that has no children in other clusters.
+    pub(crate) fn encode_with_clusters(
+        &self,
+        version: HookVersion,
+        unavailable: Option<&[ClusterName]>,
+    ) -> Result<Vec<u8>> {
+        let unavailable_clusters = unavailable.map(|names| names.iter().map(ClusterName::as_str).collect());
         let Self { controller, parent, finalizing, .. } = *self;
         let children = self.object_maps(self.children, version, |_| true)?;
         // The keys of a v1 request have no room for a related object outside the parent's namespace.
@@ -40,12 +50,19 @@ impl<'a> SyncRequest<'a> {
         let mut body = Vec::with_capacity(size + controller.get().len() + parent.get().len() + 512);
         match self.kind {
             ControllerKind::Composite => {
-                let request = CompositeRequest { controller, parent, children, related, finalizing };
+                let request =
+                    CompositeRequest { controller, parent, children, related, finalizing, unavailable_clusters };
                 serde_json::to_writer(&mut body, &request)?;
             }
             ControllerKind::Decorator => {
-                let request =
-                    DecoratorRequest { controller, object: parent, attachments: children, related, finalizing };
+                let request = DecoratorRequest {
+                    controller,
+                    object: parent,
+                    attachments: children,
+                    related,
+                    finalizing,
+                    unavailable_clusters,
+                };
                 serde_json::to_writer(&mut body, &request)?;
             }
         }
@@ -62,9 +79,10 @@ impl<'a> SyncRequest<'a> {
         for group in groups {
             let map = maps.entry(&group.resource.hook_key).or_default();
             for (key, object) in group.objects.iter().filter(|(key, _)| is_shown(key)) {
-                let name = match version {
-                    HookVersion::V1 => key.relative_to(self.parent_key),
-                    HookVersion::V2 => key.as_str(),
+                let name = match (&group.resource.cluster, version) {
+                    (Some(cluster), _) => format!("{cluster}/{}/{}", key.namespace(), key.name()).into(),
+                    (None, HookVersion::V1) => key.relative_to(self.parent_key).into(),
+                    (None, HookVersion::V2) => key.as_str().into(),
                 };
                 map.insert(name, object.body()?);
             }

@@ -13,6 +13,7 @@ use crate::api::deletions::{self, Hold, HoldCause, HoldList};
 use crate::object::{Identity, Object, ObjectRef, Resource};
 use crate::plan::action::{Action, Operation, Phase, Precondition, Role};
 use crate::plan::child::{Child, ChildState, Diff};
+use crate::plan::clusters::outage;
 use crate::plan::containers::Contents;
 use crate::plan::environment::Environment;
 use crate::plan::observed::{DeletionRecords, Observed};
@@ -47,7 +48,7 @@ pub fn guard(
     let deletions = unapproved_deletions(&plan, observed);
     let (to_confirm, others) = split_by_confirmation(parent, observed, deletions);
     let limited = Vec::from_iter(others.into_iter().filter(|deletion| {
-        let kind = parent.spec.child_kind(deletion.child.resource.group_kind());
+        let kind = parent.spec.settings_of(&deletion.child.resource);
         parent.spec.deletion_limit.is_some() && kind.is_some_and(|kind| !kind.is_exempt_from_limit)
     }));
     if !to_confirm.is_empty() || !limited.is_empty() {
@@ -62,7 +63,7 @@ pub fn guard(
     if !is_within_limit {
         holds.extend(limited.iter().map(|deletion| deletion.held_by(HoldCause::DeletionLimit)));
     }
-    holds.extend(holds_in_doubt(records, children));
+    holds.extend(holds_in_doubt(records, observed, children));
     plan = hold(plan, parent, holds);
     // Without this, a mistyped approval would seem to be ignored.
     if let Some(Deletion { child, live, .. }) =
@@ -76,7 +77,9 @@ pub fn guard(
     if records.failure.is_none() {
         plan.add(records::save_holds(parent, records.hold_list.as_ref(), &plan.holds));
     }
-    plan.actions.extend(withdraw_needless_approvals(parent, observed, children));
+    if !outage::is_picture_incomplete(observed, children) {
+        plan.actions.extend(withdraw_needless_approvals(parent, observed, children));
+    }
     plan
 }
 
@@ -111,7 +114,7 @@ fn split_by_confirmation<'a>(
         return Default::default();
     }
     let is_confirmed =
-        |resource: &Resource| parent.spec.child_kind(resource.group_kind()).is_some_and(|kind| kind.confirms_deletion);
+        |resource: &Resource| parent.spec.settings_of(resource).is_some_and(|kind| kind.confirms_deletion);
     let confirmed_children = observed.all_children().filter(|(resource, _)| is_confirmed(resource));
     let contents = Contents::of(confirmed_children.map(|(resource, child)| (resource, child.key())));
     deletions.into_iter().partition(|Deletion { child, recreates, .. }| {
@@ -151,11 +154,14 @@ fn count(
 }
 
 /// The stored holds of children that could not be compared in this sync. A passing error must not end a hold, since
-/// that could reset a tripped limit.
-fn holds_in_doubt(records: &DeletionRecords, children: &[Child]) -> Vec<Hold> {
+/// that could reset a tripped limit. While a cluster is unavailable, the plan has no deletions, and all holds stay.
+fn holds_in_doubt(records: &DeletionRecords, observed: &Observed, children: &[Child]) -> Vec<Hold> {
     let Some(Ok(HoldList { mut holds, .. })) = records.hold_list.as_deref().map(deletions::read) else {
         return Vec::new();
     };
+    if outage::is_picture_incomplete(observed, children) {
+        return holds;
+    }
     let in_doubt: HashSet<_> = (children.iter())
         .filter_map(|child| match &child.latest.state {
             ChildState::Observed(live, Diff::Unknown(_)) if child.older.is_none() => Some(live.uid()),
@@ -172,7 +178,9 @@ fn hold(mut plan: Plan, parent: &ParentContext, mut holds: Vec<Hold>) -> Plan {
         return plan;
     }
     // The order must not depend on what waits, or the list would be written again for no reason.
-    holds.sort_by(|a, b| (&a.kind, &a.namespace, &a.name).cmp(&(&b.kind, &b.namespace, &b.name)));
+    holds.sort_by(|a, b| {
+        (&a.kind, &a.namespace, &a.name, &a.cluster).cmp(&(&b.kind, &b.namespace, &b.name, &b.cluster))
+    });
     let children = Vec::from_iter(holds.iter().map(Hold::child));
     let held: HashSet<_> = children.iter().map(ObjectRef::identity).collect();
     plan.actions.retain(|action| !(action.deletes_a_child() && held.contains(&action.object.identity())));
@@ -215,6 +223,7 @@ impl Deletion<'_> {
             resource: resource.plural.clone(),
             namespace: key.namespace().to_owned(),
             name: key.name().to_owned(),
+            cluster: resource.cluster.clone(),
             uid: self.live.uid().to_owned(),
             recreates: self.recreates,
             cause,

@@ -8,11 +8,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::api::ledger::{CLAIM_LABEL, Contents, Entry, FORMAT, NAMESPACE, Place, Proof};
+use crate::api::ledger::{
+    CLAIM_LABEL, ClusterIdentity, Contents, Entry, FORMAT, FORMAT_WITH_CLUSTERS, NAMESPACE, Place, Proof,
+};
 use crate::api::revision::name_digest;
 use crate::api::{API_VERSION, revision};
 use crate::merge::{Packed, Path};
-use crate::object::{Key, Object, ObjectRef, Resource};
+use crate::object::{ClusterName, Key, Object, ObjectRef, Resource};
 use crate::plan::action::{Action, Operation, Phase, Precondition, Role, Verb};
 use crate::plan::applied::AppliedWrite;
 use crate::plan::body::index_labels;
@@ -21,20 +23,22 @@ use crate::plan::parent::ParentContext;
 use crate::plan::spec::ResolvedSpec;
 
 /// A ledger is one object, and etcd limits its size.
-const MOST_ENTRIES: usize = 5000;
+pub(crate) const MOST_ENTRIES: usize = 5000;
 
 #[derive(Clone)]
 pub struct Ledger {
     /// The ledger's object. One that has no resourceVersion yet is only a template.
     object: Arc<Object>,
     is_stored: bool,
-    /// The contents, without the children.
+    /// The stored contents, without the children.
     head: Contents,
     /// The entries that the stored object has.
     saved: BTreeMap<Place, Proof>,
     entries: BTreeMap<Place, Proof>,
     /// Entries that have no child. They go with the next save, unless the child is wanted again.
     struck: BTreeSet<Place>,
+    /// The clusters that have been identified since the ledger was read.
+    identified: BTreeMap<ClusterName, ClusterIdentity>,
 }
 
 /// The name of a parent's ledger. It does not depend on the parent's UID, so that a parent finds what a deleted
@@ -60,19 +64,28 @@ impl Ledger {
                 proof: Proof::Uid(parent.uid().into()),
             },
             children: Vec::new(),
+            clusters: BTreeMap::new(),
         };
         Ok(Self::new(Arc::new(Object::from_tree(&template)?), false, head))
     }
 
     pub fn read(stored: Arc<Object>) -> Result<Self> {
-        let contents = revision::read_record(&stored, FORMAT)
+        let contents = revision::read_record_in(&stored, FORMAT..=FORMAT_WITH_CLUSTERS)
             .with_context(|| format!("cannot read the ledger {}", stored.key()))?;
         Ok(Self::new(stored, true, contents))
     }
 
     fn new(object: Arc<Object>, is_stored: bool, mut head: Contents) -> Self {
         let entries: BTreeMap<_, _> = head.children.drain(..).map(|entry| (entry.place, entry.proof)).collect();
-        Self { object, is_stored, head, saved: entries.clone(), entries, struck: BTreeSet::new() }
+        Self {
+            object,
+            is_stored,
+            head,
+            saved: entries.clone(),
+            entries,
+            struck: BTreeSet::new(),
+            identified: BTreeMap::new(),
+        }
     }
 
     /// Where the parent is, or was.
@@ -91,11 +104,35 @@ impl Ledger {
 
     /// Whether `object` is a child by this ledger. An object that has a controller is that controller's.
     pub fn proves(&self, resource: &Resource, object: &Object) -> bool {
-        object.controller().is_none()
-            && self.entries.get(&Place::new(resource, object.key())).is_some_and(|proof| match proof {
-                Proof::Uid(uid) => uid == object.uid(),
-                Proof::Claim(claim) => object.label(CLAIM_LABEL) == Some(claim),
-            })
+        self.entries.get(&Place::new(resource, object.key())).is_some_and(|proof| holds_for(proof, object))
+    }
+
+    /// As `proves`, under whatever name of a cluster. Two names may stand for one cluster, even for the parent's own.
+    pub(crate) fn proves_in_any_cluster(&self, resource: &Resource, object: &Object) -> bool {
+        let local = Place { remote: None, ..Place::new(resource, object.key()) };
+        let namesakes = self.entries.range(&local..);
+        let mut namesakes = namesakes.take_while(|(place, _)| Place { remote: None, ..Place::clone(place) } == local);
+        namesakes.any(|(_, proof)| holds_for(proof, object))
+    }
+
+    /// The cluster that this name stood for when the ledger was stored.
+    pub(crate) fn stored_identity(&self, cluster: &ClusterName) -> Option<&ClusterIdentity> {
+        self.head.clusters.get(cluster)
+    }
+
+    /// Takes note of which cluster a name stands for. It is stored with the first child there.
+    pub(crate) fn identify(&mut self, cluster: &ClusterName, identity: &ClusterIdentity) {
+        // An API server that is starting may not send its UID yet.
+        let stored = self.stored_identity(cluster).filter(|stored| stored.is_same_cluster_as(identity));
+        let uid = identity.uid.clone().or_else(|| stored?.uid.clone());
+        self.identified.insert(cluster.clone(), ClusterIdentity { uid, ..identity.clone() });
+    }
+
+    /// The identity of each cluster that has a child.
+    fn identities(&self) -> BTreeMap<ClusterName, ClusterIdentity> {
+        let clusters: BTreeSet<_> = self.valid_entries().filter_map(|(place, _)| place.cluster()).collect();
+        let identity = |cluster| self.identified.get(cluster).or(self.stored_identity(cluster)).cloned();
+        clusters.into_iter().filter_map(|cluster| Some((cluster.clone(), identity(cluster)?))).collect()
     }
 
     /// Enters an existing child by its UID.
@@ -113,7 +150,7 @@ impl Ledger {
         if let Some(Proof::Claim(earlier)) = self.entries.get(&place) {
             return earlier.clone();
         }
-        let claim = name_digest(&[&nonce.to_string(), &place.api_group, &place.kind, child.key.as_str()]);
+        let claim = name_digest(&[&nonce.to_string(), &place.api_group, &child.to_string()]);
         self.entries.insert(place, Proof::Claim(claim.clone()));
         claim
     }
@@ -134,7 +171,10 @@ impl Ledger {
     /// The object to store, or `None` if the ledger has no child.
     pub fn body(&self) -> Result<Option<Value>> {
         let children = self.valid_entries().map(|(place, proof)| Entry { place: place.clone(), proof: proof.clone() });
-        let contents = Contents { children: children.collect(), ..self.head.clone() };
+        let has_remote_child = self.valid_entries().any(|(place, _)| place.remote.is_some());
+        let format = if has_remote_child { FORMAT_WITH_CLUSTERS } else { FORMAT };
+        let contents =
+            Contents { format, children: children.collect(), clusters: self.identities(), ..self.head.clone() };
         if contents.children.is_empty() {
             return Ok(None);
         }
@@ -150,7 +190,7 @@ impl Ledger {
     /// The action that creates, updates or deletes the stored ledger, unless that is up to date.
     pub fn save(&self, phase: Phase) -> Result<Option<Action>> {
         let is_stored_empty = self.is_stored && self.saved.is_empty();
-        if self.valid_entries().eq(&self.saved) && !is_stored_empty {
+        if self.valid_entries().eq(&self.saved) && self.identities() == self.head.clusters && !is_stored_empty {
             return Ok(None);
         }
         let resource = Arc::new(revision::resource());
@@ -206,8 +246,17 @@ impl Ledger {
         }
         self.object = stored.object;
         self.is_stored = true;
+        self.head = stored.head;
         self.saved = stored.saved;
     }
+}
+
+fn holds_for(proof: &Proof, object: &Object) -> bool {
+    object.controller().is_none()
+        && match proof {
+            Proof::Uid(uid) => uid == object.uid(),
+            Proof::Claim(claim) => object.label(CLAIM_LABEL) == Some(claim),
+        }
 }
 
 #[cfg(test)]
@@ -260,7 +309,38 @@ mod tests {
             candidates.map(|(name, uid, claim)| ledger.proves(pods, &pod(name, uid, claim))),
             [true, true, false, false, false]
         );
-        assert!(Ledger::read(object(patched(stored, json!({"parentPatch": {"format": 2}})))).is_err());
+        assert!(Ledger::read(object(patched(stored, json!({"parentPatch": {"format": 3}})))).is_err());
+    }
+
+    #[test]
+    fn only_a_ledger_with_a_remote_child_has_the_second_format() {
+        let spec = composite(json!({}));
+        let parent = parent(&spec, json!({}));
+        let east = ClusterName::parse("east", parent.key()).unwrap();
+        let (local, remote) = (&spec.children[0].resource, &spec.children[0].resource.in_cluster(&east));
+        let pod = |uid: &str| object(json!({"metadata": {"namespace": "x", "name": "a", "uid": uid}}));
+        let identity = ClusterIdentity { uid: Some("exempt".into()), endpoint: "digest".into() };
+        let mut ledger = Ledger::empty(&parent).unwrap();
+        ledger.enter(local, &pod("1"));
+        ledger.enter(remote, &pod("2"));
+        ledger.identify(&east, &identity);
+
+        let stored = ledger.body().unwrap().unwrap();
+        let local_entry = json!({"apiGroup": "", "kind": "Pod", "namespace": "x", "name": "a", "uid": "1"});
+        let remote_entry =
+            patched(local_entry.clone(), json!({"uid": "2", "remote": {"cluster": "east", "resource": "pods"}}));
+        assert_eq!(stored["parentPatch"]["format"], 2);
+        assert_eq!(stored["parentPatch"]["children"], json!([local_entry, remote_entry]));
+        assert_eq!(stored["parentPatch"]["clusters"], json!({"east": {"uid": "exempt", "endpoint": "digest"}}));
+
+        let mut ledger = Ledger::read(object(stored)).unwrap();
+        assert_eq!(ledger.stored_identity(&east), Some(&identity));
+        let proves = |resource: &Resource| ["1", "2"].map(|uid| ledger.proves(resource, &pod(uid)));
+        assert_eq!([proves(local), proves(remote)], [[true, false], [false, true]]);
+
+        ledger.strike(Place::new(remote, pod("2").key()));
+        let contents = ledger.body().unwrap().unwrap()["parentPatch"].take();
+        assert_eq!((&contents["format"], contents.get("clusters")), (&json!(1), None));
     }
 
     #[test]

@@ -15,19 +15,24 @@ use crate::object::{Key, Object, ObjectRef, Resource};
 use crate::plan::action::{Action, Phase, Role, Verb};
 use crate::plan::change::Write;
 use crate::plan::parent::{ORPHAN_FINALIZER, ParentContext};
+use crate::plan::rollout;
 
 pub fn resource() -> Arc<Resource> {
     Arc::new(revision::resource())
 }
 
-/// Whether the parent can have a child outside its namespace, and so a marker.
+/// Whether the parent can have a child outside its namespace or its cluster, and so a marker.
 pub fn may_exist(parent: &ParentContext) -> bool {
-    parent.spec.reaches_outside() && !parent.namespace().is_empty()
+    parent.spec.reaches_other_clusters() || (parent.spec.reaches_outside() && !parent.namespace().is_empty())
 }
 
+/// The marker is beside the parent's ControllerRevisions.
 pub fn key(parent: &ParentContext) -> Key {
     let controller = parent.spec.kind.qualified_name(&parent.spec.name);
-    Key::new(parent.namespace(), &format!("boathook-canary-{}", name_digest(&[&controller, parent.uid()])))
+    Key::new(
+        rollout::revision::namespace(parent),
+        &format!("boathook-canary-{}", name_digest(&[&controller, parent.uid()])),
+    )
 }
 
 pub fn create(parent: &ParentContext) -> Action {

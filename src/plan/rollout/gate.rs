@@ -16,6 +16,7 @@ pub fn obstacle(title: &str, kind: &ChildKind, state: &ChildState) -> Option<Str
         ChildState::Missing | ChildState::Taken(_) | ChildState::KindNotInstalled => {
             Some(format!("missing child {title}"))
         }
+        ChildState::Unreachable(_) => unchecked("it cannot be read in its cluster"),
         ChildState::Observed(_, Diff::Unknown(failure)) => unchecked(&failure.message),
         ChildState::Observed(_, Diff::Differs(_)) => Some(format!("child {title} is not updated yet")),
         ChildState::Observed(live, Diff::UpToDate | Diff::Spared(_) | Diff::NotUpdated(_)) => {

@@ -24,7 +24,8 @@ use crate::plan::parent::ParentContext;
 pub fn guard(mut plan: Plan, parent: &ParentContext, observed: &Observed, order: &Order, children: &[Child]) -> Plan {
     let Some(revisions) = &observed.revisions else { return plan };
     let step = step(parent, revisions, order, children);
-    match revision_writes(parent, revisions, &step) {
+    let is_in_doubt = |name: &str| observed.unavailable_clusters.has_object_named(name);
+    match revision_writes(parent, revisions, &step, &is_in_doubt) {
         Ok(actions) => plan.actions.extend(actions),
         // No child may move unless the move is stored.
         Err(error) => return Plan { failures: vec![error.into()], ..Plan::default() },
@@ -52,10 +53,18 @@ fn hold_back(mut plan: Plan, parent: &ParentContext, children: &[Child], held_ba
 }
 
 /// The latest revision is written first: if the sync ends in between, a child is claimed twice, and the latest wins.
-fn revision_writes(parent: &ParentContext, revisions: &Revisions, step: &Step) -> Result<Vec<Action>> {
+///
+/// A hook may leave out the children of an unavailable cluster. A name that `is_in_doubt` keeps its claim, or those
+/// children would all move at once when they return.
+fn revision_writes(
+    parent: &ParentContext,
+    revisions: &Revisions,
+    step: &Step,
+    is_in_doubt: &dyn Fn(&str) -> bool,
+) -> Result<Vec<Action>> {
     let mut actions = Vec::new();
     for revision in revisions.iter() {
-        let mut claims = valid_claims(revision, step);
+        let mut claims = valid_claims(revision, step, is_in_doubt);
         // Names that are no longer valid are left out of any write, but only an empty group is a reason for one.
         let mut is_changed = claims.len() != revision.claims.len() || revision.stored.is_none();
         if revision.key == revisions.latest.key {
@@ -65,7 +74,9 @@ fn revision_writes(parent: &ParentContext, revisions: &Revisions, step: &Step) -
             }
         } else {
             let is_its = |child: &&Rolling| child.child.revision == Some(&revision.key);
-            if let (Some(stored), None) = (&revision.stored, step.staying.iter().find(is_its)) {
+            let is_in_use = step.staying.iter().any(|child| is_its(&child))
+                || revision.claimed_names().any(|name| is_in_doubt(name.2) && !step.by_name.contains_key(&name));
+            if let Some(stored) = revision.stored.as_ref().filter(|_| !is_in_use) {
                 actions.push(Action::delete(Phase::Prepare, Role::Revision, &revisions.resource, stored));
                 continue;
             }
@@ -96,14 +107,13 @@ fn revision_writes(parent: &ParentContext, revisions: &Revisions, step: &Step) -
 }
 
 /// The claims of `revision`, without children that are no longer desired or that an earlier claim has.
-fn valid_claims(revision: &Revision, step: &Step) -> Vec<Claims> {
+fn valid_claims(revision: &Revision, step: &Step, is_in_doubt: &dyn Fn(&str) -> bool) -> Vec<Claims> {
     let mut seen = HashSet::new();
     let mut claims = revision.claims.clone();
     claims.retain_mut(|Claims { api_group, kind, names }| {
-        names.retain(|name| {
-            let rolling = step.by_name.get(&(&**api_group, &**kind, &**name));
-            rolling
-                .is_some_and(|rolling| rolling.child.revision == Some(&revision.key) && seen.insert(rolling.position))
+        names.retain(|name| match step.by_name.get(&(&**api_group, &**kind, &**name)) {
+            Some(rolling) => rolling.child.revision == Some(&revision.key) && seen.insert(rolling.position),
+            None => is_in_doubt(name),
         });
         !names.is_empty()
     });

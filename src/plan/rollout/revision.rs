@@ -40,14 +40,15 @@ pub struct Revision {
     pub claims: Vec<Claims>,
 }
 
-/// A child as a revision claims it: its group, its kind, and its name relative to the parent.
+/// A child as a revision claims it: its group, its kind, and its name relative to the parent. The name of a child in
+/// another cluster is `namespace/name@cluster`.
 pub type ClaimedName<'a> = (&'a str, &'a str, &'a str);
 
 /// The name under which a revision claims `child`, or `None` if the child does not roll.
 pub fn claimed_name<'a>(parent: &ParentContext, child: &'a Desired) -> Option<ClaimedName<'a>> {
     let (group, kind) = child.object.resource.group_kind();
     let rolls = child.managed_kind()?.method.is_rolling();
-    rolls.then(|| (group, kind, child.key().relative_to(parent.key())))
+    rolls.then(|| (group, kind, child.remote_name.as_deref().unwrap_or(child.key().relative_to(parent.key()))))
 }
 
 impl Revisions {

@@ -9,7 +9,8 @@ use crate::merge::create_only::CreateOnly;
 use crate::merge::{self, Path};
 use crate::object::fingerprint;
 use crate::plan::action::Role;
-use crate::plan::child::{Child, ChildState, Diff, Version, judge_readiness};
+use crate::plan::child::{Child, ChildState, Diff, Unreachable, Version, judge_readiness};
+use crate::plan::clusters::placement::Abandoned;
 use crate::plan::completed::has_succeeded;
 use crate::plan::desired::Desired;
 use crate::plan::observed::Observed;
@@ -19,7 +20,7 @@ use crate::plan::response::Response;
 use crate::plan::rollout::older::assign_revisions;
 use crate::plan::spec::ApplyStrategy;
 use crate::plan::{body, recreate};
-use crate::sync::concurrency::concurrently_by_size;
+use crate::sync::concurrency::concurrently_by_cluster;
 use crate::sync::error::{Result, SyncError};
 use crate::sync::observe::reader::Reader;
 use crate::sync::observe::{holders, storage_classes};
@@ -67,8 +68,9 @@ async fn compare_all<'a>(
 ) -> Result<Vec<Version<'a>>> {
     let mut versions = Vec::with_capacity(desired.len());
     let mut comparisons = Vec::new();
+    let abandoned = Abandoned::of(parent);
     for child in desired {
-        if let Some(state) = state_without_comparing(parent, observed, child) {
+        if let Some(state) = state_without_comparing(parent, observed, &abandoned, child) {
             versions.push(Version::new(child, state));
             continue;
         }
@@ -79,7 +81,10 @@ async fn compare_all<'a>(
         let last_match = state.matches.get(live);
         let is_explicitly_left_alone = kind.method == Method::OnDelete && kind.has_method;
         if !is_explicitly_left_alone && last_match.is_none_or(|last| last.desired != child.fingerprint) {
-            let destination = reader.targets.destination(Role::Child, &child.object, &state.stale_keys);
+            let Ok(destination) = reader.destination(Role::Child, &child.object, &state.stale_keys) else {
+                versions.push(Version::new(child, ChildState::Unreachable(Unreachable::ClusterUnavailable)));
+                continue;
+            };
             comparisons.push((
                 versions.len(),
                 Comparison { parent, desired: child, kind, live, destination },
@@ -94,10 +99,12 @@ async fn compare_all<'a>(
     }
 
     let runs = comparisons.iter().map(|(_, comparison, last_match)| {
-        compare(reader, comparison, *last_match, state.matches.not_updated(comparison.live))
+        let resource = &comparison.desired.object.resource;
+        let run = compare(reader, comparison, *last_match, state.matches.not_updated(comparison.live));
+        (resource.cluster.as_ref(), reader.wait_for(resource, Box::pin(run)))
     });
     let largest = comparisons.iter().map(|(_, comparison, _)| comparison.desired.raw.get().len()).max();
-    let results = Box::pin(concurrently_by_size(runs.collect(), largest)).await;
+    let results = Box::pin(concurrently_by_cluster(runs.collect(), largest)).await;
     let mut matches = Vec::new();
     let mut interruption = None;
     for ((position, comparison, _), result) in comparisons.iter().zip(results) {
@@ -113,6 +120,10 @@ async fn compare_all<'a>(
             // No write depends on this comparison, and the next sync makes it again.
             Err(_) if comparison.kind.method == Method::OnDelete => continue,
             Err(SyncError::Failed(failure)) => Diff::Unknown(failure),
+            Err(SyncError::Postponed(_)) => {
+                versions[*position].state = ChildState::Unreachable(Unreachable::ClusterUnavailable);
+                continue;
+            }
             Err(error) => {
                 interruption = Some(error);
                 continue;
@@ -125,14 +136,26 @@ async fn compare_all<'a>(
 }
 
 /// The state of a child that is not written whatever the cluster has under its name.
-fn state_without_comparing(parent: &ParentContext, observed: &Observed, child: &Desired) -> Option<ChildState> {
+fn state_without_comparing(
+    parent: &ParentContext,
+    observed: &Observed,
+    abandoned: &Abandoned,
+    child: &Desired,
+) -> Option<ChildState> {
     if child.awaited_definition.is_some() {
         return Some(ChildState::KindNotInstalled);
     }
     let is_completed = child.annotations.runs_once()
         && (observed.completed.has(parent, &child.object.resource, child.key())
             || child.find_in(&observed.children).is_some_and(|live| has_succeeded(live)));
-    is_completed.then_some(ChildState::Completed)
+    match child.cluster() {
+        _ if is_completed => Some(ChildState::Completed),
+        Some(cluster) if abandoned.has(cluster) => Some(ChildState::Unreachable(Unreachable::ClusterAbandoned)),
+        Some(cluster) if observed.unavailable_clusters.has(cluster) => {
+            Some(ChildState::Unreachable(Unreachable::ClusterUnavailable))
+        }
+        _ => None,
+    }
 }
 
 fn diff_without_write(not_updated: &[Path]) -> Diff {
@@ -177,7 +200,7 @@ async fn compare(
     }
     let change = match &parent.spec.apply_strategy {
         ApplyStrategy::ThreeWayMerge => {
-            let schema = reader.targets.workload.cluster.openapi.schema(&desired.object.resource).await?;
+            let schema = reader.schema(&desired.object.resource).await?;
             three_way::change(comparison, stamped, schema).await?
         }
         ApplyStrategy::ServerSide { field_manager } => server_side::change(comparison, field_manager).await?,

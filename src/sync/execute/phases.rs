@@ -13,16 +13,16 @@ use crate::plan::applied::{AppliedWrite, Effect, changed_paths};
 use crate::plan::output::Plan;
 use crate::plan::parent::ParentContext;
 use crate::plan::patch::Patch;
-use crate::sync::concurrency::concurrently_by_size;
+use crate::sync::concurrency::concurrently_by_cluster;
 use crate::sync::error::{Result, SyncError};
+use crate::sync::observe::reader::Reader;
 use crate::sync::redactor::Redactor;
 use crate::sync::report::SyncReport;
 use crate::sync::state::SyncState;
-use crate::sync::target::Targets;
 use crate::trace::{ACTIONS, TRACES, traced};
 
 pub struct Executor<'a> {
-    pub targets: &'a Targets,
+    pub reader: &'a Reader<'a>,
     pub parent: &'a ParentContext<'a>,
     pub state: &'a SyncState,
 }
@@ -63,8 +63,9 @@ impl Executor<'_> {
             }
 
             let largest = batch.iter().filter_map(Action::changed_body).map(|body| body.raw().get().len()).max();
-            let requests = batch.iter().map(|action| self.send(action, redactor));
-            let results = concurrently_by_size(requests.collect(), largest).await;
+            let requests =
+                batch.iter().map(|action| (action.object.resource.cluster.as_ref(), self.send(action, redactor)));
+            let results = concurrently_by_cluster(requests.collect(), largest).await;
             let mut errors = Vec::new();
             for (action, result) in batch.into_iter().zip(results) {
                 is_ledger_saved &= action.role != Role::Ledger || result.is_ok();
@@ -93,7 +94,7 @@ impl Executor<'_> {
 
     async fn confirm_parent(&self) -> Result<()> {
         let object = ObjectRef::new(&self.parent.kind.resource, self.parent.key());
-        match self.targets.destination(Role::Parent, &object, &self.state.stale_keys).fetch().await? {
+        match self.reader.destination(Role::Parent, &object, &self.state.stale_keys)?.fetch().await? {
             Some(live) if live.uid() == self.parent.uid() && !live.is_terminating() => Ok(()),
             _ => Err(SyncError::conflict()),
         }
@@ -111,14 +112,18 @@ impl Executor<'_> {
         );
         let _counter_guard = match action.verb {
             Verb::Patch { patch: Patch::CountDeletions(_), .. } => {
-                Some(self.targets.bookkeeping.counter_lock.lock().await)
+                Some(self.reader.targets.bookkeeping.counter_lock.lock().await)
             }
             _ => None,
         };
-        let destination = self.targets.destination(action.role, &action.object, &self.state.stale_keys);
+        let destination = self.reader.destination(action.role, &action.object, &self.state.stale_keys)?;
         // The server's message may quote a password that the hook has copied into another kind of object.
         let request = requests::send(self.parent, &destination, action).map_err(|error| redactor.redact_error(error));
-        let result = Box::pin(traced(span, request)).await;
+        let result = Box::pin(traced(span, self.reader.wait_for(&action.object.resource, request))).await;
+        // A write whose reply was not waited for may have been made.
+        if matches!(result, Err(SyncError::Postponed(_))) {
+            destination.mark_stale();
+        }
         self.state.server_warnings.note(&destination, action.fingerprint, redactor);
         let sent = result.map_err(|error| error.context(format!("cannot {} {}", action.operation(), action.object)))?;
         if sent.effect == Effect::Written {

@@ -42,8 +42,8 @@ impl Sent {
 }
 
 pub async fn send(parent: &ParentContext<'_>, destination: &Destination<'_>, action: &Action) -> Result<Sent> {
-    // Revisions and ledgers may be in kube-system, whatever `--namespace` says.
-    if matches!(action.role, Role::Parent | Role::Child | Role::UnmanagedChild) {
+    // Revisions and ledgers may be in kube-system, whatever `--namespace` says. It is about this cluster alone.
+    if matches!(action.role, Role::Parent | Role::Child | Role::UnmanagedChild) && !action.object.resource.is_remote() {
         parent.spec.namespaces.check(action.object.key.namespace())?;
     }
     match &action.verb {

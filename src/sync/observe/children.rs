@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::interests::{Interest, Reason};
 use super::reader::Reader;
-use super::{deletion_records, ledger};
+use super::{clusters, deletion_records, ledger};
 use crate::api::ledger::CONTROLLER_LABEL;
 use crate::cluster::Subscription;
 use crate::object::selector::Selector;
@@ -51,6 +51,12 @@ pub async fn observe(reader: &Reader<'_>, parent: &ParentContext<'_>, state: &mu
     observed.orphan_marker =
         ledger::orphan_marker(reader, parent, observed.ledger.is_some(), &mut state.orphan_marker).await?;
     observed.kept_in_containers = kept_in_containers(reader, parent, &observed)?;
+    if parent.spec.reaches_other_clusters() {
+        Box::pin(clusters::add_remote_children(reader, parent, &state.stale_keys, &mut observed)).await;
+    }
+    if observed.ledger.is_some() {
+        ledger::follow(reader, parent, &observed);
+    }
     if parent.spec.has_jobs_or_pods() {
         // This sync may have added to the record since it read the parent.
         let latest = reader.cached_parent()?.filter(|latest| latest.uid() == parent.uid() && latest.has_body());
@@ -113,7 +119,7 @@ async fn revisions(
     Ok(Revisions::new(parent, current, stored)?)
 }
 
-/// The kept objects in each child that is a Namespace or a CRD. Those that were let go are no children any more,
+/// The kept objects in each local child that is a Namespace or a CRD. Those that were let go are no children any more,
 /// and are found by the controller's label.
 fn kept_in_containers(reader: &Reader, parent: &ParentContext, observed: &Observed) -> Result<Vec<ObjectGroup>> {
     let mut searches: Vec<(&Subscription, Query)> = Vec::new();

@@ -7,9 +7,9 @@ use super::interests::{Interest, Reason};
 use super::ledger;
 use super::reader::Reader;
 use crate::api::annotations::ADOPTED_BY_LABEL;
-use crate::cluster::Subscription;
+use crate::cluster::{CacheError, Subscription};
 use crate::object::{Object, ObjectGroup, Query};
-use crate::plan::child::{Child, ChildState};
+use crate::plan::child::{Child, ChildState, Unreachable};
 use crate::plan::desired::Desired;
 use crate::plan::observed::Observed;
 use crate::plan::ownership::claims::{Claim, claim_child, ownership_key};
@@ -17,8 +17,8 @@ use crate::plan::ownership::takeover;
 use crate::plan::parent::ParentContext;
 use crate::sync::error::{Result, SyncError};
 
-fn cache_of<'a>(reader: &Reader<'a>, child: &Desired) -> Option<&'a Subscription> {
-    reader.targets.workload.child_cache(&child.kind.as_ref()?.resource)
+fn cache_of(reader: &Reader, child: &Desired) -> Option<Arc<Subscription>> {
+    reader.child_cache(&child.kind.as_ref()?.resource, child.key().namespace())
 }
 
 /// Whether `boathook adopt` has labelled some object without a controller for this parent.
@@ -38,22 +38,28 @@ pub async fn free_holders(
     let mut by_resource = HashMap::<_, Vec<_>>::new();
     for child in desired.iter().filter(|child| child.find_in(&observed.children).is_none()) {
         let Some(cache) = cache_of(reader, child) else { continue };
-        let Some(holder) = cache.get(child.key())? else { continue };
+        // `state_of_unobserved` reports a remote cache that cannot be read.
+        let holder =
+            cache.get(child.key()).or_else(|error| if child.cluster().is_some() { Ok(None) } else { Err(error) })?;
+        let Some(holder) = holder else { continue };
         if !takeover::is_allowed(parent, child, &holder)
             || ledger::is_listed_anywhere(reader, &cache.resource, &holder).await?
         {
             continue;
         }
-        match cache.fetch(reader.api(), child.key()).await? {
-            Some(whole)
+        let fetch = async { Ok(cache.fetch(&*reader.api_for(&cache.resource)?, child.key()).await?) };
+        match reader.wait_for(&cache.resource, fetch).await {
+            Ok(Some(whole))
                 if takeover::is_allowed(parent, child, &whole) && ownership_key(&whole) == ownership_key(&holder) =>
             {
-                by_resource.entry(&cache.resource).or_default().push(whole);
+                by_resource.entry(cache.resource.clone()).or_default().push(whole);
             }
-            _ => return Err(SyncError::conflict()),
+            Ok(_) => return Err(SyncError::conflict()),
+            Err(SyncError::Postponed(_)) => {}
+            Err(error) => return Err(error),
         }
     }
-    Ok(by_resource.into_iter().map(|(resource, holders)| ObjectGroup::new(resource, holders)).collect())
+    Ok(by_resource.into_iter().map(|(resource, holders)| ObjectGroup::new(&resource, holders)).collect())
 }
 
 /// The state of a desired child that is not among the observed ones.
@@ -63,10 +69,21 @@ pub fn state_of_unobserved(
     observed: &Observed,
     child: &Desired,
 ) -> Result<ChildState> {
-    let Some(cache) = cache_of(reader, child) else { return Ok(ChildState::Missing) };
-    let Some(holder) = cache.get(child.key())? else { return Ok(ChildState::Missing) };
-    let is_claimed =
-        parent.can_own(child.key()) && claim_child(parent, &holder, observed.selector.as_ref()) != Claim::Ignore;
+    let Some(cache) = cache_of(reader, child) else {
+        // Without a cache, a remote child may exist for all that is known.
+        let unreachable = ChildState::Unreachable(Unreachable::ClusterUnavailable);
+        return Ok(if child.cluster().is_some() { unreachable } else { ChildState::Missing });
+    };
+    let holder = match cache.get(child.key()) {
+        Ok(Some(holder)) => holder,
+        Ok(None) => return Ok(ChildState::Missing),
+        Err(error @ CacheError::WatchFailed { .. }) if child.cluster().is_some() => {
+            return Ok(ChildState::Unreachable(Unreachable::Unlisted(anyhow::Error::from(error).into())));
+        }
+        Err(error) => return Err(error.into()),
+    };
+    let is_claimed = parent.can_own_child(&cache.resource, child.key())
+        && claim_child(parent, &holder, observed.selector.as_ref()) != Claim::Ignore;
     let is_listed = child.is_managed && observed.ledger.as_ref().is_some_and(|it| it.proves(&cache.resource, &holder));
     if is_claimed || is_listed {
         // The holder would be a child, so it came after the observation, and the hook has not seen it.
@@ -81,7 +98,7 @@ pub fn await_free_names(reader: &Reader, children: &[Child]) -> Result<()> {
         ChildState::Taken(holder) if latest.desired.is_managed => Some((cache_of(reader, latest.desired)?, holder)),
         _ => None,
     });
-    let taken: Vec<(&Subscription, &Arc<Object>)> = taken.collect();
+    let taken: Vec<(Arc<Subscription>, &Arc<Object>)> = taken.collect();
     let interests =
         taken.iter().map(|(cache, holder)| Interest::in_resource(&cache.resource, Query::named(holder.key())));
     reader.register(Reason::Conflict, interests.collect());

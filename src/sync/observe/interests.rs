@@ -20,6 +20,8 @@ pub enum Reason {
     Conflict,
     /// The object may be kept, and is inside a child that is a Namespace or a CRD.
     Content,
+    /// The object is kept, and is inside such a child in another cluster.
+    RemoteContent,
     Related,
     /// The object is a Namespace in which related objects are sought.
     Namespace,
@@ -27,11 +29,12 @@ pub enum Reason {
     StorageClass,
 }
 
-const REASONS: [Reason; 7] = [
+const REASONS: [Reason; 8] = [
     Reason::Orphan,
     Reason::Listed,
     Reason::Conflict,
     Reason::Content,
+    Reason::RemoteContent,
     Reason::Related,
     Reason::Namespace,
     Reason::StorageClass,

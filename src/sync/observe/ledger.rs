@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::interests::{Interest, Reason};
+use super::proven::find_proven;
 use super::reader::Reader;
 use crate::api::ledger::{PARENT_LABEL, Place};
 use crate::cluster::Subscription;
@@ -20,7 +21,7 @@ fn labelled_for(parent_uid: &str) -> Query {
     Query { selector: Selector::default().and(PARENT_LABEL, parent_uid), ..Query::default() }
 }
 
-/// Adds the parent's ledger, if it has one, and the children that the ledger proves.
+/// Adds the parent's ledger, if it has one, and the local children that the ledger proves.
 pub async fn add_listed_children(
     reader: &Reader<'_>,
     parent: &ParentContext<'_>,
@@ -36,7 +37,7 @@ pub async fn add_listed_children(
 
 fn may_have_ledger(reader: &Reader, parent: &ParentContext) -> bool {
     let query = labelled_for(parent.uid());
-    let may_have_labelled = |cache: &Subscription| !cache.select(&query).is_ok_and(|found| found.is_empty());
+    let may_have_labelled = |cache: &Arc<Subscription>| !cache.select(&query).is_ok_and(|found| found.is_empty());
     parent.spec.reaches_outside() || reader.targets.workload.children.iter().any(may_have_labelled)
 }
 
@@ -51,20 +52,21 @@ async fn read(
     if ledger.parent_uid() != parent.uid() {
         return Err(SyncError::conflict());
     }
-    follow(reader, parent, &[]);
+    follow(reader, parent, &Observed::default());
     let mut lookups: Vec<(&Subscription, Place)> = Vec::new();
-    for place in ledger.places().filter(|place| parent.spec.namespaces.check(&place.namespace).is_ok()) {
+    let local_places = ledger.places().filter(|place| place.remote.is_none());
+    for place in local_places.filter(|place| parent.spec.namespaces.check(&place.namespace).is_ok()) {
         let kind = parent.spec.child_kind(place.group_kind());
         if kind.is_some_and(|kind| kind.reaches(parent.key(), &place.key())) {
             let caches = reader.targets.workload.children.iter();
             let of_kind = caches.filter(|cache| cache.resource.group_kind() == place.group_kind());
-            lookups.extend(of_kind.map(|cache| (cache, place.clone())));
+            lookups.extend(of_kind.map(|cache| (&**cache, place.clone())));
         }
     }
     let found =
-        concurrently(lookups.iter().map(|(cache, place)| find_proven(reader, &ledger, cache, place)).collect()).await;
+        concurrently(lookups.iter().map(|(cache, place)| find_proven(reader.api(), &ledger, cache, place)).collect())
+            .await;
 
-    let mut listed = Vec::new();
     for ((cache, place), child) in lookups.into_iter().zip(found) {
         let Some(child) = child? else {
             ledger.strike(place);
@@ -74,30 +76,15 @@ async fn read(
         if let Some(group) = observed.children.iter_mut().find(|group| group.resource == cache.resource) {
             group.objects.insert(child.key().clone(), child.clone());
         }
-        listed.push(child);
     }
-    follow(reader, parent, &listed);
     observed.ledger = Some(Box::new(ledger));
     Ok(())
 }
 
-async fn find_proven(
-    reader: &Reader<'_>,
-    ledger: &Ledger,
-    cache: &Subscription,
-    place: &Place,
-) -> Result<Option<Arc<Object>>> {
-    let is_proven = |object: &Arc<Object>| ledger.proves(&cache.resource, object);
-    let key = place.key();
-    Ok(match cache.get(&key)?.filter(|object| object.has_body() && is_proven(object)) {
-        Some(cached) => Some(cached),
-        None => cache.fetch(reader.api(), &key).await?.filter(is_proven),
-    })
-}
-
 /// Has changes of listed children wake the parent: by the index label, and by name where someone has removed that.
-fn follow(reader: &Reader, parent: &ParentContext, listed: &[Arc<Object>]) {
-    let unlabelled = listed.iter().filter(|child| child.label(PARENT_LABEL) != Some(parent.uid()));
+pub fn follow(reader: &Reader, parent: &ParentContext, observed: &Observed) {
+    let listed = observed.all_children().map(|(_, child)| child).filter(|child| child.controller().is_none());
+    let unlabelled = listed.filter(|child| child.label(PARENT_LABEL) != Some(parent.uid()));
     let queries = unlabelled.map(|child| Query::named(child.key())).chain([labelled_for(parent.uid())]);
     reader.register(Reason::Listed, queries.map(Interest::in_children).collect());
 }
@@ -109,7 +96,7 @@ pub async fn begin(reader: &Reader<'_>, parent: &ParentContext<'_>) -> Result<Le
         // The watch has only now started, so the hook was not sent the children that this ledger lists.
         return Err(SyncError::conflict());
     }
-    follow(reader, parent, &[]);
+    follow(reader, parent, &Observed::default());
     Ok(Ledger::empty(parent)?)
 }
 
@@ -117,7 +104,7 @@ pub async fn begin(reader: &Reader<'_>, parent: &ParentContext<'_>) -> Result<Le
 pub async fn is_listed_anywhere(reader: &Reader<'_>, resource: &Resource, object: &Object) -> Result<bool> {
     let Some(parent_uid) = object.label(PARENT_LABEL) else { return Ok(false) };
     for stored in reader.targets.bookkeeping.watch_ledgers().await.select(&labelled_for(parent_uid))? {
-        if Ledger::read(stored)?.proves(resource, object) {
+        if Ledger::read(stored)?.proves_in_any_cluster(resource, object) {
             return Ok(true);
         }
     }

@@ -2,11 +2,13 @@
 //! tell, and it never writes.
 
 pub mod children;
+pub mod clusters;
 mod deletion_records;
 pub mod holders;
 pub mod interests;
 pub mod ledger;
 pub mod parent;
+mod proven;
 pub mod reader;
 pub mod related;
 pub mod storage_classes;

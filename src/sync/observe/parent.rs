@@ -17,7 +17,7 @@ use crate::sync::target::StaleKeys;
 /// that is gone or no longer of interest also has one more sync if it has left a hold list.
 pub async fn find<'a>(reader: &Reader<'a>, stale_keys: &StaleKeys) -> Result<Option<ParentContext<'a>>> {
     if !stale_keys.is_empty() {
-        Box::pin(reader.targets.refresh(stale_keys)).await?;
+        Box::pin(reader.refresh(stale_keys, None)).await?;
     }
     let spec = reader.spec;
     let kind = &spec.parents[reader.id.kind];

@@ -7,10 +7,12 @@ use serde_json::Value;
 
 use super::interests::{Interest, Reason};
 use super::reader::Reader;
-use crate::cluster::CacheError;
+use crate::api::controller::ResourceRule;
+use crate::cluster::{CacheError, Subscription};
 use crate::object::{Key, Object, Query, Resource};
 use crate::plan::child::{Child, ChildState, Version};
 use crate::plan::dependencies::Order;
+use crate::sync::remote::Need;
 
 /// Sets `Version::waits_for_consumer` for the pending claims that another child depends on. StorageClasses are watched
 /// only once there is such a claim, so other controllers need no right to them.
@@ -21,21 +23,37 @@ pub async fn note_claims_that_wait_for_a_consumer(reader: &Reader<'_>, order: &O
         let versions = [Some(&mut child.latest), child.older.as_deref_mut()].into_iter().flatten();
         claims.extend(versions.filter_map(|version| Some((class_of_pending_claim(version)?, version))));
     }
-    if claims.is_empty() {
-        return reader.register(Reason::StorageClass, Vec::new());
-    }
-    let resource = Arc::new(Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses", false));
-    let interests = claims.iter().map(|(class, _)| Interest::in_resource(&resource, Query::named(class)));
+    let interests =
+        claims.iter().map(|(class, claim)| Interest::in_resource(&classes_beside(claim), Query::named(class)));
     reader.register(Reason::StorageClass, interests.collect());
-    let cache = reader.targets.workload.related_cache(&resource);
-    // If the watch fails, `cache.get` below returns the same error.
-    _ = Box::pin(cache.wait_for_sync()).await;
     for (class, claim) in claims {
-        match cache.get(&class) {
-            Ok(class) => claim.waits_for_consumer = class.is_some_and(|class| binds_late(&class)),
-            Err(error) => explain(claim, &error),
+        // If the watch fails, `get` returns the same error.
+        match Box::pin(synced_cache(reader, &classes_beside(claim))).await.map(|cache| cache.get(&class)) {
+            Some(Ok(class)) => claim.waits_for_consumer = class.is_some_and(|class| binds_late(&class)),
+            Some(Err(error)) => explain(claim, &error),
+            None => {}
         }
     }
+}
+
+/// The resource of StorageClasses in the cluster of `claim`.
+fn classes_beside(claim: &Version) -> Arc<Resource> {
+    let resource = Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses", false);
+    Arc::new(Resource { cluster: claim.desired.cluster().cloned(), ..resource })
+}
+
+/// `None` if the classes are in a cluster that is unavailable.
+async fn synced_cache(reader: &Reader<'_>, classes: &Arc<Resource>) -> Option<Arc<Subscription>> {
+    let Some(cluster) = &classes.cluster else {
+        let cache = reader.targets.workload.related_cache(classes);
+        _ = cache.wait_for_sync().await;
+        return Some(cache);
+    };
+    let link = reader.links()?.get(cluster)?;
+    let rule = ResourceRule { api_version: classes.api_version.clone(), resource: classes.plural.clone() };
+    let need = Need { rule, namespace: String::new() };
+    link.watch_for_reply(reader.access(), [need.clone()].into()).await;
+    link.view()?.cache(&need)
 }
 
 /// The StorageClass of a claim that is up to date, and is not ready only because it is not bound.

@@ -1,8 +1,10 @@
 //! `boathook dev DIR`: runs a controller folder, and follows its edits.
 
+mod clusters;
 mod edits;
 mod lines;
 mod options;
+mod plane;
 mod session;
 mod site;
 

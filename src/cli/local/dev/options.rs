@@ -8,10 +8,12 @@ use clap::Args;
 use crate::api::duration;
 use crate::cli::connection::Connection;
 use crate::cli::local::flags::{FolderFlags, HookFlag};
+use crate::object::ClusterName;
 
 const EXAMPLES: &str = "Examples:
   boathook dev examples/hello --fake-ready
   boathook dev greeting.yaml
+  boathook dev examples/fleet --cluster east --cluster west --fake-ready
   boathook dev . -k config/default --controller hello
   boathook dev . --hook-url http://localhost:8080
   boathook dev . --context staging -n my-namespace";
@@ -38,6 +40,9 @@ pub struct Options {
     /// Mark Pods as running and ready, complete those of Jobs, and bind volume claims. Only in the sandbox
     #[arg(long, conflicts_with = "context")]
     pub(super) fake_ready: bool,
+    /// Start a further control plane, and write its Secret NAME-kubeconfig. For a cluster-scoped parent: NAMESPACE/NAME
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = ClusterName::parse_either_form, conflicts_with = "context")]
+    pub(super) cluster: Vec<ClusterName>,
     /// Where to serve the inspector. The default is a free port on loopback, and 0 is off
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", hide_default_value = true)]
     pub(super) inspector_address: String,

@@ -5,21 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
+use super::clusters::Clusters;
 use super::options::Options;
+use super::plane::Plane;
 use crate::api::controller::ControllerKind;
-use crate::api::crds;
 use crate::cli::output::{printable, quoted};
-use crate::cluster::{Api, Cluster, Discovery, Mode};
+use crate::cluster::{Api, Cluster, Discovery};
 use crate::controller::{Declaration, Settings};
 use crate::files::kinds::Kinds;
 use crate::files::{Document, Folder, text};
 use crate::manager::Manager;
-use crate::object::{Key, Namespaces, Resource};
-use crate::sandbox::{FakeNodes, Sandbox};
+use crate::object::{Key, Namespaces};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -29,9 +28,8 @@ pub enum Site {
 }
 
 pub struct Local {
-    nodes: Option<(Arc<FakeNodes>, AbortOnDropHandle<()>)>,
-    api: Api,
-    sandbox: Sandbox,
+    main: Plane,
+    clusters: Clusters,
     /// By kind and key.
     applied: HashMap<(String, Key), Value>,
     is_announced: bool,
@@ -51,15 +49,13 @@ impl Site {
             site.admit(folder).await?;
             return Ok((site, Api::clone(&api)));
         }
-        let mut sandbox = Sandbox::start().await?;
-        sandbox.apply_all(&crds::all()).await?;
-        // The garbage collector learns of later kinds only after half a minute.
-        sandbox.apply_files(folder.objects.iter().filter(|it| it.is_definition())).await?;
-        sandbox.start_controller_manager().await?;
-        let api = sandbox.api().await?;
-        let nodes = options.fake_ready.then(|| Arc::new(FakeNodes::new(api.clone())));
-        let nodes = nodes.map(|nodes| (nodes.clone(), AbortOnDropHandle::new(tokio::spawn(nodes.run()))));
-        let local = Local { nodes, api: api.clone(), sandbox, applied: HashMap::new(), is_announced: false };
+        let (main, mut clusters) = tokio::try_join!(
+            Plane::start(folder, options.fake_ready),
+            Clusters::start(&options.cluster, folder, options.fake_ready),
+        )?;
+        clusters.serve_namespace(&main, "default").await?;
+        let api = main.api.clone();
+        let local = Local { main, clusters, applied: HashMap::new(), is_announced: false };
         Ok((Self::Local(Box::new(local)), api))
     }
 
@@ -76,9 +72,11 @@ impl Site {
     pub fn announce(&mut self) {
         match self {
             Self::Local(local) => {
-                let pods = if local.nodes.is_some() { "only seem to run" } else { "stay Pending without --fake-ready" };
+                let pods =
+                    if local.main.has_fake_nodes() { "only seem to run" } else { "stay Pending without --fake-ready" };
                 println!("The sandbox is ready. It has no nodes, so Pods {pods}. To use kubectl with it:\n");
-                println!("    export KUBECONFIG={}\n", quoted(&local.sandbox.kubeconfig()));
+                println!("    export KUBECONFIG={}\n", quoted(&local.main.sandbox.kubeconfig()));
+                local.clusters.announce();
                 local.is_announced = true;
             }
             Self::Remote(Remote { namespace, .. }) => {
@@ -111,7 +109,7 @@ impl Site {
     /// Fails if the controllers must stop.
     pub async fn check(&mut self, folder: &Folder) -> Result<()> {
         match self {
-            Self::Local(local) => local.sandbox.check(),
+            Self::Local(local) => local.main.sandbox.check().and_then(|()| local.clusters.check()),
             Self::Remote(remote) if remote.checked.elapsed() < RECHECK_INTERVAL => Ok(()),
             Self::Remote(remote) => {
                 remote.checked = Instant::now();
@@ -121,12 +119,12 @@ impl Site {
     }
 
     pub fn pods_stay_pending(&self) -> bool {
-        matches!(self, Self::Local(local) if local.nodes.is_none())
+        matches!(self, Self::Local(local) if !local.main.has_fake_nodes())
     }
 
     /// Whether Pods or claims are about to change.
     pub fn is_busy(&self) -> bool {
-        matches!(self, Self::Local(local) if local.nodes.as_ref().is_some_and(|(nodes, _)| nodes.is_busy()))
+        matches!(self, Self::Local(local) if local.main.is_busy() || local.clusters.is_busy())
     }
 }
 
@@ -139,9 +137,9 @@ impl Local {
             let Some(controllers) = ControllerKind::ALL.into_iter().find(|it| it.name() == kind) else { continue };
             if folder.controllers().all(|it| (it.kind(), it.name()) != (&kind, key.name())) {
                 let resource = controllers.resource();
-                if let Some(old) = self.api.get(&resource, &Key::new("", key.name())).await? {
+                if let Some(old) = self.main.api.get(&resource, &Key::new("", key.name())).await? {
                     // The delete names no resourceVersion, since the controller's status may be written at any moment.
-                    self.api.delete(&resource, &old.without_version()).await?;
+                    self.main.api.delete(&resource, &old.without_version()).await?;
                 }
                 self.applied.remove(&(kind, key));
             }
@@ -156,7 +154,7 @@ impl Local {
         Ok(())
     }
 
-    async fn apply_one(&self, folder: &Folder, kinds: &Kinds, document: &Document) -> Result<()> {
+    async fn apply_one(&mut self, folder: &Folder, kinds: &Kinds, document: &Document) -> Result<()> {
         let (kind, name) = (document.kind(), document.name());
         let of_group = kinds.of_version(document.api_version());
         // A kustomization is written for a real cluster, and may have a ServiceMonitor or a Certificate for the hook.
@@ -164,11 +162,17 @@ impl Local {
             eprintln!("warning: {}", printable(&format!("{kind} {name} is skipped, since the files lack its CRD")));
             return Ok(());
         }
+        // The folder may have the Secret of a real cluster, which must not get the sandbox's children.
+        if self.clusters.replaces(document) {
+            eprintln!("warning: {}", printable(&format!("Secret {name} is skipped, since --cluster writes it")));
+            return Ok(());
+        }
         let namespace = text(&document.value["metadata"]["namespace"]);
         if !namespace.is_empty() && of_group.iter().any(|resource| resource.kind == kind && resource.namespaced) {
             self.provide_namespace(namespace).await.with_context(|| document.at("metadata.namespace"))?;
         }
-        match self.sandbox.apply_files([document]).await {
+        self.clusters.share(document).await?;
+        match self.main.sandbox.apply_files([document]).await {
             Err(error) if of_group.is_empty() => {
                 bail!("{error:#}. Correct its apiVersion, add its CRD to the folder, or move it to a subfolder")
             }
@@ -181,13 +185,11 @@ impl Local {
     }
 
     /// Creates a namespace that the files take for granted, such as that of the hook's own Deployment.
-    async fn provide_namespace(&self, name: &str) -> Result<()> {
-        let namespaces = Resource::new("v1", "Namespace", "namespaces", false);
-        if self.api.get(&namespaces, &Key::new("", name)).await?.is_none() {
-            self.api.create(&namespaces, "", &json!({"metadata": {"name": name}}), Mode::Write).await?;
+    async fn provide_namespace(&mut self, name: &str) -> Result<()> {
+        if self.main.provide_namespace(name).await? {
             println!("created the Namespace {name}, which the files use and do not have");
         }
-        Ok(())
+        self.clusters.serve_namespace(&self.main, name).await
     }
 }
 

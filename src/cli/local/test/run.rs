@@ -50,6 +50,7 @@ impl<'a> CaseRun<'a> {
         if let Some(parent) = fixture.as_parent(&resource, &parent) {
             fixture.put_children(&parent, &case.children)?;
         }
+        fixture.set_unavailable(&case.unavailable_clusters);
         let parent = ObjectRef { resource: resource.into(), key: parent.key().clone() };
         let simulation = Simulation::start(fixture, settings(hook_server)?).await?;
         Ok(Some(Self { case, hook_server, updates, simulation, parent, warnings, new_plans: Vec::new() }))

@@ -1,0 +1,66 @@
+//! The guards for a child whose `boathook/cluster` has changed. Deletions otherwise come before creations, and a
+//! refusal by the new cluster would then leave the child in neither.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::object::{Key, ObjectRef};
+use crate::plan::action::{Action, Phase, Precondition, Verb};
+use crate::plan::child::{Child, ChildState, MISSING};
+use crate::plan::output::{Plan, Wait};
+use crate::plan::parent::ParentContext;
+
+/// What a child has in common with its namesakes in other clusters.
+fn name_of(object: &ObjectRef) -> ((&str, &str), &Key) {
+    (object.resource.group_kind(), &object.key)
+}
+
+fn is_deletion(action: &Action) -> bool {
+    action.phase == Phase::Remove && action.deletes_a_child()
+}
+
+fn creations(plan: &Plan) -> impl Iterator<Item = &ObjectRef> {
+    plan.actions.iter().filter(|action| matches!(action.verb, Verb::Create(_))).map(|action| &action.object)
+}
+
+/// Puts off the deletion of a child whose namesake in another cluster is missing, and cannot be created in this sync.
+pub fn await_creations(mut plan: Plan, parent: &ParentContext, children: &[Child]) -> Plan {
+    if !parent.spec.reaches_other_clusters() || !plan.actions.iter().any(is_deletion) {
+        return plan;
+    }
+    let created: HashSet<_> = creations(&plan).map(ObjectRef::identity).collect();
+    let is_missing = |child: &&Child| {
+        matches!(child.latest.state, ChildState::Missing | ChildState::KindNotInstalled | ChildState::Unreachable(_))
+    };
+    let missing = children.iter().filter(is_missing).map(|child| &child.latest.desired.object);
+    let stuck = missing.filter(|child| !created.contains(&child.identity()));
+    let stuck: HashMap<_, _> = stuck.map(|child| (name_of(child), child)).collect();
+    let waits = plan.actions.iter().filter(|action| is_deletion(action)).filter_map(|deletion| {
+        let namesake = *stuck.get(&name_of(&deletion.object))?;
+        Some(Wait {
+            child: deletion.object.clone(),
+            blocker: namesake.clone(),
+            cause: MISSING.into(),
+            is_deletion: true,
+        })
+    });
+    plan.put_off(waits.collect());
+    plan
+}
+
+/// Makes the deletion of a child follow the creation of its namesake in another cluster, and depend on its success.
+/// It comes after all other guards, which look for deletions in `Phase::Remove`.
+pub fn create_before_deleting(mut plan: Plan, parent: &ParentContext) -> Plan {
+    if !parent.spec.reaches_other_clusters() {
+        return plan;
+    }
+    let created = Vec::from_iter(creations(&plan).cloned());
+    let created: HashSet<_> = created.iter().map(name_of).collect();
+    for action in &mut plan.actions {
+        if is_deletion(action) && created.contains(&name_of(&action.object)) {
+            action.phase = Phase::Tidy;
+            // This includes `DeletionsAreCounted`, since a count that fails is a failure of the sync.
+            action.precondition = Some(Precondition::NothingFailed);
+        }
+    }
+    plan
+}
