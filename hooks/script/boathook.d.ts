@@ -55,13 +55,18 @@ declare module "boathook" {
     [field: string]: unknown;
   }
 
-  /** By `Kind.apiVersion`, such as `Deployment.apps/v1`, and then by name. Under `version: v2` that is `namespace/name`. */
+  /**
+   * By `Kind.apiVersion`, such as `Deployment.apps/v1`, and then by name. Under `version: v2` that is `namespace/name`,
+   * and for a child in another cluster it is `cluster/namespace/name`.
+   */
   export type ObjectMaps = Record<string, Record<string, Observed>>;
 
   interface Request {
     controller: Observed;
     related: ObjectMaps;
     finalizing: boolean;
+    /** Only if a rule has `anyCluster`: the clusters that cannot be read. Their children are missing from this request. */
+    unavailableClusters?: string[];
   }
 
   interface Reply {

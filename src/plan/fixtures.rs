@@ -33,7 +33,8 @@ pub fn object(tree: Value) -> Arc<Object> {
     Arc::new(Object::from_tree(&tree).unwrap())
 }
 
-/// A controller of Things that have Pods, with `patch` laid over its spec. It may also declare Namespaces.
+/// A controller of Things that have Pods, with `patch` laid over its spec. It may also declare Secrets and
+/// Namespaces.
 pub fn composite(patch: Value) -> ResolvedSpec {
     let spec = json!({
         "generateSelector": true,
@@ -45,6 +46,7 @@ pub fn composite(patch: Value) -> ResolvedSpec {
     let resources = spec.rules().into_iter().map(|rule| {
         let kind = match &*rule.resource {
             "pods" => "Pod",
+            "secrets" => "Secret",
             "namespaces" => "Namespace",
             _ => "Thing",
         };

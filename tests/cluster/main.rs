@@ -83,6 +83,16 @@ mod applications {
     pub mod run_once;
 }
 
+/// Children in other clusters.
+mod clusters {
+    mod access;
+    mod children;
+    mod commands;
+    mod deletions;
+    mod outages;
+    mod untrusted;
+}
+
 /// Hooks that are scripts.
 mod scripts {
     mod commands;
@@ -118,7 +128,7 @@ mod authoring {
     mod cases;
     mod diff;
     mod init;
-    mod inspector;
+    pub mod inspector;
     mod kubeconfigs;
     mod layouts;
     mod render;
@@ -136,6 +146,7 @@ mod reporting {
 }
 
 mod faults {
+    mod clusters;
     mod guarded;
     mod hook_rollouts;
     pub mod injection;

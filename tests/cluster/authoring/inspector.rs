@@ -15,7 +15,7 @@ async fn inspected() -> (World, String) {
     (world, url)
 }
 
-async fn get(url: String) -> String {
+pub async fn get(url: String) -> String {
     http_client().get(url).send().await.unwrap().error_for_status().unwrap().text().await.unwrap()
 }
 
@@ -74,7 +74,7 @@ async fn syncs(url: &str) -> Vec<Value> {
 }
 
 /// Fails unless `boathook test` passes this case, with the world's controller and hook.
-async fn replay(world: &World, case: &str) {
+pub async fn replay(world: &World, case: &str) {
     let controller = world.get("CompositeController", &world.name).await.to_string();
     let folder = folder_of(&[("controller.json", &controller), ("tests/saved.yaml", case)]);
     run_in(folder.path(), &format!("test . --hook-url {}", world.hook.url("")), "").await.ok();

@@ -158,8 +158,41 @@ async fn web_app_comes_and_goes(folder: &str) {
 }
 
 #[tokio::test]
+async fn a_fleet_app_reaches_one_cluster_after_the_other() {
+    let flags = ["--cluster", "east", "--cluster", "west", "--fake-ready"];
+    let mut dev = Dev::start(&in_repository("examples/fleet"), &flags).await;
+    let client = dev.client().await;
+    let until_rolled_out = async |generation: u32| {
+        client.until_has("FleetApp", "shop", "/status/conditions/0/observedGeneration", generation).await;
+        client.until_has("FleetApp", "shop", "/status/conditions/0/reason", "ChildrenReady").await;
+    };
+    until_rolled_out(1).await;
+    client.patch("FleetApp", "shop", json!({"spec": {"image": "nginx:1.28"}})).await;
+    until_rolled_out(2).await;
+    assert_eq!(client.get("FleetApp", "shop").await["status"]["updatedClusters"], json!(["east", "west"]));
+    assert!(client.find("Deployment", "shop").await.is_none());
+
+    let stdout = dev.read("stdout");
+    let kubeconfig = stdout.split_once("the cluster west").unwrap().1.split('\'').nth(1).unwrap();
+    let west = Client::new(&server::access(kubeconfig.as_ref()).await, "default");
+    assert_eq!(
+        west.get("Deployment", "shop").await["spec"]["template"]["spec"]["containers"][0]["image"],
+        "nginx:1.28"
+    );
+
+    client.delete("FleetApp", "shop").await;
+    client.until_gone("FleetApp", "shop").await;
+    let stdout = dev.read("stdout");
+    for (verb, order) in [("create", ["east", "west"]), ("update", ["east", "west"]), ("delete", ["west", "east"])] {
+        let prefix = format!("{verb} Deployment default/shop@");
+        let clusters = stdout.lines().filter_map(|line| line.strip_prefix(&prefix)?.get(..4));
+        assert_eq!(Vec::from_iter(clusters), order, "{verb}");
+    }
+}
+
+#[tokio::test]
 async fn the_examples_cases_pass() {
-    for folder in ["examples/hello", "examples/web-app", "examples/web-app-script"] {
+    for folder in ["examples/hello", "examples/fleet", "examples/web-app", "examples/web-app-script"] {
         assert_contains(&run_in(&in_repository(folder), "test .", "").await.ok(), &["ok "]);
     }
 }

@@ -7,7 +7,7 @@ use crate::support::*;
 
 const CC: &str = "CompositeController";
 
-async fn print_rbac(world: &World, flags: &str) -> String {
+pub async fn print_rbac(world: &World, flags: &str) -> String {
     let mut files = vec![definition("Thing", json!({})), definition("Gadget", json!({}))];
     for kind in BOTH_KINDS {
         files.extend(world.find(kind, &world.name).await);

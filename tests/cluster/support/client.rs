@@ -6,7 +6,7 @@ use std::sync::Arc;
 use boathook::object::{Key, Resource, version_path};
 use http::Method;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{eventually, patience, until};
 
@@ -46,7 +46,7 @@ impl Client {
     pub async fn token(&self, account: &str) -> String {
         let path = self.path("ServiceAccount", account) + "/token";
         // A day, since the long fault runs outlast the default of an hour.
-        let request = serde_json::json!({"spec": {"expirationSeconds": 86_400}});
+        let request = json!({"spec": {"expirationSeconds": 86_400}});
         let reply = self.send(Method::POST, &path, "application/json", &request).await;
         text(&reply.unwrap()["status"]["token"]).to_owned()
     }
@@ -115,6 +115,22 @@ impl Client {
         self.try_create(&object).await.unwrap()
     }
 
+    /// Creates a CRD, and waits until it is served.
+    pub async fn define(&self, definition: Value) {
+        _ = self
+            .try_create(&definition)
+            .await
+            .inspect_err(|status| assert_eq!(status["reason"], "AlreadyExists", "{status}"));
+        let spec = &definition["spec"];
+        let api_version = format!("{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
+        let path = format!("/apis/{api_version}");
+        let is_it = |resource: &Value| resource["name"] == spec["names"]["plural"];
+        let is_served =
+            async || self.fetch(&path).await.is_ok_and(|list| list["resources"].as_array().unwrap().iter().any(is_it));
+        until("the CRD is served", is_served).await;
+        self.discover(&api_version).await;
+    }
+
     pub async fn find(&self, kind: &str, name: &str) -> Option<Value> {
         self.fetch(&self.path(kind, name)).await.inspect_err(|status| assert_eq!(status["code"], 404, "{status}")).ok()
     }
@@ -158,8 +174,13 @@ impl Client {
         self.send(Method::PATCH, &self.path(kind, name), MERGE_PATCH, &patch).await.unwrap()
     }
 
+    /// Null removes it.
+    pub async fn annotate(&self, kind: &str, name: &str, key: &str, value: impl Into<Value>) -> Value {
+        self.patch(kind, name, json!({"metadata": {"annotations": {key: value.into()}}})).await
+    }
+
     pub async fn patch_status(&self, kind: &str, name: &str, status: Value) -> Value {
-        let (path, patch) = (self.path(kind, name) + "/status", serde_json::json!({"status": status}));
+        let (path, patch) = (self.path(kind, name) + "/status", json!({"status": status}));
         self.send(Method::PATCH, &path, MERGE_PATCH, &patch).await.unwrap()
     }
 

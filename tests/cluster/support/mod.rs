@@ -13,6 +13,7 @@ pub mod objects;
 pub mod program;
 pub mod proxy;
 pub mod relay;
+pub mod remote;
 pub mod serve;
 pub mod server;
 mod settle;

@@ -1,6 +1,7 @@
 //! Stands between the controller and the API server. It keeps every request, and injects faults.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -24,6 +25,7 @@ pub struct Request {
     pub query: String,
     pub authorization: String,
     pub content_type: String,
+    pub impersonates: bool,
     /// What the server answered, or 0 if it has not or was not asked.
     pub code: u16,
     /// When the proxy received the request.
@@ -74,7 +76,9 @@ pub struct Proxy {
 }
 
 struct State {
-    upstream: Client,
+    upstream: Mutex<Client>,
+    /// Whether requests go on with the token of `upstream`, whatever token they came with.
+    replaces_tokens: AtomicBool,
     requests: Mutex<Vec<Request>>,
     rule: Mutex<Rule>,
     /// The watches of resources whose path ends so deliver nothing for now.
@@ -136,8 +140,9 @@ impl Proxy {
     }
 
     pub async fn start_with(upstream: Client, tls: Option<ServerConfig>) -> Self {
-        let (requests, frozen, cut) = Default::default();
-        let state = Arc::new(State { upstream, requests, rule: Mutex::new(Box::new(|_| Fault::None)), frozen, cut });
+        let (replaces_tokens, requests, frozen, cut) = Default::default();
+        let (upstream, rule) = (Mutex::new(upstream), Mutex::<Rule>::new(Box::new(|_| Fault::None)));
+        let state = Arc::new(State { upstream, replaces_tokens, requests, rule, frozen, cut });
         let shared = state.clone();
         // In a task of its own, so that a request goes through even if its sender dies.
         let listener = serve(tls, move |request| {
@@ -149,6 +154,13 @@ impl Proxy {
 
     pub fn url(&self) -> &str {
         &self.listener.url
+    }
+
+    /// Puts another server behind the same address, and has it take every token for that of `upstream`.
+    pub fn forward_to(&self, upstream: Client) {
+        self.state.replaces_tokens.store(true, Ordering::Relaxed);
+        *self.state.upstream.lock() = upstream;
+        self.cut_watches();
     }
 
     pub fn inject(&self, rule: impl FnMut(&Request) -> Fault + Send + 'static) {
@@ -206,6 +218,7 @@ impl State {
             query,
             authorization: header("authorization"),
             content_type: header("content-type"),
+            impersonates: head.headers.contains_key("impersonate-user"),
             code: 0,
             at: Instant::now(),
         };
@@ -221,13 +234,17 @@ impl State {
             _ => {}
         }
         head.headers.remove("host");
+        if self.replaces_tokens.load(Ordering::Relaxed) {
+            head.headers.remove("authorization");
+        }
         let cut = self.cut.lock().clone();
         let target = match fault {
             // Of two values for a parameter, the API server takes the first.
             Fault::ShortPage(limit) => format!("{}?limit={limit}&{}", request.path, request.query),
             _ => head.uri.to_string(),
         };
-        let reply = self.upstream.request(head.method, &target).headers(head.headers).body(body).send().await?;
+        let forwarded = self.upstream.lock().request(head.method, &target);
+        let reply = forwarded.headers(head.headers).body(body).send().await?;
         self.requests.lock()[number].code = reply.status().as_u16();
         let (delay, parts) = match fault {
             Fault::Kill(process) => {

@@ -60,13 +60,13 @@ impl Relay {
                 server.set_nodelay(true)?;
                 let mut changes = state.subscribe();
                 tokio::select! {
-                                    biased;
-                                    _ = changes.wait_for(|state| number < state.dropped_below) => {}
-                                    _ = copy_bidirectional(&mut client, &mut server) => {
-                 state.send_modify(|state| state.closed += 1);
-                 return Ok(());
+                    biased;
+                    _ = changes.wait_for(|state| number < state.dropped_below) => {}
+                    _ = copy_bidirectional(&mut client, &mut server) => {
+                        state.send_modify(|state| state.closed += 1);
+                        return Ok(());
+                    }
                 }
-                                }
                 // Both sockets stay open, so the kernel goes on acknowledging what the client sends.
                 std::future::pending().await
             }

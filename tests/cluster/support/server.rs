@@ -6,11 +6,15 @@ use std::sync::LazyLock;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use boathook::api::crds;
 use boathook::sandbox::Sandbox;
+use boathook::sandbox::binaries::ControlPlane;
 use serde_json::{Value, json};
 
 use super::client::{Access, Client, text};
 use super::objects::{definition, object};
 use super::until;
+
+/// The Kubernetes version of `older`.
+pub const OLDER_VERSION: &str = "1.30.3";
 
 pub struct Server {
     pub sandbox: Sandbox,
@@ -19,20 +23,34 @@ pub struct Server {
 
 /// For all tests that do not disturb others. It ends with the process.
 pub fn shared() -> &'static Server {
-    static SERVER: LazyLock<Server> = LazyLock::new(start_for_ever);
+    static SERVER: LazyLock<Server> = LazyLock::new(|| start_for_ever(Server::start));
     &SERVER
 }
 
 /// For the fault schedules. They start the controller hundreds of times, and each start would list all that other
 /// tests have left on the shared server.
 pub fn for_faults() -> &'static Server {
-    static SERVER: LazyLock<Server> = LazyLock::new(start_for_ever);
+    static SERVER: LazyLock<Server> = LazyLock::new(|| start_for_ever(Server::start));
+    &SERVER
+}
+
+/// For children in other clusters. It has another Kubernetes version, and none of Boathook's CRDs.
+pub fn older() -> &'static Server {
+    static SERVER: LazyLock<Server> = LazyLock::new(|| {
+        start_for_ever(async || {
+            let mut sandbox =
+                Sandbox::start_with(ControlPlane::of_version(OLDER_VERSION).await.unwrap()).await.unwrap();
+            sandbox.apply_all(&[definition("Gadget", json!({}))]).await.unwrap();
+            sandbox.start_controller_manager().await.unwrap();
+            Server::of(sandbox).await
+        })
+    });
     &SERVER
 }
 
 /// On a runtime of its own, since that of a test ends with the test.
-fn start_for_ever() -> Server {
-    std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(Server::start())).join().unwrap()
+fn start_for_ever(start: impl AsyncFnOnce() -> Server + Send + 'static) -> Server {
+    std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(start())).join().unwrap()
 }
 
 impl Server {
@@ -48,6 +66,10 @@ impl Server {
         definitions.extend([definition("Thing", json!({})), definition("Gadget", json!({}))]);
         definitions.push(definition("Realm", json!({"scope": "Cluster"})));
         sandbox.apply_all(&definitions).await.unwrap();
+        Self::of(sandbox).await
+    }
+
+    async fn of(sandbox: Sandbox) -> Self {
         let access = access(&sandbox.kubeconfig()).await;
         Self { sandbox, access: Access { account_token: powerful_account(&access).await, ..access } }
     }

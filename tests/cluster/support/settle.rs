@@ -143,7 +143,12 @@ impl World {
         if self.resource(kind).is_none() {
             self.discover(api_version).await;
         }
-        let sent = Vec::from_iter(sent.as_object().unwrap().values());
+        // `settle_with` checks the children in other clusters, whose kinds this one may lack.
+        if self.resource(kind).is_none() {
+            return Ok(());
+        }
+        let local = sent.as_object().unwrap().iter().filter(|(key, _)| key.split('/').count() < 3);
+        let sent = Vec::from_iter(local.map(|(_, object)| object));
         let namespaces = BTreeSet::from_iter(sent.iter().copied().chain([call.parent()]).map(namespace));
         let mut live = Vec::new();
         for namespace in namespaces {

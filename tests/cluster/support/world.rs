@@ -202,22 +202,6 @@ impl World {
         self.patch("Thing", "p", json!({"spec": spec})).await
     }
 
-    /// Creates a CRD, and waits until it is served.
-    pub async fn define(&self, definition: Value) {
-        _ = self
-            .try_create(&definition)
-            .await
-            .inspect_err(|status| assert_eq!(status["reason"], "AlreadyExists", "{status}"));
-        let spec = &definition["spec"];
-        let api_version = format!("{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
-        let path = format!("/apis/{api_version}");
-        let is_it = |resource: &Value| resource["name"] == spec["names"]["plural"];
-        let is_served =
-            async || self.fetch(&path).await.is_ok_and(|list| list["resources"].as_array().unwrap().iter().any(is_it));
-        until("the CRD is served", is_served).await;
-        self.discover(&api_version).await;
-    }
-
     /// `type reason: message` for the Events in the namespace and those about the controllers, after `flush_events`.
     /// So an Event that is missing here was not recorded.
     pub async fn events(&self) -> Vec<String> {
@@ -294,11 +278,6 @@ impl World {
     pub fn child_writes(&self, mark: usize) -> Vec<String> {
         let writes = self.proxy.writes_since(mark).into_iter();
         writes.filter(|it| !it.contains("things/p") && !it.contains("controllerrevisions")).collect()
-    }
-
-    /// Null removes it.
-    pub async fn annotate(&self, kind: &str, name: &str, key: &str, value: impl Into<Value>) -> Value {
-        self.patch(kind, name, json!({"metadata": {"annotations": {key: value.into()}}})).await
     }
 
     pub async fn until_call(&self, what: &str, is_it: impl Fn(&Call) -> bool) -> Arc<Call> {
