@@ -43,6 +43,8 @@ pub fn caveat(sync: &Transcript, mask: &Mask) -> Option<String> {
         "Secret values are masked in this case. If the hook makes or checks any"
     } else if sync.children.iter().any(|child| lacks_a_record(child)) {
         "A case uses dynamic-apply, and a child here has no record of it. If the plan differs for that"
+    } else if !sync.unavailable_clusters.is_empty() {
+        "A case does not know why a cluster was unavailable. If the parent's status differs for that"
     } else {
         return None;
     };

@@ -92,7 +92,12 @@ impl Run<'_> {
         let parents = self.selection.parents(&dry_run);
         let mut syncs = stream::iter(&parents).map(|(resource, it)| dry_run.sync(resource, it.key())).buffered(at_once);
         while let Some(sync) = syncs.next().await {
-            if let Some(sync) = sync? {
+            if let Some(mut sync) = sync? {
+                // A preview that could not look at some children must not pass for one that found no change.
+                if let Some(cluster) = sync.unavailable_clusters.first() {
+                    sync.error
+                        .get_or_insert(format!("cluster {cluster} is unavailable, so its children are not shown"));
+                }
                 self.take(&sync, dry_run.spec().is_paused(&sync.parent))?;
                 dry_run.forget(&sync);
             }

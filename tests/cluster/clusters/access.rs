@@ -158,7 +158,7 @@ async fn the_controllers_service_account_reads_the_secret() {
     let east = world.east().await;
     Setup::PLAIN.declare(&world, json!([anywhere("v1/configmaps")]), json!({})).await;
     world
-        .annotate("CompositeController", &world.name, "boathook/service-account", format!("{}/tenant", world.name))
+        .annotate("CompositeController", &world.name, "boathook/service-account", format!("{}:tenant", world.name))
         .await;
     world.create(object("v1", "ServiceAccount", "tenant", json!({}))).await;
     world.kubectl("apply -f -", &print_rbac(&world, "--cluster west").await).await.ok();

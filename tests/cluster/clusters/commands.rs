@@ -83,7 +83,7 @@ async fn the_inspector_shows_clusters_and_its_syncs_replay_as_cases() {
     let mut cases = String::new();
     for sync in syncs.as_array().unwrap() {
         let case = get(format!("{inspector}/api/syncs/{}/case", sync["number"])).await;
-        if case.contains("ConfigMap") {
+        if case.contains("create ConfigMap") || case.contains("update ConfigMap") {
             replay(&world, &case).await;
         }
         assert!(!case.contains(&east.access.account_token));

@@ -11,12 +11,16 @@ fn valued(cluster: &str, name: &str, value: &str) -> Value {
     if cluster.is_empty() { child } else { at(cluster, child) }
 }
 
-async fn until_unavailable_because(world: &World, cause: &str) -> String {
+async fn until_unavailable_because(world: &World, cause: &str) {
+    until_not_ready(world, "ClusterUnavailable", cause).await;
+}
+
+async fn until_not_ready(world: &World, reason: &str, cause: &str) {
     eventually(&format!("p is not Ready because {cause}"), async || {
-        let condition = world.until_ready_reason("p", "ClusterUnavailable").await;
+        let condition = world.until_ready_reason("p", reason).await;
         assert_eq!(condition["status"], "False");
         let message = text(&condition["message"]).to_owned();
-        if message.contains(cause) { Ok(message) } else { Err(message) }
+        if message.contains(cause) { Ok(()) } else { Err(message) }
     })
     .await
 }
@@ -167,7 +171,7 @@ async fn a_secret_that_points_to_another_cluster_is_reported_and_nothing_is_take
         }
         until_unavailable_because(&world, "now points to a different cluster").await;
         world.delete("Thing", "p").await;
-        until_unavailable_because(&world, "now points to a different cluster").await;
+        until_not_ready(&world, "Terminating", "now points to a different cluster").await;
         assert_eq!(other.proxy.writes_since(0), NOTHING);
         assert_eq!(world.ledgers().await, ledgers);
 
@@ -223,7 +227,7 @@ async fn a_deleted_parent_waits_for_its_cluster_until_that_is_abandoned() {
     east.go_down();
     world.until_unavailable(&["east"]).await;
     world.delete("Thing", "p").await;
-    until_unavailable_because(&world, &format!("add east to the annotation {ABANDON}")).await;
+    until_not_ready(&world, "Terminating", &format!("add east to the annotation {ABANDON}")).await;
     assert_eq!([world.deletions(), west.deletions()].concat(), NOTHING);
 
     world.annotate("Thing", "p", ABANDON, "north, east").await;
