@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use crate::support::placed;
+use crate::support::remote::at;
 use crate::support::serve::{Listener, respond, serve};
 
 #[derive(Deserialize)]
@@ -35,10 +37,15 @@ struct Metadata<'a> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Spec {
     value: u64,
     /// So many ConfigMaps instead of the usual three children. Only the first has the value.
     many: Option<usize>,
+    /// The cluster of the children. They are in the namespace that has the parent's name.
+    cluster: Option<String>,
+    /// A cluster for one more ConfigMap, which has the value under another key.
+    copy_in: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,15 +95,26 @@ pub fn children(name: &str, value: u64) -> [String; 3] {
     [TEMPLATES[0].replace("NAME", name), TEMPLATES[1].replace("NAME", name), config_map(name, value)]
 }
 
+fn in_cluster(child: &str, cluster: &str, namespace: &str) -> String {
+    at(cluster, placed(serde_json::from_str(child).unwrap(), namespace)).to_string()
+}
+
 fn answer(body: &[u8], tally: &Mutex<Tally>) -> anyhow::Result<String> {
     let Request { parent: Parent { metadata, spec, status }, children: observed } = serde_json::from_slice(body)?;
     let (name, observed) = (metadata.name, observed.values().map(HashMap::len).sum::<usize>());
-    let desired = match spec.many {
+    let mut desired = match spec.many {
         Some(count) => {
             (0..count).map(|n| config_map(&format!("{name}-{n}"), if n == 0 { spec.value } else { 0 })).collect()
         }
         None => Vec::from(children(name, spec.value)),
     };
+    if let Some(cluster) = &spec.cluster {
+        desired = desired.iter().map(|child| in_cluster(child, cluster, name)).collect();
+    }
+    if let Some(cluster) = &spec.copy_in {
+        let copy = config_map(&format!("copy-{name}"), spec.value).replace(r#""value""#, r#""copy""#);
+        desired.push(in_cluster(&copy, cluster, "default"));
+    }
     let mut tally = tally.lock();
     tally.calls += 1;
     tally.first_call.get_or_insert_with(Instant::now);

@@ -8,6 +8,7 @@ use http::Method;
 use parking_lot::Mutex;
 
 use crate::rig::{LONGEST_WAIT, Rig};
+use crate::support::client::Client;
 use crate::support::*;
 
 const EDITS: usize = 100;
@@ -18,11 +19,16 @@ static NEXT_VALUE: AtomicU64 = AtomicU64::new(1);
 
 /// The median and the 99th percentile, in milliseconds.
 pub async fn measure(rig: &Rig, parents: usize) -> [f64; 2] {
+    measure_in(rig, &rig.client, parents).await
+}
+
+/// `measure`, for children that the client `children` sees.
+pub async fn measure_in(rig: &Rig, children: &Client, parents: usize) -> [f64; 2] {
     let (client, sent) = (&rig.client, Mutex::new(HashMap::new()));
-    let collection = client.collection("ConfigMap");
-    let version = client.fetch(&format!("{collection}?limit=1")).await.unwrap()["metadata"]["resourceVersion"].take();
+    let collection = children.collection("ConfigMap");
+    let version = children.fetch(&format!("{collection}?limit=1")).await.unwrap()["metadata"]["resourceVersion"].take();
     let path = format!("{collection}?watch=true&resourceVersion={}", text(&version));
-    let mut watch = client.request(Method::GET, &path).send().await.unwrap();
+    let mut watch = children.request(Method::GET, &path).send().await.unwrap();
     let edits = (0..EDITS.min(parents)).map(async |number| {
         tokio::time::sleep(SPACING * number as u32).await;
         // A prime stride spreads the edits over the backlog, and repeats no parent.

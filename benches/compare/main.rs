@@ -1,5 +1,6 @@
 //! Boathook against Metacontroller, on real API servers. `docs/performance.md` has the method. Linux only.
 
+mod clusters;
 mod hook;
 mod latency;
 mod recovery;
@@ -47,6 +48,7 @@ enum Workload {
     Wide,
     Controllers,
     Defaults,
+    Clusters,
     Recovery,
     Replies,
 }
@@ -109,6 +111,7 @@ async fn main() {
                 Workload::Settled => bench.settled().await,
                 Workload::Scripted => bench.scripted().await,
                 Workload::Rollout => bench.rollout().await,
+                Workload::Clusters => bench.clusters().await,
                 Workload::Recovery => bench.recovery().await,
                 Workload::Wide => bench.wide().await,
                 Workload::Controllers => bench.controllers().await,

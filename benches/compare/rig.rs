@@ -142,11 +142,25 @@ impl Process {
 
     /// With the peaks of the processes that run its scripts. Pages that they share count once for each.
     pub fn peak_mib_unless_ended(&self) -> f64 {
-        let peak = |status: String| {
-            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        self.mib("VmHWM:")
+    }
+
+    pub fn resident_mib(&self) -> f64 {
+        self.mib("VmRSS:")
+    }
+
+    fn mib(&self, field: &str) -> f64 {
+        let kib = |status: String| {
+            let line = status.lines().find_map(|line| line.strip_prefix(field))?;
             Some(number(line.trim_end_matches("kB")))
         };
-        self.read_of_each("status").filter_map(peak).sum::<f64>() / 1024.0
+        self.read_of_each("status").filter_map(kib).sum::<f64>() / 1024.0
+    }
+
+    pub fn sockets(&self) -> f64 {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap().flatten();
+        let targets = files.filter_map(|file| fs::read_link(file.path()).ok());
+        targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count() as f64
     }
 
     /// A file under /proc of the process, and of each of its children.

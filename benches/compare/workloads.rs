@@ -101,7 +101,7 @@ impl Bench {
         self.note("resync: peak MiB", who, process.peak_mib());
     }
 
-    fn note_latency(&mut self, row: &str, who: &str, [median, tail]: [f64; 2]) {
+    pub fn note_latency(&mut self, row: &str, who: &str, [median, tail]: [f64; 2]) {
         self.note(&format!("{row}: edit to child, p50 ms"), who, median);
         self.note(&format!("{row}: edit to child, p99 ms"), who, tail);
     }

@@ -9,11 +9,14 @@ use crate::cluster::Api;
 use crate::cluster::remote::{Connection, Connections};
 use crate::object::{Key, Resource};
 
+/// A client of another cluster, and the connection that must outlive it.
+type Opened = (Arc<Connection>, Arc<Api>);
+
 pub struct ChildClients {
     local: Arc<Api>,
     connections: Connections,
     /// By the key of the kubeconfig Secret. A failure is kept too, so that a dead cluster costs one timeout.
-    remote: HashMap<Key, Result<(Arc<Connection>, Arc<Api>), String>>,
+    remote: HashMap<Key, Result<Opened, String>>,
 }
 
 impl ChildClients {

@@ -17,7 +17,7 @@ pub struct Case {
     pub children: Vec<Document>,
     pub objects: Vec<Document>,
     pub steps: Vec<CaseStep>,
-    pub(crate) unavailable_clusters: Vec<ClusterName>,
+    pub unavailable_clusters: Vec<ClusterName>,
     text: String,
 }
 
@@ -33,7 +33,7 @@ pub struct CaseStep {
     pub objects: Vec<Document>,
     pub deleted: Vec<Document>,
     /// `None` if they stay as they were in the step before.
-    pub(crate) unavailable_clusters: Option<Vec<ClusterName>>,
+    pub unavailable_clusters: Option<Vec<ClusterName>>,
 }
 
 impl CaseStep {

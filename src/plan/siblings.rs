@@ -9,9 +9,12 @@ use super::parent::ParentContext;
 use crate::api::annotations::REPLACES;
 use crate::object::{ClusterName, Key, ObjectRef, Resource};
 
-/// The children of one parent by kind, cluster and key, each with its API group and position.
+/// A child's kind, cluster and key.
+type Name<'a> = (&'a str, &'a str, Key);
+
+/// The children of one parent by name, each with its API group and position.
 pub struct Siblings<'a> {
-    index: HashMap<(&'a str, &'a str, Key), Vec<(&'a str, usize)>>,
+    index: HashMap<Name<'a>, Vec<(&'a str, usize)>>,
     parent_namespace: &'a str,
     /// Whether an entry may end in `@cluster`.
     has_clusters: bool,
