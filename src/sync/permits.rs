@@ -22,6 +22,7 @@ pub struct SyncPermits {
     /// One of the places for running syncs.
     place: Mutex<Option<OwnedSemaphorePermit>>,
     is_awaited: Box<dyn Fn() -> bool + Send + Sync>,
+    news: Arc<Notify>,
 }
 
 impl Workers {
@@ -31,15 +32,17 @@ impl Workers {
 }
 
 impl SyncPermits {
-    /// `is_awaited` tells whether a real change, or a stop, waits for the end of this sync.
+    /// `is_awaited` tells whether a real change, or a stop, waits for the end of this sync. `news` is told when a
+    /// change may have made it true.
     pub fn new(
         workers: &Arc<Workers>,
         worker: OwnedSemaphorePermit,
         place: OwnedSemaphorePermit,
         is_awaited: impl Fn() -> bool + Send + Sync + 'static,
+        news: Arc<Notify>,
     ) -> Self {
         let (worker, place) = (Mutex::new(Some(worker)), Mutex::new(Some(place)));
-        Self { workers: workers.clone(), worker, place, is_awaited: Box::new(is_awaited) }
+        Self { workers: workers.clone(), worker, place, is_awaited: Box::new(is_awaited), news }
     }
 
     /// For a command, whose syncs nothing waits for. The sync takes a worker when it first calls a hook.
@@ -49,11 +52,23 @@ impl SyncPermits {
             worker: Mutex::default(),
             place: Mutex::default(),
             is_awaited: Box::new(|| false),
+            news: Arc::default(),
         }
     }
 
     pub fn is_awaited(&self) -> bool {
         (self.is_awaited)()
+    }
+
+    /// Completes once a real change waits for the end of this sync.
+    pub async fn until_awaited(&self) {
+        loop {
+            let news = self.news.notified();
+            if self.is_awaited() {
+                return;
+            }
+            news.await;
+        }
     }
 
     /// Waits for a worker, unless the sync has one.

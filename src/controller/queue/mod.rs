@@ -35,6 +35,8 @@ pub struct WorkItem {
 pub struct Queue {
     state: Mutex<State>,
     wake: Notify,
+    /// Tells all its waiters when a real change comes for a parent whose sync is running.
+    pub change_during_sync: Arc<Notify>,
     adds: Series<Counter>,
     retries: Series<Counter>,
     waiting_time: Series<Histogram>,
@@ -54,6 +56,7 @@ impl Queue {
         let queue = Arc::new(Self {
             state: Mutex::new(state),
             wake: Notify::new(),
+            change_during_sync: Arc::default(),
             adds: Series::new(&METRICS.queue_adds, &labels),
             retries: Series::new(&METRICS.queue_retries, &labels),
             waiting_time: Series::new(&METRICS.queue_wait, &labels),
@@ -205,6 +208,9 @@ impl Queue {
             Some((earlier, since)) => (earlier.min(cause), since),
             None => (cause, Instant::now()),
         });
+        if entry.running.is_some() && cause <= Cause::Change {
+            self.change_during_sync.notify_waiters();
+        }
         if let Some(lane) = entry.lane().filter(|lane| Some(*lane) != earlier_lane) {
             state.lanes.push(lane, id);
             self.wake.notify_one();

@@ -224,16 +224,23 @@ impl Link {
         permits: Option<&SyncPermits>,
         work: impl Future<Output = T>,
     ) -> Result<T, GaveUp> {
-        let connection = self.state.lock().view.as_ref().map(|view| view.connection.clone());
-        patience::wait(Box::pin(work), permits, connection.as_ref().map(|connection| &connection.waiters)).await
+        let (connection, was_slow) = {
+            let state = self.state.lock();
+            (state.view.as_ref().map(|view| view.connection.clone()), state.slow.is_some())
+        };
+        patience::wait(Box::pin(work), permits, connection.as_ref().map(|it| &it.waiters), was_slow).await
     }
 
     fn give_up(&self, gave_up: GaveUp) {
         let mut state = self.state.lock();
+        state.this_sync.give_up();
+        // The mark must run out however often changes come, or a cluster that has recovered would never be tried.
+        if gave_up == GaveUp::Interrupted {
+            return;
+        }
         let now = Instant::now();
         let waited_since = if gave_up == GaveUp::Hung { now - LASTING_SLOWNESS } else { now };
         state.slow = Some((state.slow.map_or(waited_since, |(first, _)| first), now));
-        state.this_sync.give_up();
         if let Some(view) = state.next_view.as_ref().or(state.view.as_ref()).filter(|_| gave_up == GaveUp::Hung) {
             view.session.doubt();
         }

@@ -1,14 +1,15 @@
 //! How long a sync waits for another cluster.
 //!
 //! A sync that a real change caused waits a second, and then goes on without the cluster. A retry follows, which
-//! nothing waits for, and which therefore waits for as long as the cluster needs. So a slow cluster still gets its
-//! writes, and holds up nothing else.
+//! waits for as long as the cluster needs, or until the next change comes. So a slow cluster still gets its writes, and
+//! holds up nothing else.
 
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::sync::permits::SyncPermits;
 
@@ -20,34 +21,46 @@ const LONGEST_WAIT: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GaveUp {
+    /// A change has come so soon after a retry began that this says nothing new about the cluster.
+    Interrupted,
     /// Something else must not wait any longer.
     ForOthers,
     /// The cluster has taken longer than any request should.
     Hung,
 }
 
-/// Waits for `work`, or drops it. `waiters` bounds the long waits for one cluster. Without `permits`, only
-/// `LONGEST_WAIT` applies.
+/// Waits for `work`, or drops it. `waiters` bounds the long waits for one cluster. `was_slow` says that the last sync
+/// gave up on it. Without `permits`, only `LONGEST_WAIT` applies.
 pub async fn wait<T>(
     work: impl Future<Output = T>,
     permits: Option<&SyncPermits>,
     waiters: Option<&Semaphore>,
+    was_slow: bool,
 ) -> Result<T, GaveUp> {
     let started = Instant::now();
     let mut work = pin!(work);
-    if let Ok(done) = timeout(STEP, &mut work).await {
+    let retry = permits.filter(|permits| was_slow && !permits.is_awaited());
+    let first_step = if was_slow { Duration::ZERO } else { STEP };
+    if let Ok(done) = timeout(first_step, &mut work).await {
         return Ok(done);
     }
     let _waiter = waiters.map(Semaphore::try_acquire).transpose().map_err(|_| GaveUp::ForOthers)?;
     permits.inspect(|permits| permits.release_all());
+    let has_had_its_time = || started.elapsed() >= PATIENCE_WHEN_AWAITED;
     loop {
-        match timeout(STEP, &mut work).await {
-            Ok(done) => return Ok(done),
-            Err(_) if started.elapsed() >= LONGEST_WAIT => return Err(GaveUp::Hung),
-            Err(_) if started.elapsed() >= PATIENCE_WHEN_AWAITED && permits.is_some_and(SyncPermits::is_awaited) => {
-                return Err(GaveUp::ForOthers);
+        tokio::select! {
+            biased;
+            done = &mut work => return Ok(done),
+            Some(()) = OptionFuture::from(retry.map(SyncPermits::until_awaited)) => {
+                return Err(if has_had_its_time() { GaveUp::ForOthers } else { GaveUp::Interrupted });
             }
-            Err(_) => {}
+            () = sleep(STEP) => {}
+        }
+        if started.elapsed() >= LONGEST_WAIT {
+            return Err(GaveUp::Hung);
+        }
+        if has_had_its_time() && permits.is_some_and(SyncPermits::is_awaited) {
+            return Err(GaveUp::ForOthers);
         }
     }
 }
@@ -56,36 +69,47 @@ pub async fn wait<T>(
 mod tests {
     use std::sync::Arc;
 
-    use tokio::time::sleep;
+    use tokio::sync::Notify;
 
     use super::*;
     use crate::sync::permits::Workers;
 
     #[tokio::test(start_paused = true)]
     async fn a_sync_steps_aside_and_gives_up_only_if_it_must() {
-        // How long the cluster takes, from when on something waits for the sync, and whether there is room to wait.
-        for (takes, awaited_from, has_room, expected, ends_at, keeps_permits) in [
-            (50, 0, true, Ok(()), 50, true),
-            (950, 0, true, Ok(()), 950, false),
-            (5_050, 0, true, Err(GaveUp::ForOthers), 1_000, false),
-            (5_050, 60_000, true, Ok(()), 5_050, false),
-            (5_050, 3_000, true, Err(GaveUp::ForOthers), 3_000, false),
-            (50_000, 60_000, true, Err(GaveUp::Hung), 40_000, false),
-            (950, 60_000, false, Err(GaveUp::ForOthers), 100, true),
+        // How long the cluster takes, from when on something waits for the sync, whether the cluster was slow before,
+        // and whether there is room to wait.
+        for (takes, awaited_from, was_slow, has_room, expected, ends_at, keeps_permits) in [
+            (50, 0, false, true, Ok(()), 50, true),
+            (950, 0, false, true, Ok(()), 950, false),
+            (5_050, 0, false, true, Err(GaveUp::ForOthers), 1_000, false),
+            (5_050, 60_000, false, true, Ok(()), 5_050, false),
+            (5_050, 3_000, false, true, Err(GaveUp::ForOthers), 3_000, false),
+            (50_000, 60_000, false, true, Err(GaveUp::Hung), 40_000, false),
+            (950, 60_000, false, false, Err(GaveUp::ForOthers), 100, true),
+            (50, 0, true, true, Ok(()), 50, false),
+            (5_050, 0, true, true, Err(GaveUp::ForOthers), 1_000, false),
+            (5_050, 230, true, true, Err(GaveUp::Interrupted), 230, false),
+            (5_050, 3_030, true, true, Err(GaveUp::ForOthers), 3_030, false),
         ] {
             let (workers, places) = (Workers::new(1), Arc::new(Semaphore::new(1)));
             let worker = workers.permits.clone().try_acquire_owned().unwrap();
             let place = places.clone().try_acquire_owned().unwrap();
-            let started = Instant::now();
-            let is_awaited = move || started.elapsed() >= Duration::from_millis(awaited_from);
-            let permits = SyncPermits::new(&workers, worker, place, is_awaited);
+            let (started, news) = (Instant::now(), Arc::new(Notify::new()));
+            let change_comes = started + Duration::from_millis(awaited_from);
+            let permits =
+                SyncPermits::new(&workers, worker, place, move || Instant::now() >= change_comes, news.clone());
+            tokio::spawn(async move {
+                tokio::time::sleep_until(change_comes).await;
+                news.notify_waiters();
+            });
             let waiters = Semaphore::new(has_room.into());
 
-            let result = wait(sleep(Duration::from_millis(takes)), Some(&permits), Some(&waiters)).await;
+            let result = wait(sleep(Duration::from_millis(takes)), Some(&permits), Some(&waiters), was_slow).await;
 
-            assert_eq!((result, started.elapsed().as_millis()), (expected, ends_at), "{takes} {awaited_from}");
+            let case = format!("{takes} {awaited_from} {was_slow}");
+            assert_eq!((result, started.elapsed().as_millis()), (expected, ends_at), "{case}");
             let free = (workers.permits.available_permits(), places.available_permits());
-            assert_eq!(free, if keeps_permits { (0, 0) } else { (1, 1) }, "{takes} {awaited_from}");
+            assert_eq!(free, if keeps_permits { (0, 0) } else { (1, 1) }, "{case}");
         }
     }
 }
