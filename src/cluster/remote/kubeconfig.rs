@@ -61,6 +61,7 @@ impl InlineKubeconfig {
             let place = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
             anyhow!("it is malformed{place}: check it with `kubectl config view`")
         })?;
+        ensure!(!config.is_null(), "it is empty");
         ensure!(config.is_object(), "it is no YAML object. If it was encoded in base64 twice, encode it once");
         refuse_fields(&config, "user", &REFUSED_IN_USERS)?;
         refuse_fields(&config, "cluster", &REFUSED_IN_CLUSTERS)?;
@@ -131,6 +132,9 @@ fn refuse_fields(config: &Value, singular: &str, refused: &[(&str, &str)]) -> Re
 fn text_of<'a>(section: &'a Value, field: &str) -> Result<Option<&'a str>> {
     match &section[field] {
         Value::Null => Ok(None),
+        Value::String(text) if ["DATA+OMITTED", "REDACTED"].contains(&text.as_str()) => {
+            bail!("`kubectl config view` has left out its {field}: run that with --minify --flatten")
+        }
         Value::String(text) => Ok(Some(text.trim()).filter(|text| !text.is_empty())),
         _ => bail!("{field} is not a string: put it in quotes"),
     }
@@ -190,6 +194,11 @@ mod tests {
             (in_user(json!({"token": null})), "neither a token nor"),
             (in_user(json!({"token": ["hunter2"]})), "token is not a string"),
             (in_user(json!({"client-key-data": "Q0E="})), "must be given together"),
+            (in_user(json!({"token": "REDACTED"})), "left out its token: run that with --minify --flatten"),
+            (
+                in_cluster(json!({"certificate-authority-data": "DATA+OMITTED"})),
+                "left out its certificate-authority-data",
+            ),
             (with_unused_user, "users[1].user.exec is"),
             (in_cluster(json!({"certificate-authority": "/hunter2"})), "clusters[0].cluster.certificate-authority is"),
             (in_cluster(json!({"proxy-url": "http://hunter2"})), "cluster.proxy-url is"),
@@ -203,6 +212,7 @@ mod tests {
             (in_cluster(json!({"server": "https://admin:hunter2@east.test"})), "without a password"),
             (in_cluster(json!({"server": null})), "must be a URL such as https"),
             (without_context, "current-context names no context"),
+            (Value::Null, "it is empty"),
             (json!("hunter2"), "base64 twice"),
         ] {
             let message = format!("{:#}", parse(&config).err().expect(expected));

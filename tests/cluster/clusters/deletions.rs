@@ -1,5 +1,6 @@
 //! The end of remote children: the teardown, keeping, and the deletion guard.
 
+use crate::applications::run_once::once;
 use crate::deletions::common::{for_each_case, is_terminating};
 use crate::support::remote::{Remote, anywhere, at};
 use crate::support::*;
@@ -51,6 +52,51 @@ async fn a_foreground_deletion_that_takes_the_secret_still_removes_the_remote_ch
     east.patch("ConfigMap", "b", json!({"metadata": {"finalizers": null}})).await;
     world.until_gone("Thing", "p").await;
     assert!(east.find("ConfigMap", "a").await.is_none());
+}
+
+#[tokio::test]
+async fn a_secret_that_goes_just_before_its_parent_still_serves_the_teardown() {
+    for_each_case([false, true], async |deletes_the_namespace| {
+        let world = Setup::PLAIN.world(json!([anywhere("v1/configmaps")]), json!({})).await;
+        let east = world.east().await;
+        world.thing(json!({"children": [in_east("a")]})).await;
+        world.until_ready_reason("p", "ChildrenReady").await;
+
+        world.delete("Secret", "east-kubeconfig").await;
+        world.until_ready_reason("p", "ClusterUnavailable").await;
+        let (kind, name) = if deletes_the_namespace { ("Namespace", &*world.name) } else { ("Thing", "p") };
+        world.delete(kind, name).await;
+        world.until_gone("Thing", "p").await;
+        assert!(east.find("ConfigMap", "a").await.is_none());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_run_once_child_that_has_not_finished_can_be_dropped_and_torn_down() {
+    let world = Setup::PLAIN.world(json!([anywhere("v1/pods")]), json!({})).await;
+    let east = world.east().await;
+    let migration = |name| at("east", once(pod(name, "psql")));
+    world.thing(json!({"children": [migration("a"), migration("b"), kept(migration("c"))]})).await;
+    east.until_exists("Pod", "a").await;
+    world.edit(json!({"children": [migration("b"), kept(migration("c"))]})).await;
+    east.until_gone("Pod", "a").await;
+
+    world.delete("Thing", "p").await;
+    world.until_gone("Thing", "p").await;
+    east.until_gone("Pod", "b").await;
+    east.until_has("Pod", "c", "/metadata/finalizers", Value::Null).await;
+}
+
+#[tokio::test]
+async fn an_orphaned_run_once_child_is_not_left_with_a_finalizer() {
+    let world = Setup::PLAIN.world(json!([anywhere("v1/pods")]), json!({})).await;
+    let east = world.east().await;
+    world.thing(json!({"children": [at("east", once(pod("a", "psql")))]})).await;
+    east.until_exists("Pod", "a").await;
+    world.delete_with("Thing", "p", "Orphan").await;
+    world.until_gone("Thing", "p").await;
+    east.until_has("Pod", "a", "/metadata/finalizers", Value::Null).await;
 }
 
 #[tokio::test]

@@ -92,6 +92,29 @@ async fn syncs_send_nothing_to_a_cluster_that_is_down() {
 }
 
 #[tokio::test]
+async fn a_restart_of_the_other_api_server_heals_with_no_write() {
+    let world = Setup::PLAIN.world(json!([anywhere("v1/configmaps")]), json!({})).await;
+    let mut server = Server::without_controllers().await;
+    let east = Remote::new(&world, "east", &server).await;
+    let direct = kubeconfig::cluster(&east.access.url, &east.access.ca);
+    let direct = kubeconfig::document(direct, json!({"token": east.access.account_token}));
+    world.create(kubeconfig_secret("east", &direct)).await;
+    world.thing(json!({"children": [valued("east", "a", "1")]})).await;
+    world.until_ready_reason("p", "ChildrenReady").await;
+    let (child, calls) = (east.get("ConfigMap", "a").await, world.hook.calls().len());
+
+    server.sandbox.restart_api_server().await.unwrap();
+    world.until_event(&["ClusterUnavailable"]).await;
+    world.until_unavailable(&[]).await;
+    assert_eq!(east.get("ConfigMap", "a").await, child);
+    east.patch("ConfigMap", "a", json!({"data": {"v": "drifted"}})).await;
+    east.until_has("ConfigMap", "a", "/data/v", "1").await;
+    for call in &world.hook.calls()[calls..] {
+        assert_eq!(call.children().count() == 0, call.body["unavailableClusters"] == json!(["east"]), "{}", call.body);
+    }
+}
+
+#[tokio::test]
 async fn each_way_to_be_unavailable_is_named_and_heals() {
     let (world, east) = with_child_in_east().await;
     let working = east.kubeconfig(&east.access.account_token);
