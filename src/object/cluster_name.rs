@@ -35,7 +35,10 @@ impl ClusterName {
         let (namespace, name) = text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
         let is_valid =
             namespace.is_none_or(is_dns_label) && is_dns_name(name) && is_dns_name(&format!("{name}{SECRET_SUFFIX}"));
-        ensure!(is_valid, "the name of a cluster is that of its Secret without {SECRET_SUFFIX}, such as east");
+        ensure!(
+            is_valid,
+            "the name of a cluster is that of its Secret without {SECRET_SUFFIX}, in lower case, such as east"
+        );
         Ok(Self(text.into()))
     }
 

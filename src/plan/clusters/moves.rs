@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::object::{Key, ObjectRef};
 use crate::plan::action::{Action, Phase, Precondition, Verb};
-use crate::plan::child::{Child, ChildState, MISSING};
+use crate::plan::child::{Child, ChildState, MISSING, NAME_TAKEN};
 use crate::plan::output::{Plan, Wait};
 use crate::plan::parent::ParentContext;
 
@@ -22,26 +22,25 @@ fn creations(plan: &Plan) -> impl Iterator<Item = &ObjectRef> {
     plan.actions.iter().filter(|action| matches!(action.verb, Verb::Create(_))).map(|action| &action.object)
 }
 
-/// Puts off the deletion of a child whose namesake in another cluster is missing, and cannot be created in this sync.
+/// Puts off the deletion of a child whose namesake in another cluster cannot be created in this sync. If the name is
+/// taken, that may be by this very child, since two names may stand for one cluster.
 pub fn await_creations(mut plan: Plan, parent: &ParentContext, children: &[Child]) -> Plan {
     if !parent.spec.reaches_other_clusters() || !plan.actions.iter().any(is_deletion) {
         return plan;
     }
     let created: HashSet<_> = creations(&plan).map(ObjectRef::identity).collect();
-    let is_missing = |child: &&Child| {
-        matches!(child.latest.state, ChildState::Missing | ChildState::KindNotInstalled | ChildState::Unreachable(_))
-    };
-    let missing = children.iter().filter(is_missing).map(|child| &child.latest.desired.object);
-    let stuck = missing.filter(|child| !created.contains(&child.identity()));
-    let stuck: HashMap<_, _> = stuck.map(|child| (name_of(child), child)).collect();
+    let mut stuck = HashMap::new();
+    for Child { latest, .. } in children.iter().filter(|it| !created.contains(&it.latest.desired.identity())) {
+        let cause = match latest.state {
+            ChildState::Missing | ChildState::KindNotInstalled | ChildState::Unreachable(_) => MISSING,
+            ChildState::Taken(_) => NAME_TAKEN,
+            ChildState::Observed(..) | ChildState::Completed => continue,
+        };
+        stuck.insert(name_of(&latest.desired.object), (&latest.desired.object, cause));
+    }
     let waits = plan.actions.iter().filter(|action| is_deletion(action)).filter_map(|deletion| {
-        let namesake = *stuck.get(&name_of(&deletion.object))?;
-        Some(Wait {
-            child: deletion.object.clone(),
-            blocker: namesake.clone(),
-            cause: MISSING.into(),
-            is_deletion: true,
-        })
+        let (namesake, cause) = *stuck.get(&name_of(&deletion.object))?;
+        Some(Wait { child: deletion.object.clone(), blocker: namesake.clone(), cause: cause.into(), is_deletion: true })
     });
     plan.put_off(waits.collect());
     plan

@@ -84,7 +84,13 @@ async fn a_child_that_changes_its_cluster_is_created_before_it_is_deleted() {
     world.until_event(&["a@west", "injected 403"]).await;
     world.poke("Thing", "p").await;
     assert_eq!(east.deletions(), NOTHING);
-    west.proxy.heal();
+
+    let held = west.proxy.hold(|request| request.is_write());
+    world.edit(json!({"children": [at("west", valued("a", "2"))]})).await;
+    world.until_ready_reason("p", "ClusterUnavailable").await;
+    world.poke("Thing", "p").await;
+    assert_eq!(east.deletions(), NOTHING);
+    held.release();
     east.until_gone("ConfigMap", "a").await;
     west.get("ConfigMap", "a").await;
     assert_eq!(world.settle_with(&[&east, &west]).await, NOTHING);

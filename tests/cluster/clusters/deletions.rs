@@ -1,8 +1,8 @@
 //! The end of remote children: the teardown, keeping, and the deletion guard.
 
 use crate::applications::run_once::once;
-use crate::deletions::common::{for_each_case, is_terminating};
-use crate::support::remote::{Remote, anywhere, at};
+use crate::deletions::common::{for_each_case, is_terminating, run_one_sync};
+use crate::support::remote::{ABANDON, Remote, anywhere, at, kubeconfig_secret};
 use crate::support::*;
 
 fn in_east(name: &str) -> Value {
@@ -97,6 +97,48 @@ async fn an_orphaned_run_once_child_is_not_left_with_a_finalizer() {
     world.delete_with("Thing", "p", "Orphan").await;
     world.until_gone("Thing", "p").await;
     east.until_has("Pod", "a", "/metadata/finalizers", Value::Null).await;
+}
+
+#[tokio::test]
+async fn another_name_for_the_same_cluster_deletes_nothing() {
+    for_each_case([false, true], async |adopts| {
+        let rule = patched(anywhere("v1/configmaps"), json!({"adoptExisting": adopts}));
+        let world = Setup::PLAIN.world(json!([rule]), json!({})).await;
+        let east = world.east().await;
+        world.create(kubeconfig_secret("prod", &east.kubeconfig(&east.access.account_token))).await;
+        let parent = world.thing(json!({"children": [in_east("a")]})).await;
+        world.until_ready_reason("p", "ChildrenReady").await;
+
+        world.edit(json!({"children": [at("prod", config_map("a", json!({})))]})).await;
+        world.until_event(&["Waiting", "a@east", "a@prod"]).await;
+        run_one_sync(&world, &parent).await;
+        world.annotate("Thing", "p", ABANDON, "east").await;
+        run_one_sync(&world, &parent).await;
+        world.boathook("adopt thing/p").await.ok();
+        world.until_ready_reason("p", "ChildrenReady").await;
+        assert_eq!(world.settle().await, NOTHING);
+        assert_eq!(east.deletions(), NOTHING);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_secret_may_lead_to_the_parents_own_cluster() {
+    for_each_case([Setup::ALL[0], Setup::ALL[2]], async |setup| {
+        let world = setup.world(json!([anywhere("v1/configmaps")]), json!({})).await;
+        let east = Remote::new(&world, "east", server::shared()).await;
+        world.create(east.secret()).await;
+        let parent = world.thing(json!({"children": [in_east("a"), config_map("b", json!({}))]})).await;
+        world.until_exists("ConfigMap", "a").await;
+        assert_eq!(world.settle_with(&[&east]).await, NOTHING);
+        assert_eq!(world.hook.last().children().count(), 2);
+
+        world.edit(json!({"children": [config_map("a", json!({})), in_east("b")]})).await;
+        world.until_event(&["Waiting"]).await;
+        run_one_sync(&world, &parent).await;
+        assert_eq!([world.deletions(), east.deletions()].concat(), NOTHING);
+    })
+    .await;
 }
 
 #[tokio::test]
