@@ -190,7 +190,8 @@ async fn the_deletion_guard_holds_each_namesake_until_it_is_approved() {
     let approved = east.get("ConfigMap", "b").await;
     east.annotate("ConfigMap", "b", "boathook/deletion-approved", uid(&approved)).await;
     world.until_held(&["a", "a"]).await;
-    assert_eq!(east.deletions(), ["DELETE configmaps/b"]);
+    east.until_gone("ConfigMap", "b").await;
+    east.get("ConfigMap", "a").await;
 
     east.go_down();
     world.until_unavailable(&["east"]).await;

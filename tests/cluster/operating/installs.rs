@@ -244,6 +244,10 @@ async fn every_example_can_be_deployed_with_its_hook() {
         if folder.ends_with("web-app-script") {
             // It has no server. Its controller has the name of the one in examples/web-app, so this is a dry run.
             world.kubectl(&format!("apply --dry-run=server -f {}/web-app.yaml", folder.display()), "").await.ok();
+        } else if folder.ends_with("fleet") {
+            // It has no server either. Its script is in a ConfigMap.
+            world.kubectl(&format!("apply -k {}", folder.display()), "").await.ok();
+            assert_contains(text(&world.within("fleet").get("ConfigMap", "hook").await["data"]["hook.js"]), &["sync("]);
         } else {
             assert_deploys(&world, &folder).await;
         }

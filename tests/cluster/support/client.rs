@@ -65,6 +65,17 @@ impl Client {
 
     /// The reply, which is a Status if it is an error.
     pub async fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value, Value> {
+        eventually(&format!("{method} {path} is served"), async || {
+            match self.send_once(method.clone(), path, content_type, body).await {
+                // A request gets this when it meets the old storage of a CRD that has just been changed.
+                Err(status) if status["message"] == "apiserver is shutting down" => Err(status.to_string()),
+                reply => Ok(reply),
+            }
+        })
+        .await
+    }
+
+    async fn send_once(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value, Value> {
         let request = self.request(method, path).header("content-type", content_type).header("user-agent", "tests");
         let request = request.timeout(patience());
         let reply = if body.is_null() { request } else { request.body(body.to_string()) }.send().await.unwrap();
