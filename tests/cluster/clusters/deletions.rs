@@ -114,7 +114,7 @@ async fn another_name_for_the_same_cluster_deletes_nothing() {
         run_one_sync(&world, &parent).await;
         world.annotate("Thing", "p", ABANDON, "east").await;
         run_one_sync(&world, &parent).await;
-        world.boathook("adopt thing/p").await.ok();
+        world.boathook(&format!("adopt thing/p --controller {}", world.name)).await.ok();
         world.until_ready_reason("p", "ChildrenReady").await;
         assert_eq!(world.settle().await, NOTHING);
         assert_eq!(east.deletions(), NOTHING);
@@ -172,7 +172,7 @@ async fn an_orphaning_deletion_leaves_remote_children_and_adopt_takes_them_back(
 
     world.thing(spec).await;
     world.until_ready_reason("p", "ChildrenNotReady").await;
-    assert_contains(&world.boathook("adopt thing/p").await.ok(), &["a@east"]);
+    assert_contains(&world.boathook(&format!("adopt thing/p --controller {}", world.name)).await.ok(), &["a@east"]);
     world.until_ready_reason("p", "ChildrenReady").await;
     assert_eq!(uid(&east.get("ConfigMap", "a").await), uid(&child));
 }
