@@ -65,7 +65,7 @@ impl Reply {
             decoded;
         // A decorator's target may be the child of another controller.
         annotations.retain(|key, _| !RESERVED.contains(&&**key));
-        let list_name = if parent.spec.is_composite() { "children" } else { "attachments" };
+        let list_name = parent.spec.children_key();
         let count = children.len();
         let mut desired = Vec::with_capacity(count);
         for (index, child) in children.into_iter().enumerate() {
@@ -147,7 +147,7 @@ impl Response {
             && parent.lifecycle.writes_children()
             && let Some((resource, child)) = observed.all_children().find(|(_, child)| is_removable(parent, child))
         {
-            let list_name = if parent.spec.is_composite() { "children" } else { "attachments" };
+            let list_name = parent.spec.children_key();
             bail!(
                 "the reply is null, which would remove {}. Make the hook return its reply, or \
                  {{\"{list_name}\": []}} if it wants none",

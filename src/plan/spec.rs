@@ -256,6 +256,11 @@ impl ResolvedSpec {
         self.children.iter().chain(&self.remote_rules)
     }
 
+    /// The key under which a hook's reply lists the children.
+    pub(crate) fn children_key(&self) -> &'static str {
+        if self.is_composite() { "children" } else { "attachments" }
+    }
+
     /// Whether a child may be in another cluster.
     pub(crate) fn reaches_other_clusters(&self) -> bool {
         !self.remote_rules.is_empty()

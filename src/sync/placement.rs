@@ -26,7 +26,7 @@ pub async fn remote_resources(
     parent: &ParentContext<'_>,
     children: &[Child],
 ) -> Result<HashMap<usize, Arc<Resource>>> {
-    let list_name = if parent.spec.is_composite() { "children" } else { "attachments" };
+    let list_name = parent.spec.children_key();
     let mut by_cluster = BTreeMap::<ClusterName, Vec<usize>>::new();
     for (position, child) in children.iter().enumerate() {
         if let Some(cluster) = cluster_of(parent, child).with_context(|| format!("{list_name}[{position}]"))? {

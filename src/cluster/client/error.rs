@@ -214,7 +214,7 @@ mod tests {
         let statuses: Value = serde_json::from_str(include_str!("../../../tests/data/statuses.json")).unwrap();
         let status = &statuses[name];
         let code = serde_json::from_value::<u16>(status["code"].clone()).unwrap().try_into().unwrap();
-        ApiError::from_reply(code, status.to_string().as_bytes()).about(&Resource::new("v1", "Secret", "secrets", true))
+        ApiError::from_reply(code, status.to_string().as_bytes()).about(&Resource::secrets())
     }
 
     fn classes(error: &ApiError) -> String {

@@ -56,7 +56,7 @@ pub async fn add_remote_children(
             }
         }
     }
-    let needs_of = |place| [Need::of_child(parent.spec, place), Need::of_contents(parent.spec, place)].concat();
+    let needs_of = |place| Need::of_entry(parent.spec, place);
     let needs = places.iter().map(|(cluster, places)| (cluster.clone(), places.iter().flat_map(needs_of).collect()));
     let is_still_wanted = |cluster: &ClusterName| parent.lifecycle.writes_children() && !abandoned.has(cluster);
     let links = reader.targets.remotes.begin(reader.id, needs.collect(), is_still_wanted);
@@ -132,8 +132,7 @@ impl ClusterReader<'_> {
 
     fn check_caches(&self) -> Result<(), String> {
         let spec = self.reader.spec;
-        let needs =
-            self.places.iter().flat_map(|place| [Need::of_child(spec, place), Need::of_contents(spec, place)].concat());
+        let needs = self.places.iter().flat_map(|place| Need::of_entry(spec, place));
         let mut caches = needs.filter_map(|need| self.view.cache(&need));
         caches.try_for_each(|cache| match cache.check_readable() {
             Err(error @ CacheError::WatchFailed { .. }) => Err(error.to_string()),

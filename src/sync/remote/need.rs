@@ -17,6 +17,11 @@ pub struct Need {
 }
 
 impl Need {
+    /// All the caches that a ledger's entry needs: those of the child, and those of its contents.
+    pub fn of_entry(spec: &ResolvedSpec, place: &Place) -> Vec<Self> {
+        [Self::of_child(spec, place), Self::of_contents(spec, place)].concat()
+    }
+
     /// The caches in which the remote child at `place` is sought: one for each declared version of its kind.
     pub fn of_child(spec: &ResolvedSpec, place: &Place) -> Vec<Self> {
         let Some(remote) = &place.remote else { return Vec::new() };

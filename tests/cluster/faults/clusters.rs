@@ -6,7 +6,7 @@
 
 use fastrand::Rng;
 
-use super::injection::{self, Counts, failures, random_faults};
+use super::injection::{Counts, assert_seeds_pass, random_faults};
 use crate::support::remote::{Remote, anywhere, at};
 use crate::support::*;
 
@@ -109,8 +109,5 @@ async fn run(seed: u64, counts: &Counts) {
 
 #[tokio::test]
 async fn seeded_fault_schedules_that_cut_the_remote_cluster_delete_only_what_was_dropped() {
-    let (seeds, counts) = (injection::seeds(), Counts::default());
-    let failed = failures(seeds.clone(), async |seed| run(seed, &counts).await).await;
-    println!("schedules {seeds:?}: {} failed; {:#?}", failed.len(), counts.0.lock());
-    assert_eq!(failed, [0; 0], "these seeds failed");
+    assert_seeds_pass(run).await;
 }

@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 
-use super::injection::{self, Counts, failures, random_faults};
+use super::injection::{Counts, assert_seeds_pass, random_faults};
 use crate::applications::claims::{claim_and_consumer, storage_class};
 use crate::applications::in_place_or_recreate::immutable;
 use crate::applications::replaces::{gadget_rule, successor};
@@ -198,8 +198,5 @@ async fn run(seed: u64, counts: &Counts) {
 
 #[tokio::test]
 async fn seeded_fault_schedules_delete_only_what_the_guard_allows() {
-    let (seeds, counts) = (injection::seeds(), Counts::default());
-    let failed = failures(seeds.clone(), async |seed| run(seed, &counts).await).await;
-    println!("schedules {seeds:?}: {} failed; {:#?}", failed.len(), counts.0.lock());
-    assert_eq!(failed, [0; 0], "these seeds failed");
+    assert_seeds_pass(run).await;
 }

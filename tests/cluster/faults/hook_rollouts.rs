@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 
-use super::injection::{self, Counts, failures, random_faults};
+use super::injection::{Counts, assert_seeds_pass, random_faults};
 use crate::hook_rollouts::common::*;
 use crate::support::*;
 
@@ -64,8 +64,5 @@ async fn run(seed: u64, counts: &Counts) {
 
 #[tokio::test]
 async fn seeded_fault_schedules_contain_a_faulty_release_and_complete_a_good_one() {
-    let (seeds, counts) = (injection::seeds(), Counts::default());
-    let failed = failures(seeds.clone(), async |seed| run(seed, &counts).await).await;
-    println!("schedules {seeds:?}: {} failed; {:#?}", failed.len(), counts.0.lock());
-    assert_eq!(failed, [0; 0], "these seeds failed");
+    assert_seeds_pass(run).await;
 }

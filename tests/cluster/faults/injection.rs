@@ -88,3 +88,11 @@ pub async fn failures<T: Copy>(inputs: impl Iterator<Item = T>, run: impl AsyncF
     let runs = inputs.map(async |input| AssertUnwindSafe(run(input)).catch_unwind().await.err().map(|_| input));
     stream::iter(runs).buffer_unordered(AT_ONCE).filter_map(async |failed| failed).take(3).collect().await
 }
+
+/// Runs a schedule for each seed, prints how often each fault was injected, and fails if any schedule did.
+pub async fn assert_seeds_pass(run: impl AsyncFn(u64, &Counts)) {
+    let (seeds, counts) = (seeds(), Counts::default());
+    let failed = failures(seeds.clone(), async |seed| run(seed, &counts).await).await;
+    println!("schedules {seeds:?}: {} failed; {:#?}", failed.len(), counts.0.lock());
+    assert_eq!(failed, [0; 0], "these seeds failed");
+}
