@@ -14,7 +14,7 @@ use crate::{Bench, latency};
 /// How many further parents have a child in the cluster that dies.
 const BYSTANDERS: usize = 25;
 const PAUSE_BETWEEN_THEIR_EDITS: Duration = Duration::from_millis(100);
-/// Long enough for the allocator to return freed pages, and for Boathook to close its idle connections to the hook.
+/// How long the process is left idle before its memory and sockets are read.
 const REST: Duration = Duration::from_secs(5);
 
 struct Fleet {
@@ -59,7 +59,7 @@ impl Fleet {
     }
 
     /// Adds a cluster that the returned relay can cut off, and gives each of these parents a child there.
-    async fn add_mortal_cluster(&self, cluster: &str, parents: &[String]) -> Relay {
+    async fn add_cluster_behind_relay(&self, cluster: &str, parents: &[String]) -> Relay {
         let relay = Relay::start(&self.remote.access.url).await;
         add_cluster(&self.rig, &self.remote, cluster, &relay.url).await;
         for parent in parents {
@@ -112,7 +112,7 @@ impl Bench {
         let bystanders = Vec::from_iter((0..BYSTANDERS).map(|number| format!("b{number}")));
         let spec = json!({"spec": {"value": 0, "many": 0}});
         fleet.rig.create_all(bystanders.iter().map(|name| object(TEST_API, "Thing", name, spec.clone()))).await;
-        let relay = fleet.add_mortal_cluster("theirs", &bystanders).await;
+        let relay = fleet.add_cluster_behind_relay("theirs", &bystanders).await;
         self.note_latency("another parent's cluster is up", who, fleet.latency_beside(&bystanders).await);
         relay.drop_all_connections();
         self.note_latency("another parent's cluster hangs", who, fleet.latency_beside(&bystanders).await);
@@ -120,7 +120,7 @@ impl Bench {
         self.note_latency("another parent's cluster is found dead", who, fleet.latency_beside(&bystanders).await);
 
         let parents = Vec::from_iter((0..count).map(|number| format!("p{number}")));
-        let relay = fleet.add_mortal_cluster("own", &parents).await;
+        let relay = fleet.add_cluster_behind_relay("own", &parents).await;
         self.note_latency("the parent's other cluster is up", who, fleet.latency().await);
         relay.drop_all_connections();
         self.note_latency("the parent's other cluster hangs", who, fleet.latency().await);

@@ -89,8 +89,8 @@ async fn dispatch(controller: &Arc<Controller>, syncs: &TaskTracker) {
             let (controller, id) = (controller.clone(), item.id.clone());
             move || controller.stop.is_cancelled() || controller.triggers.queue.is_urgent(&id)
         };
-        let news = controller.triggers.queue.change_during_sync.clone();
-        let permits = SyncPermits::new(&workers, worker, place, is_awaited, news);
+        let change_during_sync = controller.triggers.queue.change_during_sync.clone();
+        let permits = SyncPermits::new(&workers, worker, place, is_awaited, change_during_sync);
         let controller = controller.clone();
         syncs.spawn(async move {
             let observer = controller.settings.observer.as_ref().map(|it| (it, controller.triggers.explain(&item)));

@@ -117,7 +117,7 @@ impl DryRun {
         let mut writes = Vec::new();
         let mut conflicts = 0;
         loop {
-            let permits = SyncPermits::unhurried(&self.workers);
+            let permits = SyncPermits::for_command(&self.workers);
             let version = self.controller.version_for(&item.id).context("a dry run moves no parent")?;
             let (requeue, outcome) =
                 controller::process(&self.controller, &version, &item, &OpenGate, &permits, true).await;
@@ -229,7 +229,7 @@ mod tests {
         version.hooks.sync = Some(Box::new(PanickingHook));
 
         let item = controller.triggers.queue.next(|| false).await;
-        let permits = SyncPermits::unhurried(&Workers::new(1));
+        let permits = SyncPermits::for_command(&Workers::new(1));
         let (requeue, _) = controller::process(&controller, &version, &item, &OpenGate, &permits, false).await;
 
         assert_eq!((requeue, controller.states.failing().count), (Requeue::AfterHookFailure, 1));

@@ -16,8 +16,8 @@ pub const MISSING: &str = "it does not exist yet";
 pub const OUTDATED: &str = "it is not up to date yet";
 pub const KIND_NOT_INSTALLED: &str = "its kind is not installed";
 pub const NAME_TAKEN: &str = "another object has its name";
-pub(crate) const CLUSTER_UNAVAILABLE: &str = "its cluster is unavailable";
-pub(crate) const CLUSTER_ABANDONED: &str = "its cluster is in boathook/abandon-clusters";
+pub(crate) const IN_UNAVAILABLE_CLUSTER: &str = "its cluster is unavailable";
+pub(crate) const IN_ABANDONED_CLUSTER: &str = "its cluster is in boathook/abandon-clusters";
 
 pub struct Child<'a> {
     /// The child as the latest reply wants it.
@@ -100,8 +100,8 @@ impl<'a> Version<'a> {
     fn judge(&mut self, ready_parents: &ReadyParents) {
         self.not_ready_reason = match (&self.state, self.desired.managed_kind()) {
             (ChildState::KindNotInstalled, _) => Some(KIND_NOT_INSTALLED.into()),
-            (ChildState::Unreachable(Unreachable::ClusterAbandoned), _) => Some(CLUSTER_ABANDONED.into()),
-            (ChildState::Unreachable(Unreachable::ClusterUnavailable), _) => Some(CLUSTER_UNAVAILABLE.into()),
+            (ChildState::Unreachable(Unreachable::ClusterAbandoned), _) => Some(IN_ABANDONED_CLUSTER.into()),
+            (ChildState::Unreachable(Unreachable::ClusterUnavailable), _) => Some(IN_UNAVAILABLE_CLUSTER.into()),
             (ChildState::Completed, _) | (_, None) => None,
             (ChildState::Missing | ChildState::Unreachable(Unreachable::Unlisted(_)), _) => Some(MISSING.into()),
             (ChildState::Taken(_), _) => Some(NAME_TAKEN.into()),

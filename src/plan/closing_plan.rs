@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::action::{Action, Phase, Precondition};
 use super::applied::AppliedWrite;
-use super::child::{CLUSTER_UNAVAILABLE, Child, MISSING};
+use super::child::{Child, IN_UNAVAILABLE_CLUSTER, MISSING};
 use super::clusters::UnavailableClusters;
 use super::environment::Environment;
 use super::observed::Observed;
@@ -119,7 +119,7 @@ fn not_ready(children: &[Child], executed: &Executed, environment: &Environment)
     // Children that exist come first, since the missing ones mostly wait for them.
     reasons.sort_by_key(|(_, reason)| reason == MISSING);
     // An unavailable cluster is named once, and not with each of its children.
-    reasons.retain(|(_, reason)| reason != CLUSTER_UNAVAILABLE);
+    reasons.retain(|(_, reason)| reason != IN_UNAVAILABLE_CLUSTER);
     let holds = executed.holds.iter().map(|hold| ready_condition::entry(hold.child(), &hold.reason()));
     let children = reasons.into_iter().map(|(child, reason)| ready_condition::entry(child, &reason));
     executed.unavailable_clusters.messages().into_iter().chain(holds).chain(children).collect()

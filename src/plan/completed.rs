@@ -32,7 +32,8 @@ impl Completed {
     }
 }
 
-/// `Kind/name`, or `Kind/name@cluster`. The parent's own namespace is left out, so that a backup can be restored into another one.
+/// `Kind/name`, or `Kind/name@cluster`. The parent's own namespace is left out, so that a backup can be restored
+/// into another namespace.
 pub fn entry(parent: &ParentContext, resource: &Resource, child: &Key) -> String {
     format!("{}/{}{}", resource.kind, child.relative_to(parent.key()), resource.cluster_suffix())
 }

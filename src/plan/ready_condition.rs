@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::child::{CLUSTER_ABANDONED, KIND_NOT_INSTALLED, MISSING, NAME_TAKEN, OUTDATED};
+use super::child::{IN_ABANDONED_CLUSTER, KIND_NOT_INSTALLED, MISSING, NAME_TAKEN, OUTDATED};
 use super::clusters::UnavailableClusters;
 use super::output::abridged;
 use super::parent::ParentContext;
@@ -41,7 +41,7 @@ impl NamedChild {
     /// Whether the child falls short of the hook's reply. Any other reason is about its own status, which is better
     /// read from the child.
     pub fn is_about_the_reply(&self) -> bool {
-        [MISSING, OUTDATED, NAME_TAKEN, KIND_NOT_INSTALLED, CLUSTER_ABANDONED].contains(&&*self.reason)
+        [MISSING, OUTDATED, NAME_TAKEN, KIND_NOT_INSTALLED, IN_ABANDONED_CLUSTER].contains(&&*self.reason)
             || self.reason.starts_with("cannot ")
     }
 }

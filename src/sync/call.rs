@@ -54,6 +54,7 @@ pub async fn call(
     if *checked != contents() {
         response.check_contents(parent).map_err(|error| invalid(parent, error))?;
         Box::pin(check_fields(reader, parent, &response.latest)).await?;
+        // The fingerprint is taken again, since a cluster may have become unavailable during the check.
         *checked = contents();
     }
     Ok(response)

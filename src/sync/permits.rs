@@ -22,7 +22,7 @@ pub struct SyncPermits {
     /// One of the places for running syncs.
     place: Mutex<Option<OwnedSemaphorePermit>>,
     is_awaited: Box<dyn Fn() -> bool + Send + Sync>,
-    news: Arc<Notify>,
+    change_during_sync: Arc<Notify>,
 }
 
 impl Workers {
@@ -32,27 +32,27 @@ impl Workers {
 }
 
 impl SyncPermits {
-    /// `is_awaited` tells whether a real change, or a stop, waits for the end of this sync. `news` is told when a
-    /// change may have made it true.
+    /// `is_awaited` tells whether a real change, or a stop, waits for the end of this sync. The queue notifies
+    /// `change_during_sync` whenever that answer may have changed.
     pub fn new(
         workers: &Arc<Workers>,
         worker: OwnedSemaphorePermit,
         place: OwnedSemaphorePermit,
         is_awaited: impl Fn() -> bool + Send + Sync + 'static,
-        news: Arc<Notify>,
+        change_during_sync: Arc<Notify>,
     ) -> Self {
         let (worker, place) = (Mutex::new(Some(worker)), Mutex::new(Some(place)));
-        Self { workers: workers.clone(), worker, place, is_awaited: Box::new(is_awaited), news }
+        Self { workers: workers.clone(), worker, place, is_awaited: Box::new(is_awaited), change_during_sync }
     }
 
     /// For a command, whose syncs nothing waits for. The sync takes a worker when it first calls a hook.
-    pub fn unhurried(workers: &Arc<Workers>) -> Self {
+    pub fn for_command(workers: &Arc<Workers>) -> Self {
         Self {
             workers: workers.clone(),
             worker: Mutex::default(),
             place: Mutex::default(),
             is_awaited: Box::new(|| false),
-            news: Arc::default(),
+            change_during_sync: Arc::default(),
         }
     }
 
@@ -63,11 +63,11 @@ impl SyncPermits {
     /// Completes once a real change waits for the end of this sync.
     pub async fn until_awaited(&self) {
         loop {
-            let news = self.news.notified();
+            let next_change = self.change_during_sync.notified();
             if self.is_awaited() {
                 return;
             }
-            news.await;
+            next_change.await;
         }
     }
 
@@ -76,8 +76,11 @@ impl SyncPermits {
         if self.worker.lock().is_some() {
             return;
         }
-        // The first future joins the line, so the worker that the second one asks for cannot go to anyone behind it.
-        let (worker, ()) = tokio::join!(biased; self.workers.permits.clone().acquire_owned(), async { self.workers.is_wanted.notify_one() });
+        // This sync queues for a worker before it asks the dispatcher to give one back. Otherwise the dispatcher could
+        // take that worker again at once.
+        let acquire = self.workers.permits.clone().acquire_owned();
+        let ask_dispatcher = async { self.workers.is_wanted.notify_one() };
+        let (worker, ()) = tokio::join!(biased; acquire, ask_dispatcher);
         *self.worker.lock() = worker.ok();
     }
 

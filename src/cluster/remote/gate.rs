@@ -39,8 +39,13 @@ impl Gate {
 
     /// Asks for a probe, and holds requests until it has ended.
     pub fn doubt(&self) {
-        self.state
-            .send_if_modified(|state| *state == State::Open && std::mem::replace(state, State::InDoubt) != *state);
+        self.state.send_if_modified(|state| {
+            let was_open = *state == State::Open;
+            if was_open {
+                *state = State::InDoubt;
+            }
+            was_open
+        });
     }
 
     pub async fn wait_for_doubt(&self) {

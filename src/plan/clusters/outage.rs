@@ -6,7 +6,7 @@ use crate::plan::observed::Observed;
 use crate::plan::output::Plan;
 
 /// Whether the hook was not sent some children, or its reply has a child that cannot be looked for.
-pub fn is_picture_incomplete(observed: &Observed, children: &[Child]) -> bool {
+pub fn may_have_unseen_children(observed: &Observed, children: &[Child]) -> bool {
     let is_unknown = |child: &Child| {
         matches!(
             child.latest.state,
@@ -18,7 +18,7 @@ pub fn is_picture_incomplete(observed: &Observed, children: &[Child]) -> bool {
 
 /// Drops the plan's deletions and recreations, in every cluster. No child is let go either, since that cannot be undone.
 pub fn guard(mut plan: Plan, observed: &Observed, children: &[Child]) -> Plan {
-    if is_picture_incomplete(observed, children) {
+    if may_have_unseen_children(observed, children) {
         plan.actions.retain(|action| action.phase != Phase::Remove && !action.deletes_a_child());
         plan.waits.retain(|wait| !wait.is_deletion);
     }

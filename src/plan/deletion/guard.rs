@@ -77,7 +77,7 @@ pub fn guard(
     if records.failure.is_none() {
         plan.add(records::save_holds(parent, records.hold_list.as_ref(), &plan.holds));
     }
-    if !outage::is_picture_incomplete(observed, children) {
+    if !outage::may_have_unseen_children(observed, children) {
         plan.actions.extend(withdraw_needless_approvals(parent, observed, children));
     }
     plan
@@ -159,7 +159,7 @@ fn holds_in_doubt(records: &DeletionRecords, observed: &Observed, children: &[Ch
     let Some(Ok(HoldList { mut holds, .. })) = records.hold_list.as_deref().map(deletions::read) else {
         return Vec::new();
     };
-    if outage::is_picture_incomplete(observed, children) {
+    if outage::may_have_unseen_children(observed, children) {
         return holds;
     }
     let in_doubt: HashSet<_> = (children.iter())

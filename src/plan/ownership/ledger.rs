@@ -104,7 +104,7 @@ impl Ledger {
 
     /// Whether `object` is a child by this ledger. An object that has a controller is that controller's.
     pub fn proves(&self, resource: &Resource, object: &Object) -> bool {
-        self.entries.get(&Place::new(resource, object.key())).is_some_and(|proof| holds_for(proof, object))
+        self.entries.get(&Place::new(resource, object.key())).is_some_and(|proof| is_proof_of(proof, object))
     }
 
     /// As `proves`, under whatever name of a cluster. Two names may stand for one cluster, even for the parent's own.
@@ -112,7 +112,7 @@ impl Ledger {
         let local = Place { remote: None, ..Place::new(resource, object.key()) };
         let namesakes = self.entries.range(&local..);
         let mut namesakes = namesakes.take_while(|(place, _)| Place { remote: None, ..Place::clone(place) } == local);
-        namesakes.any(|(_, proof)| holds_for(proof, object))
+        namesakes.any(|(_, proof)| is_proof_of(proof, object))
     }
 
     /// The cluster that this name stood for when the ledger was stored.
@@ -251,7 +251,7 @@ impl Ledger {
     }
 }
 
-fn holds_for(proof: &Proof, object: &Object) -> bool {
+fn is_proof_of(proof: &Proof, object: &Object) -> bool {
     object.controller().is_none()
         && match proof {
             Proof::Uid(uid) => uid == object.uid(),

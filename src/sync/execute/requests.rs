@@ -42,7 +42,8 @@ impl Sent {
 }
 
 pub async fn send(parent: &ParentContext<'_>, destination: &Destination<'_>, action: &Action) -> Result<Sent> {
-    // Revisions and ledgers may be in kube-system, whatever `--namespace` says. It is about this cluster alone.
+    // Revisions and ledgers may be in kube-system, whatever `--namespace` says. That flag does not apply to other
+    // clusters.
     if matches!(action.role, Role::Parent | Role::Child | Role::UnmanagedChild) && !action.object.resource.is_remote() {
         parent.spec.namespaces.check(action.object.key.namespace())?;
     }

@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
 
     /// The parent's links to other clusters, if it has any.
     pub fn links(&self) -> Option<Arc<Links>> {
-        self.spec.reaches_other_clusters().then(|| self.targets.remotes.of(self.id))?
+        if self.spec.reaches_other_clusters() { self.targets.remotes.of(self.id) } else { None }
     }
 
     /// The clusters that this sync has found to be unavailable so far.

@@ -234,7 +234,7 @@ impl Link {
     fn give_up(&self, gave_up: GaveUp) {
         let mut state = self.state.lock();
         state.this_sync.give_up();
-        // The mark must run out however often changes come, or a cluster that has recovered would never be tried.
+        // `SLOW_MARK` must run out however often changes come, or a cluster that has recovered would never be tried.
         if gave_up == GaveUp::Interrupted {
             return;
         }

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! A parent's links last from one sync to the next, and hold all that they use. So a watch or a connection ends when the
-//! last parent drops it. Every wait for another cluster goes through `Link::wait`, which bounds it.
+//! last parent drops it. Every wait for another cluster goes through a `Link`, and `patience` bounds it.
 
 mod credentials;
 mod link;

@@ -14,7 +14,10 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::sync::permits::SyncPermits;
 
 /// After this long, a waiting sync gives its share of the controller's capacity to other parents.
-const STEP: Duration = Duration::from_millis(100);
+const RELEASE_PERMITS_AFTER: Duration = Duration::from_millis(100);
+/// How often a waiting sync checks whether to give up.
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a sync waits if a change caused it, or is queued behind it.
 const PATIENCE_WHEN_AWAITED: Duration = Duration::from_secs(1);
 /// Longer than an admission webhook may take, which is 30 s.
 const LONGEST_WAIT: Duration = Duration::from_secs(40);
@@ -39,9 +42,10 @@ pub async fn wait<T>(
 ) -> Result<T, GaveUp> {
     let started = Instant::now();
     let mut work = pin!(work);
+    // The next change ends the wait of a retry at once. This is `None` in any other sync.
     let retry = permits.filter(|permits| was_slow && !permits.is_awaited());
-    let first_step = if was_slow { Duration::ZERO } else { STEP };
-    if let Ok(done) = timeout(first_step, &mut work).await {
+    let wait_with_permits = if was_slow { Duration::ZERO } else { RELEASE_PERMITS_AFTER };
+    if let Ok(done) = timeout(wait_with_permits, &mut work).await {
         return Ok(done);
     }
     let _waiter = waiters.map(Semaphore::try_acquire).transpose().map_err(|_| GaveUp::ForOthers)?;
@@ -54,7 +58,7 @@ pub async fn wait<T>(
             Some(()) = OptionFuture::from(retry.map(SyncPermits::until_awaited)) => {
                 return Err(if has_had_its_time() { GaveUp::ForOthers } else { GaveUp::Interrupted });
             }
-            () = sleep(STEP) => {}
+            () = sleep(CHECK_INTERVAL) => {}
         }
         if started.elapsed() >= LONGEST_WAIT {
             return Err(GaveUp::Hung);
@@ -94,13 +98,18 @@ mod tests {
             let (workers, places) = (Workers::new(1), Arc::new(Semaphore::new(1)));
             let worker = workers.permits.clone().try_acquire_owned().unwrap();
             let place = places.clone().try_acquire_owned().unwrap();
-            let (started, news) = (Instant::now(), Arc::new(Notify::new()));
+            let (started, change_during_sync) = (Instant::now(), Arc::new(Notify::new()));
             let change_comes = started + Duration::from_millis(awaited_from);
-            let permits =
-                SyncPermits::new(&workers, worker, place, move || Instant::now() >= change_comes, news.clone());
+            let permits = SyncPermits::new(
+                &workers,
+                worker,
+                place,
+                move || Instant::now() >= change_comes,
+                change_during_sync.clone(),
+            );
             tokio::spawn(async move {
                 tokio::time::sleep_until(change_comes).await;
-                news.notify_waiters();
+                change_during_sync.notify_waiters();
             });
             let waiters = Semaphore::new(has_room.into());
 

@@ -57,8 +57,8 @@ impl Clusters {
         Ok(())
     }
 
-    /// Whether `document` is a Secret under the name of one of those that lead to these clusters.
-    pub fn replaces(&self, document: &Document) -> bool {
+    /// Whether `document` is a Secret with the name of a kubeconfig Secret that `serve_namespace` writes.
+    pub fn writes_secret_like(&self, document: &Document) -> bool {
         let is_its_secret = |(name, _): &(ClusterName, Plane)| name.secret("").name() == document.name();
         (text(&document.value["apiVersion"]), document.kind()) == ("v1", "Secret")
             && self.planes.iter().any(is_its_secret)

@@ -163,7 +163,7 @@ impl Local {
             return Ok(());
         }
         // The folder may have the Secret of a real cluster, which must not get the sandbox's children.
-        if self.clusters.replaces(document) {
+        if self.clusters.writes_secret_like(document) {
             eprintln!("warning: {}", printable(&format!("Secret {name} is skipped, since --cluster writes it")));
             return Ok(());
         }
