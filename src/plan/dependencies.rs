@@ -123,17 +123,17 @@ impl Order {
     }
 }
 
-/// Each leaving child that other live children still depend on, with those other children.
+/// For each child that is leaving, the live children that still depend on it. The other children have empty lists.
 ///
 /// The live annotations decide, since the hook no longer returns these children. Where they form a cycle, nothing
 /// in the cycle waits.
-pub fn blocked_removals(parent: &ParentContext, live: &[LiveChild]) -> Vec<(usize, Vec<usize>)> {
+pub fn dependents_of_leaving(parent: &ParentContext, live: &[LiveChild]) -> Vec<Vec<usize>> {
     let annotations = Vec::from_iter(live.iter().map(|child| LifecycleAnnotations::of(child.object)));
+    let mut dependents = vec![Vec::new(); live.len()];
     if !annotations.iter().any(LifecycleAnnotations::has_dependencies) {
-        return Vec::new();
+        return dependents;
     }
     let siblings = Siblings::new(parent, live.iter().map(|child| (&**child.resource, child.object.key())));
-    let mut dependents = vec![Vec::new(); live.len()];
     for (position, annotations) in annotations.iter().enumerate() {
         let child = ObjectRef::new(live[position].resource, live[position].object.key());
         let found = annotations.dependencies().filter_map(|entry| siblings.find(entry, &child).ok()?);
@@ -145,7 +145,7 @@ pub fn blocked_removals(parent: &ParentContext, live: &[LiveChild]) -> Vec<(usiz
     for all in &mut dependents {
         all.retain(|dependent| acyclic.contains(dependent));
     }
-    dependents.into_iter().enumerate().filter(|(_, all)| !all.is_empty()).collect()
+    dependents
 }
 
 /// The wave in which each child can be written or removed, if that is at most `last_wave`. A child without `blockers` is
@@ -286,8 +286,7 @@ mod tests {
             while !left.is_empty() {
                 let leaving =
                     Vec::from_iter(left.iter().map(|object| LiveChild { resource, object, is_leaving: true }));
-                let blocked = blocked_removals(&parent, &leaving);
-                let free = (0..left.len()).find(|child| blocked.iter().all(|(other, _)| other != child));
+                let free = dependents_of_leaving(&parent, &leaving).iter().position(Vec::is_empty);
                 let name = format!("Pod/{}", left.remove(free.expect("nothing can go")).key().name());
                 let is_needed = |pod: &Arc<Object>| LifecycleAnnotations::of(pod).dependencies().any(|it| it == name);
                 assert!(has_cycle || !left.iter().any(is_needed), "{lists:?}");

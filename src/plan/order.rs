@@ -11,6 +11,7 @@ use super::output::{Plan, Wait};
 use super::parent::ParentContext;
 use super::response::Response;
 use super::rollout;
+use crate::api::controller::Method;
 use crate::object::{Identity, ObjectRef};
 
 /// Puts off the removal of each child that another live child still depends on.
@@ -25,10 +26,7 @@ pub fn guard_removals(mut plan: Plan, parent: &ParentContext, observed: &Observe
         object,
         is_leaving: leaving.contains(&Identity::new(resource, object.key())),
     }));
-    let mut dependents = vec![Vec::new(); live.len()];
-    for (child, its_dependents) in dependencies::blocked_removals(parent, &live) {
-        dependents[child] = its_dependents;
-    }
+    let dependents = dependencies::dependents_of_leaving(parent, &live);
     // The deletion guard counts each planned deletion as made, and other clusters have an order of their own.
     let is_counted = parent.spec.guards_deletions() && !parent.is_terminating();
     let lookahead =
@@ -37,8 +35,9 @@ pub fn guard_removals(mut plan: Plan, parent: &ParentContext, observed: &Observe
 
     let reference = |child: &usize| ObjectRef::new(live[*child].resource, live[*child].object.key());
     let blocked = dependents.iter().enumerate().filter_map(|(child, dependents)| {
+        let blocker = reference(dependents.first()?);
         let cause = "it is still there, and depends on it".into();
-        let wait = Wait { child: reference(&child), blocker: reference(dependents.first()?), cause, is_deletion: true };
+        let wait = Wait { child: reference(&child), blocker, cause, is_deletion: true };
         Some((wait, waves[child].map(|wave| Follows { wave, blockers: dependents.iter().map(reference).collect() })))
     });
     put_off_or_run_ahead(&mut plan, blocked.collect());
@@ -123,8 +122,8 @@ fn blocking_reason<'a>(
     children[dependency].version(held_back.contains(&child) && held_back.contains(&dependency)).blocks_dependents()
 }
 
-/// Whether the child needs one creation or update. A child that runs once or has create-only fields cannot be corrected
-/// afterwards, so the hook always sees its dependencies first.
+/// Whether the child needs one creation or update, which a later sync can correct. A child cannot be corrected if it runs
+/// once, has create-only fields, or is of a kind that is never updated. The hook always sees its dependencies first.
 fn can_run_ahead(Child { latest, .. }: &Child) -> bool {
     let needs_one_write = match &latest.state {
         ChildState::Missing | ChildState::Observed(_, Diff::Outdated) => true,
@@ -132,7 +131,8 @@ fn can_run_ahead(Child { latest, .. }: &Child) -> bool {
         _ => false,
     };
     let annotations = &latest.desired.annotations;
-    needs_one_write && !annotations.runs_once() && annotations.create_only().is_none()
+    let is_updated = latest.desired.kind.as_ref().is_some_and(|kind| kind.method != Method::OnDelete);
+    needs_one_write && is_updated && !annotations.runs_once() && annotations.create_only().is_none()
 }
 
 /// Adds the waits. The action of a child stays only if it has other actions to follow.

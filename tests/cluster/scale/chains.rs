@@ -101,3 +101,19 @@ async fn a_hook_that_reads_its_dependencies_sees_each_before_the_next_is_written
     world.settle().await;
     assert_eq!(world.child_writes(0), ["POST configmaps"; LINKS]);
 }
+
+#[tokio::test]
+async fn a_late_link_that_is_never_updated_is_written_only_after_the_hook_has_seen_its_dependency() {
+    const READER: usize = 12;
+    let world = Setup::PLAIN.world(json!([rule("v1/configmaps", "OnDelete")]), json!({})).await;
+    world.answer_children(|call| {
+        let mut links = chain("1");
+        links.truncate(READER + 1);
+        let before = &call.body["children"]["ConfigMap.v1"][link_name(READER - 1)];
+        links[READER]["data"]["before"] = before["metadata"]["uid"].as_str().unwrap_or("unknown").into();
+        links.into()
+    });
+    world.thing(json!({})).await;
+    let reader = world.until_exists("ConfigMap", &link_name(READER)).await;
+    assert_eq!(reader["data"]["before"], uid(&world.get("ConfigMap", &link_name(READER - 1)).await));
+}
