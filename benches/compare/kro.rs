@@ -40,6 +40,7 @@ impl Installation {
         let _process = self.start(rig);
         rig.client.discover("kro.run/v1alpha1").await;
         rig.client.until_has("ResourceGraphDefinition", "bench", "/status/state", "Active").await;
+        // The parents' kind is in the same API group, and is served only now.
         rig.client.discover("kro.run/v1alpha1").await;
     }
 }
@@ -61,8 +62,7 @@ impl Bench {
     pub async fn kro(&mut self) {
         let count = self.scaled(2000);
         let rig = Rig::new().await;
-        let hook = json!({"webhook": null, "script": {"source": include_str!("hook.js")}});
-        rig.controller("bench", json!({"hooks": {"sync": hook}})).await;
+        rig.scripted_controller().await;
         rig.parents(count).await;
         let boathook = self.boathook.clone();
         self.converge_to_rest(boathook.name, &rig, || rig.start(&boathook, &[])).await;

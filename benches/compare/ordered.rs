@@ -1,13 +1,11 @@
 //! One parent whose 2,000 children must be written in turn: by a rolling update, or along a chain of dependencies.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::Bench;
-use crate::rig::{LONGEST_WAIT, Process, Rig, wait};
+use crate::rig::{Process, Rig, poll, wait};
 use crate::support::*;
 use crate::workloads::REQUESTS;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Bench {
     pub async fn rolling(&mut self) {
@@ -26,7 +24,7 @@ impl Bench {
                 rig.client.patch("Thing", "p0", json!({"spec": {"value": 1}})).await;
                 let is_done =
                     |status: &Value| status["observedGeneration"] == 2 && status["conditions"][0]["status"] == "True";
-                poll(async || is_done(&rig.client.get("Thing", "p0").await["status"])).await;
+                poll("the rollout is done", async || is_done(&rig.client.get("Thing", "p0").await["status"])).await;
             };
             self.note_cost(&format!("rolling, {strategy}, maxUnavailable {limit}"), &rig, &process, rollout).await;
             assert!(rig.client.list("ConfigMap").await.iter().all(|child| child["data"]["value"] == "1"));
@@ -45,7 +43,7 @@ impl Bench {
         self.note_cost("chain, create", &rig, &process, creation).await;
         let teardown = async {
             rig.client.delete("Thing", "p0").await;
-            poll(async || rig.client.find("Thing", "p0").await.is_none()).await;
+            poll("the parent is gone", async || rig.client.find("Thing", "p0").await.is_none()).await;
         };
         self.note_cost("chain, tear down", &rig, &process, teardown).await;
     }
@@ -63,13 +61,5 @@ impl Bench {
         self.note(&format!("{row}: hook calls"), who, rig.hook.tally().calls as f64);
         self.note(&format!("{row}: MB sent to the hook"), who, rig.hook.tally().request_bytes as f64 / 1e6);
         self.note(&format!("{row}: applies, with dry runs"), who, applies().await - applies_before);
-    }
-}
-
-async fn poll(holds: impl AsyncFn() -> bool) {
-    let started = Instant::now();
-    while !holds().await {
-        assert!(started.elapsed() < LONGEST_WAIT, "the parent makes no progress");
-        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

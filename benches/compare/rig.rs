@@ -71,6 +71,12 @@ impl Rig {
             .await;
     }
 
+    /// The controller `bench`, with a script that returns the same children as the web hook.
+    pub async fn scripted_controller(&self) {
+        let hook = json!({"webhook": null, "script": {"source": include_str!("hook.js")}});
+        self.controller("bench", json!({"hooks": {"sync": hook}})).await;
+    }
+
     pub async fn create_all(&self, objects: impl Iterator<Item = Value>) -> Vec<Value> {
         let marks = objects.map(async |object| self.client.create(object).await["metadata"].take());
         stream::iter(marks).buffered(CONCURRENCY).collect().await
@@ -187,10 +193,20 @@ fn number(text: &str) -> f64 {
     text.trim().parse().unwrap()
 }
 
+/// Waits for a condition that is cheap to check.
 pub async fn wait(what: &str, holds: impl Fn() -> bool) {
+    check_every(Duration::from_millis(5), what, async || holds()).await;
+}
+
+/// Waits for a condition that takes a request. Asking more often would load the server.
+pub async fn poll(what: &str, holds: impl AsyncFn() -> bool) {
+    check_every(Duration::from_millis(100), what, holds).await;
+}
+
+async fn check_every(interval: Duration, what: &str, holds: impl AsyncFn() -> bool) {
     let started = Instant::now();
-    while !holds() {
+    while !holds().await {
         assert!(started.elapsed() < LONGEST_WAIT, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(5)).await;
+        tokio::time::sleep(interval).await;
     }
 }

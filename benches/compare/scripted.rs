@@ -18,8 +18,7 @@ impl Bench {
         let boathook = self.boathook.clone();
         let who = boathook.name;
         let mut rig = Rig::new().await;
-        let hook = json!({"webhook": null, "script": {"source": include_str!("hook.js")}});
-        rig.controller("bench", json!({"hooks": {"sync": hook}})).await;
+        rig.scripted_controller().await;
         rig.parents(count).await;
         let port = boathook::sandbox::process::free_port().unwrap();
         let metrics_flag = format!("--metrics-address=127.0.0.1:{port}");

@@ -94,7 +94,7 @@ spec:
                       description: The lower-case plural name, such as `deployments`.
                       type: string
                     updateStrategy:
-                      description: What happens to a child that differs from the hook's answer.
+                      description: What happens to a child that differs from the hook's reply.
                       properties:
                         maxUnavailable:
                           description: |-
@@ -1762,7 +1762,7 @@ spec:
                       description: The lower-case plural name, such as `deployments`.
                       type: string
                     updateStrategy:
-                      description: What happens to an attachment that differs from the hook's answer.
+                      description: What happens to an attachment that differs from the hook's reply.
                       properties:
                         method:
                           description: >-

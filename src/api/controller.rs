@@ -188,7 +188,7 @@ impl Spec {
     /// Warnings about settings that are accepted, but do not do what their names suggest.
     pub fn caveats(&self) -> Vec<String> {
         match self {
-            Self::Composite(spec) => spec.uncalled_hooks().chain(spec.idle_limits()).collect(),
+            Self::Composite(spec) => spec.uncalled_hooks().chain(spec.ignored_max_unavailable()).collect(),
             Self::Decorator(spec) => spec
                 .attachments
                 .iter()
@@ -263,11 +263,12 @@ impl CompositeSpec {
     }
 
     /// A warning for each `maxUnavailable` of a kind that does not roll.
-    fn idle_limits(&self) -> impl Iterator<Item = String> {
-        let is_idle = |strategy: &ChildUpdateStrategy| {
+    fn ignored_max_unavailable(&self) -> impl Iterator<Item = String> {
+        let is_ignored = |strategy: &ChildUpdateStrategy| {
             strategy.max_unavailable.is_some() && !strategy.method.is_some_and(Method::is_rolling)
         };
-        let children = self.child_resources.iter().filter(move |it| it.update_strategy.as_ref().is_some_and(is_idle));
+        let children =
+            self.child_resources.iter().filter(move |it| it.update_strategy.as_ref().is_some_and(is_ignored));
         children.map(|child| {
             let resource = &child.rule.resource;
             format!("maxUnavailable of {resource} has no effect: it needs the method RollingInPlace or RollingRecreate")
@@ -358,7 +359,7 @@ pub struct ChildOptions {
     pub deletion_limit_exempt: bool,
 }
 
-/// What happens to a child that differs from the hook's answer.
+/// What happens to a child that differs from the hook's reply.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ChildUpdateStrategy {
@@ -443,7 +444,7 @@ impl AttachmentResource {
     }
 }
 
-/// What happens to an attachment that differs from the hook's answer.
+/// What happens to an attachment that differs from the hook's reply.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct AttachmentUpdateStrategy {
     pub method: Option<Method>,

@@ -74,13 +74,14 @@ impl LogFlags {
         // Libraries stay silent: they may log bodies and headers.
         let ours = Targets::new().with_target("boathook", self.zap_log_level.unwrap_or(default_level));
         let lines = tracing_subscriber::fmt::layer().event_format(format).with_writer(std::io::stderr);
-        // The filter of one layer would not keep the spans of syncs from being made.
-        let everything =
+        // A filter on one layer only hides a span from that layer. This one is on all layers, so that without traces a
+        // sync does not pay for making its spans.
+        let global_filter =
             ours.clone().with_target(TRACES, if traces.is_some() { LevelFilter::TRACE } else { LevelFilter::OFF });
         tracing_subscriber::registry()
             .with(traces.map(Traces::layer))
             .with(lines.with_filter(ours))
-            .with(everything)
+            .with(global_filter)
             .init();
     }
 }

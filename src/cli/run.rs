@@ -73,7 +73,7 @@ pub async fn run(flags: Flags, ignored: &[OsString]) -> Result<()> {
 
     let process = Process { flags, api, health, inspector, stop };
     match lease {
-        None => process.work(Arc::default(), None, &process.stop).await,
+        None => process.work(Arc::new(Share::default()), None, &process.stop).await,
         Some(group) if process.flags.sharding => process.work_as_shard(group).await,
         Some(lease) => process.work_as_leader(lease).await,
     }?;
@@ -122,7 +122,7 @@ impl Process {
         let mut candidate = Candidate::new(&self.api, lease, self.health.lease.clone());
         let Some(fence) = self.stop.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
         tokio::select! {
-            result = self.work(Arc::default(), Some(fence.clone()), &self.stop) => result?,
+            result = self.work(Arc::new(Share::default()), Some(fence.clone()), &self.stop) => result?,
             () = candidate.hold(&fence) => bail!("lost the leader lease"),
         }
         give_up_lease(candidate.release()).await;

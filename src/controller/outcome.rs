@@ -183,7 +183,7 @@ fn report_failure(controller: &Controller, id: &ParentId, failure: Failure) {
         Ok(Some(parent)) if controller.triggers.is_parent(id.kind, &parent) => {
             workload.cluster.events.record(&cache.resource, &parent, EventKind::Warning, SYNC_ERROR_REASON, message)
         }
-        // The name may be that of another controller's parent, whose child has changed.
+        // The parent is gone, or it is another controller's, and was queued only because its child changed.
         Ok(_) => {}
         // While the parents cannot be read, the Event goes on the controller.
         Err(_) => controller.origin.record(EventKind::Warning, SYNC_ERROR_REASON, message),

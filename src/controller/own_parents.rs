@@ -11,8 +11,8 @@ use crate::object::{HashedKey, Key, Object, Shard, fingerprint};
 
 pub struct OwnParents {
     share: Arc<Share>,
-    /// The parents that the controller has prepared to sync. See `resharding`.
-    prepared: RwLock<Arc<Shard>>,
+    /// The parents that the controller syncs. This follows `share` once `resharding` has prepared for the change.
+    synced: RwLock<Arc<Shard>>,
     /// The key of every replica's parents, by the fingerprint of the UID. A child without an owner reference names its
     /// parent only by UID. It is empty without sharding.
     keys: RwLock<HashMap<u64, HashedKey>>,
@@ -20,7 +20,7 @@ pub struct OwnParents {
 
 impl OwnParents {
     pub fn new(share: Arc<Share>) -> Self {
-        Self { prepared: RwLock::new(share.state().synced), share, keys: RwLock::default() }
+        Self { synced: RwLock::new(share.state().synced), share, keys: RwLock::default() }
     }
 
     /// Whether the caches are to keep the parent with this key, and its children.
@@ -47,22 +47,22 @@ impl OwnParents {
 
     /// The parents that this controller syncs.
     pub fn synced(&self) -> Arc<Shard> {
-        self.prepared.read().clone()
+        self.synced.read().clone()
     }
 
-    /// `synced`, unless parents are changing hands.
-    pub fn settled(&self) -> Option<Arc<Shard>> {
-        let prepared = self.synced();
+    /// Whether `shard` is what this controller syncs, and no parent is changing hands.
+    pub fn is_steady_on(&self, shard: &Arc<Shard>) -> bool {
+        let synced = self.synced();
         let now = self.share.state();
-        (now.is_settled() && Arc::ptr_eq(&prepared, &now.synced)).then_some(prepared)
+        now.is_steady() && Arc::ptr_eq(shard, &synced) && Arc::ptr_eq(shard, &now.synced)
     }
 
-    pub fn set_prepared(&self, shard: Arc<Shard>) {
-        *self.prepared.write() = shard;
+    pub fn set_synced(&self, shard: Arc<Shard>) {
+        *self.synced.write() = shard;
     }
 
     /// Every write on behalf of a parent needs this lock. `None` if the parent is not this replica's to sync now.
     pub fn lock(&self, key: &Key, stop: &CancellationToken) -> Option<ParentLock<'_>> {
-        self.share.lock(key, stop).filter(|_| self.prepared.read().has(key))
+        self.share.lock(key, stop).filter(|_| self.synced.read().has(key))
     }
 }

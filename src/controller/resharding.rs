@@ -39,7 +39,7 @@ async fn change_to(controller: &Controller, next: Arc<Shard>) {
         tracker.note_existing_parents(controller.parents_in(next.clone()).filter(has_come));
     }
 
-    triggers.own_parents.set_prepared(next.clone());
+    triggers.own_parents.set_synced(next.clone());
     for (id, parent) in controller.parents().filter(has_come) {
         triggers.queue.add(id, Cause::of_first_sync(&parent));
     }

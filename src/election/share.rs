@@ -1,7 +1,7 @@
 //! This replica's share of the parents, and how it changes when a member joins or leaves.
 //!
 //! ```text
-//! give_up ─▶ all members publish the new split ─▶ take_over ─▶ the caches catch up ─▶ settled
+//! give_up ─▶ all members publish the new split ─▶ take_over ─▶ the caches catch up ─▶ steady
 //! ```
 //!
 //! The parents that this replica has in both splits are synced throughout.
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::cluster::Watches;
 use crate::object::{Key, Shard};
 
-/// The default has every parent, for good.
+/// Which parents this replica syncs. The default is for a process without `--sharding`, which always has them all.
 #[derive(Default)]
 pub struct Share {
     pub is_sharded: bool,
@@ -37,7 +37,7 @@ pub struct ShareState {
 enum Phase {
     /// `synced` is this member's part of the split that all have agreed on.
     #[default]
-    Settled,
+    Steady,
     /// `synced` lacks the parents that go to another member.
     GivingUp,
     /// All members have agreed on `cached`. The caches may still lack what the earlier owners of its parents wrote.
@@ -61,15 +61,15 @@ pub struct ParentLock<'a> {
 
 impl ShareState {
     /// Whether `synced` is this member's whole part of a split.
-    pub fn is_settled(&self) -> bool {
-        self.phase == Phase::Settled
+    pub fn is_steady(&self) -> bool {
+        self.phase == Phase::Steady
     }
 }
 
 impl Share {
     pub fn new(shard: Shard) -> Self {
         let shard = Arc::new(shard);
-        let state = ShareState { synced: shard.clone(), cached: shard, phase: Phase::Settled };
+        let state = ShareState { synced: shard.clone(), cached: shard, phase: Phase::Steady };
         Self { is_sharded: true, state: watch::Sender::new(state), running: Mutex::default() }
     }
 
@@ -110,8 +110,12 @@ impl Share {
             }
             is_news
         });
-        let leaving = running.syncs.values().filter(|(key, _)| !next.has(key));
-        leaving.inspect(|(_, stop)| stop.cancel()).count() == 0
+        let mut have_ended = true;
+        for (_, stop) in running.syncs.values().filter(|(key, _)| !next.has(key)) {
+            stop.cancel();
+            have_ended = false;
+        }
+        have_ended
     }
 
     /// Takes note that all members have agreed on `next`. Its parents are synced once `follow` has seen to the caches.
@@ -137,19 +141,19 @@ impl Share {
                 if !synced.includes(&cached) {
                     watches.catch_up().await;
                 }
-                self.settle(&cached);
+                self.end_catching_up(&cached);
             }
             _ = changes.changed().await;
         }
     }
 
     /// Lets the parents of `caught_up` be synced, unless the split has changed again.
-    fn settle(&self, caught_up: &Arc<Shard>) {
+    fn end_catching_up(&self, caught_up: &Arc<Shard>) {
         self.state.send_if_modified(|state| {
             let is_current = state.phase == Phase::CatchingUp && Arc::ptr_eq(&state.cached, caught_up);
             if is_current {
                 state.synced = caught_up.clone();
-                state.phase = Phase::Settled;
+                state.phase = Phase::Steady;
             }
             is_current
         });
@@ -193,7 +197,7 @@ mod tests {
 
         share.take_over(after);
         assert_eq!(may_sync(), [true, false, false]);
-        share.settle(&share.cached());
+        share.end_catching_up(&share.cached());
         assert_eq!(may_sync(), [true, false, true]);
     }
 
@@ -205,9 +209,9 @@ mod tests {
         share.take_over(shard("a"));
         let first = share.cached();
         share.give_up(&shard("a,c"));
-        share.settle(&first);
+        share.end_catching_up(&first);
         share.take_over(shard("a"));
-        share.settle(&first);
+        share.end_catching_up(&first);
         assert!(share.lock(&coming, &CancellationToken::new()).is_none());
     }
 }

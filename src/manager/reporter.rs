@@ -57,8 +57,8 @@ impl Reporter {
             // Somebody is waiting for a rollout's counts, and they change at most about once a second.
             let rollout = supervisor.rollout();
             let shard = supervisor.shard();
-            let conditions = (report.reason.clone(), report.failing > 0, has_unready_parents, has_holds);
-            let conditions = Some((conditions, rollout.clone(), shard.members.clone()));
+            let health = (report.reason.clone(), report.failing > 0, has_unready_parents, has_holds);
+            let conditions = Some((health, rollout.clone(), shard.members.clone()));
             match &rollout {
                 RolloutReport::None => rollout_gauges = None,
                 RolloutReport::Unknown => {}

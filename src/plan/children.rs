@@ -127,7 +127,7 @@ pub fn with_remarks(mut plan: Plan, parent: &ParentContext, children: &[Child]) 
     });
     for (child, paths) in not_updated.take(MOST_NOT_UPDATED) {
         let message = format!(
-            "{child} is not updated, although the hook's answer has changed ({}): give {} an updateStrategy.method, \
+            "{child} is not updated, although the hook's reply has changed ({}): give {} an updateStrategy.method, \
              such as InPlace, or OnDelete if this is meant",
             Path::summary(paths),
             child.object.resource.plural
@@ -153,7 +153,7 @@ fn not_recreated(child: &Desired, paths: &[Path]) -> String {
     } else {
         "its deletion policy forbids recreating it"
     };
-    format!("{child} differs from the hook's answer ({}), and {cause}", Path::summary(paths))
+    format!("{child} differs from the hook's reply ({}), and {cause}", Path::summary(paths))
 }
 
 fn unmanaged(child: &Desired) -> String {

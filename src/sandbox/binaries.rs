@@ -17,7 +17,8 @@ pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 const PROGRAMS: [&str; 3] = [ETCD, API_SERVER, CONTROLLER_MANAGER];
 
 /// The packages that hold `PROGRAMS`. They are pinned, so that users get what the tests ran on.
-const PACKAGES: [&str; 2] = ["kubernetes-server=1.34.3", "etcd=3.4.16"];
+const PACKAGES: [&str; 2] = ["kubernetes-server=1.34.3", ETCD_PACKAGE];
+const ETCD_PACKAGE: &str = "etcd=3.4.16";
 
 /// The release that is tested of each supported minor version of Kubernetes, the oldest first.
 pub const TESTED_VERSIONS: [&str; 6] = ["1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3"];
@@ -59,7 +60,7 @@ impl ControlPlane {
 
     /// Installs a release of Kubernetes, such as `1.30.3`, whatever programs the machine has.
     pub async fn of_version(version: &str) -> Result<Self> {
-        let installed = install(&[&format!("kubernetes-server={version}"), PACKAGES[1]]).await.with_context(|| {
+        let installed = install(&[&format!("kubernetes-server={version}"), ETCD_PACKAGE]).await.with_context(|| {
             format!("cannot install Kubernetes {version}; conda-forge is known to have {}", TESTED_VERSIONS.join(", "))
         })?;
         Ok(Self(PROGRAMS.map(|name| installed.join(name)).into()))

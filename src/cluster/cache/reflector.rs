@@ -57,8 +57,8 @@ impl Reflector {
         }
     }
 
-    /// Makes each requested list beside the watch, so that changes keep arriving meanwhile. Returns when only a list
-    /// in the place of the watch can help.
+    /// Makes each requested list beside the watch, so that changes keep arriving meanwhile. Returns when such a list
+    /// fails or cannot begin. The watch must then end, and start again from a new list.
     async fn refill_until_relist(&self) {
         loop {
             self.store.relist_requested().await;

@@ -91,11 +91,11 @@ impl Store {
         Ok(self.indexer.read())
     }
 
-    /// Like `read_if_synced`, for those who have waited for a list. A watch that is just reconnecting is no failure.
-    fn read_if_listed(&self) -> Result<RwLockReadGuard<'_, Indexer>> {
+    /// Like `check`, for those who have waited for a list. A watch that is just reconnecting is no failure.
+    fn check_listed(&self) -> Result<()> {
         match self.check() {
-            Ok(()) | Err(CacheError::NotSynced(_)) => Ok(self.indexer.read()),
-            Err(error) => Err(error),
+            Err(CacheError::NotSynced(_)) => Ok(()),
+            result => result,
         }
     }
 
@@ -144,7 +144,7 @@ impl Store {
     pub(super) async fn wait_for_sync(&self, latecomer: Option<&dyn Subscriber>) -> Result<()> {
         let is_decided = |state: &ListState| state.completed > state.invalidated || state.failure.is_some();
         _ = self.list_state.subscribe().wait_for(is_decided).await;
-        drop(self.read_if_listed()?);
+        self.check_listed()?;
         if latecomer.is_some_and(|subscriber| self.lacks_bodies_for(subscriber)) { self.refill().await } else { Ok(()) }
     }
 
@@ -160,7 +160,7 @@ impl Store {
             state.requested = next_list;
         });
         self.wait_for_list(next_list).await;
-        self.read_if_listed().map(drop)
+        self.check_listed()
     }
 
     /// Like `refill`. A store that has failed is emptied instead, so that its subscribers hear of each object once it
@@ -285,7 +285,7 @@ impl Store {
     }
 
     /// Begins a list that runs beside the watch, and whose objects go to `learn`. Returns false, and does nothing,
-    /// unless that watch is in order.
+    /// unless the store is readable and watched.
     pub(super) fn begin_refill(&self) -> bool {
         let has_begun = self.list_state.send_if_modified(|state| {
             let is_watched = state.check(&self.resource).is_ok() && state.watch_refusal.is_none();

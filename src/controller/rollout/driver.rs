@@ -151,10 +151,10 @@ impl Driver<'_> {
         }
         let may_move = tracker.hindrance.is_none();
         // While parents change hands, some are in no replica's survey, so no step may end.
-        let is_settled = controller.triggers.own_parents.settled().is_some_and(|settled| Arc::ptr_eq(&settled, &shard));
+        let is_steady = controller.triggers.own_parents.is_steady_on(&shard);
         let own = ShardTally {
             members: shard.members.clone(),
-            is_done: may_move && is_settled && !survey.is_blocked,
+            is_done: may_move && is_steady && !survey.is_blocked,
             hindrance: tracker.hindrance.clone().unwrap_or_default(),
             tally: survey.tally,
         };

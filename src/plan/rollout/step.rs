@@ -63,11 +63,11 @@ impl<'a> Budget<'a> {
         Self(kinds.into_iter().map(|(kind, (limit, children))| (kind, limit.of(children))).collect())
     }
 
-    /// Counts `child` as unavailable, and returns whether its kind has reached the limit.
-    fn is_used_up_by(&mut self, child: &Rolling<'a>) -> bool {
+    /// Counts `child` as unavailable, and returns how many more of its kind may be.
+    fn spend_on(&mut self, child: &Rolling<'a>) -> usize {
         let left = self.0.entry(child.group_kind()).or_default();
         *left = left.saturating_sub(1);
-        *left == 0
+        *left
     }
 }
 
@@ -105,7 +105,7 @@ pub fn step<'a>(parent: &ParentContext, revisions: &Revisions, order: &Order, ch
     };
     let updated = revisions.latest.claimed_names().filter_map(|name| by_name.get(&name).copied());
     let mut at_latest = updated.chain(moved.iter().copied());
-    let gate = at_latest.find_map(|child| obstacle(&child).filter(|_| budget.is_used_up_by(&child)));
+    let gate = at_latest.find_map(|child| obstacle(&child).filter(|_| budget.spend_on(&child) == 0));
     let dependency = || {
         let (position, cause) = blocker(&staying[next])?;
         Some(format!("child {} waits for {}: {cause}", staying[next], children[position].latest.desired))
@@ -119,7 +119,7 @@ pub fn step<'a>(parent: &ParentContext, revisions: &Revisions, order: &Order, ch
             moved.extend(staying.extract_if(.., |child| {
                 let moves = has_room && blocker(child).is_none();
                 if moves {
-                    has_room = !budget.is_used_up_by(child);
+                    has_room = budget.spend_on(child) > 0;
                 }
                 moves
             }));

@@ -112,6 +112,6 @@ fn removed_fields(object: &ObjectRef, live: &Value, refused: &Value, accepted: &
     }
     let names = Vec::from_iter(paths.iter().flat_map(other_managers).collect::<BTreeSet<_>>()).join(", ");
     let paths = Path::summary(&paths);
-    let message = format!("Removed from {object} what {names} set at {paths}: it clashes with the hook's answer");
+    let message = format!("Removed from {object} what {names} set at {paths}: it clashes with the hook's reply");
     Some(Warning { reason: WarningReason::FieldsRemoved, message })
 }

@@ -3,7 +3,7 @@
 //! Each parent has a chain of dependencies that is long enough for syncs to run ahead, and children that roll two at a
 //! time. In each stage a replica joins or leaves, and both replicas meet random faults.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use fastrand::Rng;
 use nix::sys::signal::SIGTERM;
@@ -43,7 +43,7 @@ struct Schedule<'a> {
 }
 
 impl Schedule<'_> {
-    /// Gives each replica new faults, and then has a second replica join, or one of two leave.
+    /// Has a second replica join, or one of two leave. Each replica gets new faults for the change of hands.
     async fn disturb(&mut self) {
         let joins = self.replicas.len() == 1;
         if joins {
@@ -86,9 +86,10 @@ impl Schedule<'_> {
     fn assert_the_hook_never_saw_a_child_go_back(&self) {
         let mut newest = HashMap::new();
         for call in self.world.hook.calls() {
-            let sent = BTreeMap::from_iter(call.children().map(|child| (uid(child).to_owned(), version_of(child))));
-            for (child, version) in sent {
-                assert!(newest.insert(child.clone(), version).is_none_or(|before| before <= version), "{child}");
+            for child in call.children() {
+                let version = version_of(child);
+                let before = newest.insert(uid(child).to_owned(), version);
+                assert!(before.is_none_or(|before| before <= version), "{} went back", name(child));
             }
         }
     }

@@ -43,7 +43,7 @@ async fn a_changed_reply_is_reported_once_unless_on_delete_is_meant() {
             ["app", "immutable"].map(|it| format!("\"Normal\" 1 {}/{it}", world.name))
         );
         let warning =
-            "/app is not updated, although the hook's answer has changed (spec.template.spec.containers[0].image)";
+            "/app is not updated, although the hook's reply has changed (spec.template.spec.containers[0].image)";
         assert_contains(&world.boathook("status thing/p").await.ok(), &["NotUpdated", warning]);
         let diff = world.boathook(&format!("diff thing/p --controller {} {strategy}", world.name)).await;
         assert_contains(&diff.stderr, &[warning, "Writes: 0", "Warnings: 2."]);

@@ -8,10 +8,10 @@ use crate::drop_in::related::{gadgets, until_related, with_customize};
 use crate::support::program::BOATHOOK;
 use crate::support::*;
 
-/// The query of each list of this resource since `mark`. A list of one object only asks for the server's version.
+/// The query of each list of this resource since `mark`.
 fn lists(world: &World, plural: &str, mark: usize) -> Vec<String> {
     let requests = world.proxy.since(mark).into_iter().filter(|it| it.path.ends_with(plural));
-    let lists = requests.filter(|it| it.is_list() && !it.is_continued_list() && it.query != "limit=1");
+    let lists = requests.filter(|it| it.is_list() && !it.is_continued_list() && !it.is_version_check());
     lists.map(|it| it.query).collect()
 }
 

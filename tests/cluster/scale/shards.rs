@@ -66,6 +66,12 @@ async fn until_all_at(world: &World, round: u32) {
         .await;
 }
 
+/// The parents whose ConfigMap `replica` has updated since `mark`.
+fn served_since(replica: &Replica, mark: usize) -> BTreeSet<String> {
+    let writes = replica.proxy.writes_since(mark).into_iter();
+    writes.filter_map(|write| Some(write.strip_prefix("PUT configmaps/")?.to_owned())).collect()
+}
+
 /// Edits every parent, and returns how many each replica served. None may be served by two.
 async fn shares(world: &World, replicas: &[&Replica], round: u32) -> Vec<usize> {
     until_split(replicas).await;
@@ -73,11 +79,7 @@ async fn shares(world: &World, replicas: &[&Replica], round: u32) -> Vec<usize> 
     let marks = Vec::from_iter(replicas.iter().map(|replica| replica.proxy.mark()));
     edit_all(world, round).await;
     until_all_at(world, round).await;
-    let served = |(replica, mark): (&&Replica, usize)| {
-        BTreeSet::from_iter(replica.proxy.writes_since(mark).into_iter().filter(|it| it.starts_with("PUT configmaps/")))
-            .len()
-    };
-    let shares = Vec::from_iter(replicas.iter().zip(marks).map(served));
+    let shares = Vec::from_iter(replicas.iter().zip(marks).map(|(replica, mark)| served_since(replica, mark).len()));
     assert!(shares.iter().sum::<usize>() == PARENTS && !shares.contains(&0), "{shares:?}");
     shares
 }
@@ -119,15 +121,8 @@ async fn a_newcomer_waits_until_the_old_owner_has_finished_its_writes() {
     shares(&world, &[&first, &second], 2).await;
 }
 
-/// A list of one object only asks for the server's version.
 fn lists_children(request: &Request) -> bool {
-    request.is_list() && request.path.ends_with("/configmaps") && request.query != "limit=1"
-}
-
-/// The parents whose ConfigMap `replica` has updated since `mark`.
-fn served_since(replica: &Replica, mark: usize) -> BTreeSet<String> {
-    let writes = replica.proxy.writes_since(mark).into_iter();
-    writes.filter_map(|write| Some(write.strip_prefix("PUT configmaps/")?.to_owned())).collect()
+    request.is_list() && request.path.ends_with("/configmaps") && !request.is_version_check()
 }
 
 #[tokio::test]

@@ -96,6 +96,11 @@ impl Request {
         self.query.split('&').any(|parameter| parameter.starts_with("limit="))
     }
 
+    /// A list of one object, which only asks for the server's resourceVersion.
+    pub fn is_version_check(&self) -> bool {
+        self.query == "limit=1"
+    }
+
     /// A request for a page of a list other than the first.
     pub fn is_continued_list(&self) -> bool {
         self.query.split('&').any(|parameter| parameter.strip_prefix("continue=").is_some_and(|it| !it.is_empty()))

@@ -49,7 +49,7 @@ impl Site {
             site.admit(folder).await?;
             return Ok((site, Api::clone(&api)));
         }
-        let (main, mut clusters) = tokio::try_join!(Plane::start(folder, options), Clusters::start(folder, options),)?;
+        let (main, mut clusters) = tokio::try_join!(Plane::start(folder, options), Clusters::start(folder, options))?;
         clusters.serve_namespace(&main, "default").await?;
         let api = main.api.clone();
         let local = Local { main, clusters, applied: HashMap::new(), is_announced: false };
