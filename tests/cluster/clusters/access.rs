@@ -54,7 +54,7 @@ async fn rotated_credentials_are_picked_up_with_no_gap() {
 #[tokio::test]
 async fn a_client_certificate_is_enough() {
     let world = Setup::PLAIN.world(json!([anywhere("v1/configmaps")]), json!({})).await;
-    let east = Remote::new(&world, "east", server::older()).await;
+    let east = Remote::new(&world, "east", server::remote()).await;
     let demanding = Proxy::start_with(east.as_account(), Some(east.authority.server(true))).await;
     let (certificate, key) = east.authority.issue();
     let [certificate, key] = [certificate.pem(), key.serialize_pem()].map(|pem| BASE64_STANDARD.encode(pem));
@@ -69,7 +69,7 @@ async fn a_client_certificate_is_enough() {
 #[tokio::test]
 async fn parents_share_a_connection_that_ends_with_the_last_of_them() {
     let world = Setup::PLAIN.world(json!([anywhere("v1/configmaps")]), json!({})).await;
-    let east = Remote::new(&world, "east", server::older()).await;
+    let east = Remote::new(&world, "east", server::remote()).await;
     let relay = Relay::start(&east.access.url).await;
     let with_token =
         |token| kubeconfig::document(kubeconfig::cluster(&relay.url, &east.access.ca), json!({"token": token}));
@@ -105,13 +105,13 @@ async fn parents_share_a_connection_that_ends_with_the_last_of_them() {
 #[tokio::test]
 async fn the_printed_roles_are_enough_in_one_namespace_of_each_cluster() {
     let mut world = World::new().await;
-    let east = Remote::new(&world, "east", server::older()).await;
+    let east = Remote::new(&world, "east", server::remote()).await;
     let rules = json!([anywhere("v1/configmaps"), anywhere("v1/services")]);
     Setup::PLAIN.declare(&world, rules, json!({})).await;
     let roles = print_rbac(&world, &format!("--remote --namespace {}", world.name)).await;
     assert!(!roles.contains("ClusterRole"), "{roles}");
     east.create(object("v1", "ServiceAccount", "boathook", json!({}))).await;
-    command::kubectl(Some(&server::older().sandbox.kubeconfig()), "apply -f -", &roles).await.ok();
+    command::kubectl(Some(&server::remote().sandbox.kubeconfig()), "apply -f -", &roles).await.ok();
     world.create(kubeconfig_secret("east", &east.kubeconfig(&east.token("boathook").await))).await;
     confine(&mut world, "--cluster east").await;
     let own_rights = world.with_token(world.token("boathook").await);

@@ -55,7 +55,7 @@ async fn the_two_test_clusters_differ_in_version() {
     let world = World::new().await;
     let east = world.east().await;
     let (local, remote) = (world.fetch("/version").await.unwrap(), east.fetch("/version").await.unwrap());
-    assert!(text(&remote["gitVersion"]).contains(server::OLDER_VERSION), "{remote}");
+    assert!(text(&remote["gitVersion"]).contains(&server::remote_version()), "{remote}");
     assert_ne!(local["minor"], remote["minor"]);
 }
 
@@ -279,7 +279,7 @@ async fn a_strangers_object_is_taken_only_with_adopt_existing() {
 #[tokio::test]
 async fn a_cluster_scoped_parent_names_the_namespace_of_the_secret() {
     let world = World::new().await;
-    let east = Remote::new(&world, "east", server::older()).await;
+    let east = Remote::new(&world, "east", server::remote()).await;
     world.create(east.secret()).await;
     let parents = json!({"parentResource": {"resource": "realms"}});
     Setup::PLAIN.declare(&world, json!([anywhere("v1/configmaps")]), parents).await;

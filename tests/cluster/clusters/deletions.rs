@@ -13,7 +13,7 @@ fn in_east(name: &str) -> Value {
 async fn remote_children_go_before_the_local_ones_that_give_access() {
     for_each_case([Setup::ALL[0], Setup::ALL[3]], async |setup| {
         let world = setup.world(json!([anywhere("v1/configmaps"), rule("v1/secrets", "InPlace")]), json!({})).await;
-        let east = Remote::new(&world, "east", server::older()).await;
+        let east = Remote::new(&world, "east", server::remote()).await;
         world.thing(json!({"children": [in_east("a"), east.secret(), config_map("machine", json!({}))]})).await;
         east.until_exists("ConfigMap", "a").await;
         assert_eq!(world.settle_with(&[&east]).await, NOTHING);
@@ -42,7 +42,7 @@ async fn remote_children_go_before_the_local_ones_that_give_access() {
 #[tokio::test]
 async fn a_foreground_deletion_that_takes_the_secret_still_removes_the_remote_children() {
     let world = Setup::PLAIN.world(json!([anywhere("v1/configmaps"), rule("v1/secrets", "InPlace")]), json!({})).await;
-    let east = Remote::new(&world, "east", server::older()).await;
+    let east = Remote::new(&world, "east", server::remote()).await;
     world.thing(json!({"children": [east.secret(), in_east("a"), after(in_east("b"), "ConfigMap/a")]})).await;
     world.until_ready_reason("p", "ChildrenReady").await;
     east.patch("ConfigMap", "b", json!({"metadata": {"finalizers": ["example.com/slow"]}})).await;

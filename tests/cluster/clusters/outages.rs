@@ -210,7 +210,7 @@ async fn a_secret_that_points_to_another_cluster_is_reported_and_nothing_is_take
 
 #[tokio::test]
 async fn a_clusters_identity_is_the_same_for_every_account_and_address() {
-    for server in [server::older(), server::for_faults()] {
+    for server in [server::remote(), server::for_faults()] {
         let world = Setup::PLAIN.world(json!([anywhere("v1/configmaps")]), json!({})).await;
         let remote = Remote::new(&world, "account", server).await;
         let direct = kubeconfig::cluster(&remote.access.url, &remote.access.ca);

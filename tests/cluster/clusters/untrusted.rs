@@ -35,7 +35,7 @@ async fn until_reported(world: &World, part: &str) {
 #[tokio::test]
 async fn a_refused_field_is_named_before_anything_runs_or_is_sent() {
     let world = parent_with_child_in_east().await;
-    let (east, dir) = (Remote::new(&world, "east", server::older()).await, Scratch::new().unwrap());
+    let (east, dir) = (Remote::new(&world, "east", server::remote()).await, Scratch::new().unwrap());
     let token_file = dir.path().join("token");
     std::fs::write(&token_file, &east.access.account_token).unwrap();
     world.create(secret("east-kubeconfig", json!({}))).await;

@@ -84,7 +84,10 @@ async fn a_hook_that_replaces_finished_jobs_is_never_slowed() {
     });
     let parent = world.thing(json!({})).await;
     let time = "2020-01-01T00:00:00Z";
-    let conditions = ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
+    // Kubernetes 1.30 refuses `SuccessCriteriaMet` on such a Job, and from 1.32 on `Complete` is refused without it.
+    let is_1_30 = world.fetch("/version").await.unwrap()["minor"] == "30";
+    let types = if is_1_30 { &["Complete"][..] } else { &["SuccessCriteriaMet", "Complete"] };
+    let conditions = Vec::from_iter(types.iter().map(|name| json!({"type": name, "status": "True"})));
     let finished = json!({"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions});
     for run in 0..RUNS {
         let job = format!("run-{run}");

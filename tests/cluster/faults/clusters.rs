@@ -34,7 +34,7 @@ fn children(call: &Call, kubeconfig_secret: &Value) -> Value {
 impl<'a> Schedule<'a> {
     async fn start(seed: u64, counts: &'a Counts) -> Self {
         let world = World::on(server::for_faults()).await;
-        let east = Remote::new(&world, "east", server::older()).await;
+        let east = Remote::new(&world, "east", server::remote()).await;
         let setup = Setup::ALL[seed as usize % Setup::ALL.len()];
         println!("seed {seed} runs as {}: {setup:?}", world.name);
         setup.declare(&world, json!([anywhere("v1/configmaps"), rule("v1/secrets", "InPlace")]), json!({})).await;

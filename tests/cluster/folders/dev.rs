@@ -143,7 +143,8 @@ async fn a_real_cluster_gets_no_controller_and_only_one_namespace_is_synced() {
 
 #[tokio::test]
 async fn the_version_of_kubernetes_can_be_chosen() {
-    let minor = server::OLDER_VERSION.rsplit_once('.').unwrap().0;
+    let release = server::remote_version();
+    let minor = release.rsplit_once('.').unwrap().0;
     let mut dev = Dev::start(&in_repository("examples/hello"), &["--kubernetes-version", minor]).await;
     let client = dev.client().await;
     assert_eq!(client.fetch("/version").await.unwrap()["minor"], minor.strip_prefix("1.").unwrap());

@@ -78,7 +78,7 @@ impl Remote {
 impl World {
     /// The cluster `east`, which has an older Kubernetes version, with its Secret.
     pub async fn east(&self) -> Remote {
-        self.remote("east", server::older()).await
+        self.remote("east", server::remote()).await
     }
 
     /// The cluster `west`, with its Secret.

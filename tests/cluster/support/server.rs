@@ -13,8 +13,10 @@ use super::client::{Access, Client, text};
 use super::objects::{definition, object};
 use super::until;
 
-/// The Kubernetes version of `older`.
-pub const OLDER_VERSION: &str = "1.30.3";
+/// The Kubernetes release of `remote`. It must differ from that of the other servers, so a run on 1.30 chooses another.
+pub fn remote_version() -> String {
+    std::env::var("BOATHOOK_TEST_REMOTE_VERSION").unwrap_or_else(|_| "1.30.3".into())
+}
 
 pub struct Server {
     pub sandbox: Sandbox,
@@ -35,11 +37,11 @@ pub fn for_faults() -> &'static Server {
 }
 
 /// For children in other clusters. It has another Kubernetes version, and none of Boathook's CRDs.
-pub fn older() -> &'static Server {
+pub fn remote() -> &'static Server {
     static SERVER: LazyLock<Server> = LazyLock::new(|| {
         start_for_ever(async || {
             let mut sandbox =
-                Sandbox::start_with(ControlPlane::of_version(OLDER_VERSION).await.unwrap()).await.unwrap();
+                Sandbox::start_with(ControlPlane::of_version(&remote_version()).await.unwrap()).await.unwrap();
             sandbox.apply_all(&[definition("Gadget", json!({}))]).await.unwrap();
             sandbox.start_controller_manager().await.unwrap();
             Server::of(sandbox).await
