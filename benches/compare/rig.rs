@@ -117,7 +117,7 @@ impl Rig {
         self.hook.tally().last_settled.unwrap()
     }
 
-    /// The server's own count of `metric` for the parents' and children's resources, by verb.
+    /// The server's own count of `metric` for the parents, their children and the ControllerRevisions, by verb.
     pub async fn by_verb(&self, metric: &str) -> BTreeMap<String, f64> {
         let page = self.client.request(Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
         let mut counts = BTreeMap::new();

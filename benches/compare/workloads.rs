@@ -195,7 +195,7 @@ impl Bench {
             let watches = async || rig.by_verb("apiserver_longrunning_requests").await["WATCH"];
             let (before, process) = (watches().await, rig.start(&contender, &[]));
             rig.until_settled(count).await;
-            self.note("controllers: watches of the four types", contender.name, watches().await - before);
+            self.note("controllers: watches", contender.name, watches().await - before);
             self.note("controllers: peak MiB", contender.name, process.peak_mib());
         }
     }
@@ -208,7 +208,8 @@ async fn floor_seconds(count: usize, watched_kinds: &[&str]) -> f64 {
     let started = Instant::now();
     let mut watches = JoinSet::new();
     for kind in watched_kinds {
-        let path = rig.client.collection(kind) + "?watch=true";
+        // A watch without a version can wait for seconds until the server's cache is current.
+        let path = rig.client.collection(kind) + "?watch=true&resourceVersion=0";
         let mut events = rig.client.request(Method::GET, &path).send().await.unwrap();
         watches.spawn(async move { while let Ok(Some(_)) = events.chunk().await {} });
     }
