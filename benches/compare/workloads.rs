@@ -208,7 +208,7 @@ async fn floor_seconds(count: usize, watched_kinds: &[&str]) -> f64 {
     let started = Instant::now();
     let mut watches = JoinSet::new();
     for kind in watched_kinds {
-        // A watch without a version can wait for seconds until the server's cache is current.
+        // Without a resourceVersion, a watch can wait for seconds until the API server's watch cache is current.
         let path = rig.client.collection(kind) + "?watch=true&resourceVersion=0";
         let mut events = rig.client.request(Method::GET, &path).send().await.unwrap();
         watches.spawn(async move { while let Ok(Some(_)) = events.chunk().await {} });
